@@ -1,0 +1,1 @@
+"""Commands, and the wiring that joins the parts."""

@@ -1,0 +1,56 @@
+"""The `firstfault` command. Each subcommand's module is imported only when it is used."""
+
+import sys
+from importlib import import_module
+
+from firstfault.core.errors import InputError, Refused, Unavailable
+
+# Each module has `main(argv) -> int`, or else a Typer `app`.
+COMMANDS = {
+    "analyze": ("analyze", "Say what broke first in logs on disk, with no server."),
+    "loss": ("loss", "Compare training losses with a baseline."),
+    "rules": ("rules", "Check the rules that classify failures."),
+    "run": ("run", "Run a command in CI and stream its output."),
+    "finish": ("finish", "End a job whose steps were wrapped with `run --step`."),
+    "flush": ("flush", "Deliver what earlier runs left in the spool."),
+    "ingest": ("ingest", "Send finished logs to the pipeline."),
+    "serve": ("serve", "Run the pipeline."),
+    "dead-letters": ("dead_letters", "List and replay events that could not be processed."),
+}
+
+
+def main() -> None:
+    name, *argv = sys.argv[1:] or ["--help"]
+    try:
+        sys.exit(_dispatch(name, argv))
+    except InputError as error:
+        _fail(error, 2)
+    except (Refused, Unavailable) as error:
+        _fail(error, 3)
+
+
+def _dispatch(name: str, argv: list[str]) -> int:
+    if name in ("-h", "--help"):
+        print("Usage: firstfault COMMAND [--help]\n")
+        print(*(f"  {command:<14}{summary}" for command, (_, summary) in COMMANDS.items()), sep="\n")
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"firstfault {version('firstfault')}")
+        return 0
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
+    module = import_module(f"firstfault.cli.{COMMANDS[name][0]}")
+    if hasattr(module, "main"):
+        return int(module.main(argv))
+    import typer.main
+
+    # Not `app()`, which would install Typer's own traceback printer, local variables and all.
+    typer.main.get_command(module.app).main(argv, prog_name=f"firstfault {name}")
+    return 0
+
+
+def _fail(error: Exception, status: int) -> None:
+    print(f"firstfault: {error}", file=sys.stderr)
+    sys.exit(status)

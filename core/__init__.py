@@ -1,0 +1,1 @@
+"""Events, identities, settings and the protocols between the parts. No I/O."""

@@ -1,0 +1,1 @@
+"""Everything that travels through the event log, one module per subject."""

@@ -1,0 +1,82 @@
+"""The outbox: what should be true in the outside world, and how attempts to make it so went."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.events.base import Event, Message, Topic
+from firstfault.core.identity import Repo, join_key
+
+
+class Comment(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    """The one comment on a pull request."""
+
+    repo: Repo
+    pr: int
+    bodies: tuple[str, ...]  # the full text, then shorter ones in case it is refused as too long
+    create: bool = True  # false: only edit a comment that is already there
+
+    @property
+    def destination(self) -> str:
+        return f"comment/{self.repo.key}/{self.pr}"
+
+
+class CommitStatus(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    repo: Repo
+    sha: str
+    context: str
+    state: Literal["pending", "success", "failure", "error"]
+    description: str
+    url: str = ""
+
+    @property
+    def destination(self) -> str:
+        return f"status/{self.repo.key}/{join_key(self.sha, self.context)}"
+
+
+class ReviewRequest(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    repo: Repo
+    pr: int
+    reviewers: tuple[str, ...]
+
+    @property
+    def destination(self) -> str:
+        return f"reviewers/{self.repo.key}/{self.pr}"
+
+
+Effect = Comment | CommitStatus | ReviewRequest
+
+
+class Wanted(Event, frozen=True, kw_only=True):
+    """The desired state of one destination. It replaces any lower version that is not yet delivered."""
+
+    topic = Topic.EFFECTS
+
+    effect: Effect
+    version: int
+
+    @property
+    def partition_key(self) -> str:
+        return self.effect.destination
+
+
+class Attempt(Message, frozen=True, kw_only=True):
+    """Tells the courier to deliver now. Hosts hand it over only once the intent is durable."""
+
+    wanted: Wanted
+    memo: str = ""  # what the last delivery asked to remember, such as the comment's id
+
+
+class Attempted(Event, frozen=True, kw_only=True):
+    topic = Topic.EFFECTS
+
+    destination: str
+    version: int
+    outcome: Literal["delivered", "retry", "refused"]
+    detail: str = ""
+    retry_after: float | None = None
+    memo: str = ""
+
+    @property
+    def partition_key(self) -> str:
+        return self.destination

@@ -1,0 +1,75 @@
+"""What runners, importers and the CI say about a job. Each event is whole by itself."""
+
+from firstfault.core.events.base import Event, Topic
+from firstfault.core.identity import Job, Result, Step, Stream
+
+MAX_CHUNK_BYTES = 512 * 1024
+HEARTBEAT_SECONDS = 10.0
+# A runner gives up on undelivered events at this age. Tombstones of closed jobs last longer.
+SPOOL_SECONDS = 48 * 3600.0
+
+
+class JobEvent(Event, frozen=True, kw_only=True):
+    topic = Topic.JOBS
+
+    job: Job
+    # True when it comes from the CI itself or an administrator. The ingest API clears it for runners.
+    trusted: bool = False
+
+    @property
+    def partition_key(self) -> str:
+        return self.job.run.key
+
+
+class CommandStarted(JobEvent, frozen=True, kw_only=True):
+    """The agent started a command: the step `stream.step`, or else the whole job."""
+
+    stream: Stream
+
+
+class Heartbeat(JobEvent, frozen=True, kw_only=True):
+    stream: Stream
+    quiet_for: float = 0.0  # seconds since the command or a followed file printed any byte
+
+
+class LogChunk(JobEvent, frozen=True, kw_only=True):
+    """Whole lines, each ending in a newline, with secrets removed.
+
+    Chunks are ordered and trimmed by `line`: removing secrets again at ingest keeps the count of
+    lines but not of bytes.
+    """
+
+    stream: Stream
+    offset: int  # bytes of the stream before this chunk
+    line: int  # the number of its first line, from 1
+    data: bytes
+
+
+class StreamEnded(JobEvent, frozen=True, kw_only=True):
+    stream: Stream
+    lines: int
+    size: int
+
+
+class CommandFinished(JobEvent, frozen=True, kw_only=True):
+    stream: Stream
+    exit_code: int  # as a shell reports it: 128 + N after signal N
+    cancelled: bool = False  # the agent itself was told to stop
+    streams: tuple[str, ...] = ()  # the ids of the files it followed
+
+
+class JobFinished(JobEvent, frozen=True, kw_only=True):
+    """The runner says that no more commands will follow."""
+
+    result: Result = "unknown"  # unknown: work it out from the commands
+
+
+class JobReported(JobEvent, frozen=True, kw_only=True):
+    """The CI's or an importer's account of a job. It overrules the runner's."""
+
+    result: Result = "unknown"  # unknown: the job is over; read its result from the log
+    steps: tuple[Step, ...] = ()
+    queued_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    streams: tuple[str, ...] = ()  # the ids of the logs that belong to this account

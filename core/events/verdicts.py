@@ -1,0 +1,47 @@
+"""What the pipeline concludes about a job."""
+
+from msgspec import Struct
+
+from firstfault.core.events.base import RepoEvent
+from firstfault.core.findings import Finding
+from firstfault.core.identity import Job, Result, Step, StreamKind
+from firstfault.core.losses import LossCheck
+
+
+class StreamSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    kind: StreamKind
+    source: str = ""
+    step: str | None = None
+    rank: int | None = None
+    lines: int = 0
+    trusted: bool = False  # every line of it came from a trusted source
+
+
+class Verdict(RepoEvent, frozen=True, kw_only=True):
+    """Everything known about one job. It is always emitted whole, and the highest version wins."""
+
+    job_key: str  # one per job and attempt, however many sources report it
+    version: int
+    job: Job
+    result: Result
+    settled: bool = False  # no more input is expected
+    partial: bool = False  # some lines never arrived
+    source: str = ""
+    queued_at: float | None = None
+    started_at: float  # may be corrected by a later version
+    finished_at: float | None = None
+    steps: tuple[Step, ...] = ()
+    streams: tuple[StreamSummary, ...] = ()
+    findings: tuple[Finding, ...] = ()  # most important first
+    failed_tests: tuple[str, ...] = ()
+    loss_checks: tuple[LossCheck, ...] = ()
+    analysis: str = ""  # the versions of the rules and the ranker
+
+
+class JobPassed(RepoEvent, frozen=True, kw_only=True):
+    """The alarming lines that a passing job printed, so that later runs can discount them."""
+
+    job_key: str
+    job: Job
+    shapes: tuple[int, ...]

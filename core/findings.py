@@ -1,0 +1,55 @@
+"""What a diagnosis says about one failure."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Language = Literal["en", "zh"]
+Role = Literal["root_cause", "knock_on", "forgiven"]
+Blame = Literal["this_change", "flaky", "broken_on_base", "infrastructure", "unknown"]
+
+MAX_TEXT = 500  # characters of one quoted line
+MAX_EXCERPT = 2_500  # characters of one quoted block
+
+
+class Words(Struct, frozen=True):
+    """Plain text in both languages. Backticks mark code; nothing else is markup."""
+
+    en: str
+    zh: str
+
+    def say(self, language: Language) -> str:
+        return self.zh if language == "zh" else self.en
+
+
+def as_code(value: object) -> str:
+    """Quote a value from a log or from CI for use inside `Words`."""
+    return "`" + " ".join(str(value).replace("`", "'").split()) + "`"
+
+
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    category: str  # a built-in one or a team's own
+    signature: str  # equal for the same failure in another run
+    generic: bool = False  # the signature would fit unrelated failures too
+    transient: bool = False
+    role: Role = "root_cause"
+    caused_by: str | None = None  # a step's name
+    blame: Blame = "unknown"
+    id: str = ""  # set when the finding joins a verdict
+
+    stream: str
+    step: str | None = None
+    rank: int | None = None
+    other_ranks: tuple[int, ...] = ()  # they printed the same error
+    line: int
+    text: str
+    lines: tuple[int, int]
+    excerpt: tuple[str, ...] = ()  # the block's text, shortened to MAX_EXCERPT
+    step_line: int | None = None  # `line`, counted from the start of its step
+
+    cause: Words
+    advice: Words
+    rule: str = ""  # empty where no rule knew the error
+    score: float = 0.0
+    certain: bool = False  # sure enough to show before its step has failed
+    why: tuple[str, ...] = ()  # for `analyze --explain`

@@ -1,0 +1,115 @@
+"""The contract between processors, sinks and the hosts that run them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from firstfault.core.events.base import Event, Message, Topic
+from firstfault.core.tables import Facts
+
+S = TypeVar("S")
+
+MAX_STATE_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    key: str
+    now: float  # when the log received the input, so a replay sees the same time
+    facts: Facts
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[S]):
+    state: S | None  # None forgets the key
+    emit: Sequence[Message] = ()
+    deadline: float | None = None  # replaces the key's last one; the first Tick at or after it is handled
+
+
+class Processor(Protocol[S]):
+    """A pure function of one key's state and one message. It reads no clock, file or network.
+
+    State is a msgspec Struct and a released format: only add fields, with defaults. It stays under
+    MAX_STATE_BYTES, and a deadline should end it some day. Producers repeat events, so handling one
+    twice must change nothing.
+    """
+
+    @property
+    def name(self) -> str:
+        """Part of the stored keys: never change it."""
+        ...
+
+    @property
+    def state_type(self) -> type[S]: ...
+
+    def keys(self, message: Message) -> Iterable[str]:
+        """Name the states that this message concerns, if any. A key must keep to one partition."""
+        ...
+
+    def handle(self, state: S | None, message: Message, context: Context) -> Outcome[S]:
+        """The state is the processor's own copy, and may be changed in place."""
+        ...
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Processors that read one topic together, each seeing what the earlier ones hand on."""
+
+    role: str
+    topic: Topic
+    processors: Sequence[Processor[Any]]
+    # Gets the unstored messages of a batch once its state is durable. It must not block.
+    # A crash can skip the call, so whoever emits them also sets a deadline.
+    dispatch: Callable[[Message], None] | None = None
+
+
+@dataclass(frozen=True)
+class Sink:
+    """Writes a topic's events elsewhere, at least once.
+
+    `write` may block. After `Unavailable` the host repeats the batch until it succeeds; after any
+    other error it finds the events at fault and sends them to the dead letters.
+    """
+
+    role: str
+    topic: Topic
+    write: Callable[[Sequence[Event]], None]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How one stage or sink is doing. Counts run from the start of this process."""
+
+    role: str
+    topic: Topic
+    events: int = 0
+    bytes: int = 0
+    dead_letters: int = 0
+    errors: int = 0
+    lag: int = 0  # events that wait
+    problem: str | None = None  # why it has stalled, if it has
+
+
+class Publisher(Protocol):
+    def publish(self, events: Sequence[Event]) -> None:
+        """Return once all are durable, in order. Raise `Unavailable` or `Refused`. Safe in any thread."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class Host(Publisher, Protocol):
+    """An event log, and the threads that run stages and sinks on it."""
+
+    @property
+    def facts(self) -> Facts: ...
+
+    def start(self, consumers: Sequence[Stage | Sink]) -> None:
+        """Return once facts are loaded and events can be published. `close` drains and stops."""
+        ...
+
+    def progress(self) -> Sequence[Progress]: ...
+
+    def read(self, topic: Topic) -> Iterable[Event]:
+        """Yield what the topic holds now, without moving any consumer."""
+        ...

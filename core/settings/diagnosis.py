@@ -1,0 +1,11 @@
+"""[diagnosis]: how failures are found."""
+
+from firstfault.core.settings.section import Duration, Section
+
+
+class DiagnosisSettings(Section, frozen=True, kw_only=True):
+    rules: tuple[str, ...] = ()  # files of the team's own rules, relative to the settings file
+    depends_on: dict[str, tuple[str, ...]] = {}  # a step, and the earlier steps whose files it needs
+    hang_after: Duration = Duration(30 * 60)
+    runner_lost_after: Duration = Duration(120)
+    finish_after: Duration = Duration(2 * 3600)  # of silence between steps

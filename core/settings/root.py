@@ -1,0 +1,42 @@
+"""The whole of firstfault.toml."""
+
+import tomllib
+
+import msgspec
+
+from firstfault.core.errors import InputError
+from firstfault.core.settings.clickhouse import ClickHouseSettings
+from firstfault.core.settings.diagnosis import DiagnosisSettings
+from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.settings.report import ReportSettings
+from firstfault.core.settings.section import Duration, Section
+from firstfault.core.settings.server import ServerSettings
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    server: ServerSettings = ServerSettings()
+    kafka: KafkaSettings | None = None
+    clickhouse: ClickHouseSettings = ClickHouseSettings()
+    github: GitHubSettings | None = None
+    report: ReportSettings = ReportSettings()
+    diagnosis: DiagnosisSettings = DiagnosisSettings()
+    precision: PrecisionSettings = PrecisionSettings()
+
+
+def parse_settings(text: str, source: str) -> Settings:
+    try:
+        return msgspec.convert(tomllib.loads(text), Settings, dec_hook=_convert)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source} is not valid TOML: {error}") from error
+    except msgspec.ValidationError as error:
+        reason = str(error).replace("Object contains unknown field", "unknown key")
+        reason = reason.replace("Object missing required field", "missing key").replace("`$.", "`")
+        raise InputError(f"{source}: {reason}") from error
+
+
+def _convert(kind: type, value: object) -> object:
+    if kind is Duration:
+        return Duration.parse(value)
+    raise NotImplementedError(kind)

@@ -1,0 +1,43 @@
+"""Small tables that one processor writes and every process may read, such as baselines.
+
+Readers lag a little behind the writer, so record the version of whatever a verdict relied on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from firstfault.core.events.system import Fact
+
+T = TypeVar("T")
+
+
+class Facts(Protocol):
+    """The rows of all tables, as the event log holds them."""
+
+    def get(self, table: str, key: str) -> bytes | None: ...
+
+    def scan(self, table: str, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """Yield the rows whose key starts with `prefix`, in the order of their keys."""
+        ...
+
+
+@dataclass(frozen=True)
+class Table(Generic[T]):
+    name: str
+    row_type: type[T]
+
+    def fact(self, key: str, row: T | None, *, version: int, at: float) -> Fact:
+        """Return the event that sets a row, or removes it. A row stays under 256 KB."""
+        value = None if row is None else msgspec.msgpack.encode(row)
+        return Fact(at=at, table=self.name, key=key, version=version, value=value)
+
+    def get(self, facts: Facts, key: str) -> T | None:
+        value = facts.get(self.name, key)
+        return None if value is None else msgspec.msgpack.decode(value, type=self.row_type)
+
+    def scan(self, facts: Facts, prefix: str = "") -> Iterator[tuple[str, T]]:
+        for key, value in facts.scan(self.name, prefix):
+            yield key, msgspec.msgpack.decode(value, type=self.row_type)

@@ -1,0 +1,1 @@
+"""Whatever puts events into the log."""

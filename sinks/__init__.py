@@ -1,0 +1,1 @@
+"""Whatever takes events out of the log and into the world."""

@@ -1,0 +1,1 @@
+"""Pure processors: event and keyed state in; events and deadlines out."""

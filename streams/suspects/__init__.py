@@ -1,0 +1,1 @@
+"""Finds the blocks of a log that may say why it failed, and ranks them."""

@@ -1,0 +1,15 @@
+"""What the ranker hands on."""
+
+from msgspec import Struct
+
+
+class Suspect(Struct, frozen=True, kw_only=True):
+    """A block of lines that may say why its section failed."""
+
+    section: int
+    line: int  # the one line that says what went wrong
+    text: str
+    lines: tuple[int, int]  # the block to show
+    block: tuple[tuple[int, str], ...]  # its lines with their numbers; a long block loses its middle
+    score: float  # from 0 to 1; comparable between sections and streams
+    why: tuple[str, ...] = ()

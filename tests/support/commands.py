@@ -1,0 +1,37 @@
+"""Running the installed command as a user would."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+FIRSTFAULT = str(Path(sys.executable).with_name("firstfault"))
+
+
+def clean_environment(**extra):
+    """Without this, tests that run in CI would pick up that job's identity."""
+    inherited = ("FIRSTFAULT_", "GITHUB_", "RUNNER_")
+    return {k: v for k, v in os.environ.items() if not k.startswith(inherited)} | extra
+
+
+def firstfault(*arguments, env=None, text=True, **options):
+    command = [FIRSTFAULT, *map(str, arguments)]
+    environment = clean_environment(**(env or {}))
+    return subprocess.run(command, env=environment, capture_output=True, text=text, timeout=240, **options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, what, timeout=90):
+    """Wait for another process or thread. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value

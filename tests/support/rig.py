@@ -1,0 +1,59 @@
+"""Runs stages on an injected clock, through the same engine and encodings as the real hosts."""
+
+from collections import deque
+from itertools import count
+
+from firstfault.core.events import codec
+from firstfault.core.events.system import DeadLetter, Fact, Tick
+from firstfault.core.processing import MAX_STATE_BYTES
+from firstfault.transport.engine import Record, run_batch
+from firstfault.transport.memory import MemoryFacts, MemoryRows
+
+START = 1_800_000_000.0
+
+
+class Rig:
+    def __init__(self, *stages, now=START):
+        self.now = self.since = now
+        self.facts = MemoryFacts()
+        self.events = []
+        self.stages = [(stage, MemoryRows()) for stage in stages]
+        self._offsets = count()
+
+    def publish(self, events):
+        """Process the events and all that follows from them. A dead letter fails the test."""
+        waiting = deque(events)
+        while waiting:
+            event = waiting.popleft()
+            assert not isinstance(event, DeadLetter), event.reason
+            if isinstance(event, Fact):
+                self.facts.apply(event)
+            if not isinstance(event, Tick):
+                self.events.append(event)
+            record = Record(next(self._offsets), self.now, codec.encode(event))
+            for stage, rows in self.stages:
+                if isinstance(event, Tick) or stage.topic is event.topic:
+                    batch = run_batch(stage, 0, [record], rows, self.facts, MAX_STATE_BYTES)
+                    for wave in batch.writes:
+                        rows.apply(wave)
+                    waiting += batch.outputs
+                    for message in batch.handed_on:
+                        stage.dispatch(message)
+
+    def send(self, *events):
+        self.publish(events)
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.send(Tick(at=self.now, since=self.since))
+
+    def outage(self, seconds):
+        """Time passes while the host is down."""
+        self.since = self.now + seconds
+        self.wait(seconds)
+
+    def all(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def last(self, kind):
+        return self.all(kind)[-1]

@@ -1,0 +1,1 @@
+"""Event logs, the hosts that run processors on them, and clients of other services."""
