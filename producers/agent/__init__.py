@@ -1,0 +1,1 @@
+"""The runner agent: wraps a command in CI and ships what it prints."""
