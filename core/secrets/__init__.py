@@ -1,0 +1,1 @@
+"""The ways of finding secrets in text that `redaction` combines."""

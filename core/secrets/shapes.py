@@ -1,0 +1,98 @@
+"""Secrets that are given away by their own form, or by the syntax around them."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from firstfault.core.secrets.scanning import Span
+
+
+class Shape:
+    """`trigger` cheaply picks lines. On those, the last group of `pattern` that matches is the secret.
+
+    A pattern must take linear time: it never fails after a repeat that has no bound.
+    """
+
+    def __init__(self, trigger: bytes, pattern: bytes) -> None:
+        self.trigger = trigger
+        self._source = pattern
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        return re.compile(self._source)
+
+    def spans(self, data: bytes, start: int, end: int) -> Iterator[Span]:
+        for found in self._pattern.finditer(data, start, end):
+            if found.lastindex:
+                yield found.span(found.lastindex)
+
+
+def _token(prefix: bytes, body: bytes) -> Shape:
+    return Shape(prefix, b"(" + prefix + body + b")")
+
+
+# Not inside a word, though a colour code or an escape may come just before.
+_APART = rb"(?:(?<![A-Za-z0-9])|(?<=[\d\[]m)|(?<=\\[nt])|(?<=%[23][0-9A-D]))"
+_LITERAL = rb"(?![$<{%*\[])"  # not a variable or a placeholder
+
+SHAPES = (
+    # GitHub. Installation tokens may hold a JWT, so no length is assumed.
+    _token(rb"gh[pousr]_", rb"[A-Za-z0-9_]{20,}+(?:[.-][\w-]++)*+"),
+    _token(rb"ghs_", rb"\d{1,12}_eyJ[\w-]*+(?:\.[\w-]++)*+"),
+    _token(rb"github_pat_", rb"\w{20,}+"),
+    _token(rb"gl(?:pat|rt|dt|cbt|ptt|oas)-", rb"[\w-]{20,}+(?:\.[\w-]++)*+"),  # GitLab
+    _token(rb"bk(?:ua|ct|aa)_", rb"[\w-]{30,}+"),  # Buildkite
+    Shape(rb"A[KS]IA[A-Z0-9]{4}", _APART + rb"(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9])"),  # AWS
+    Shape(rb"LTAI", _APART + rb"(LTAI[A-Za-z0-9]{12,20})(?![A-Za-z0-9])"),  # Alibaba Cloud
+    Shape(rb"AKID", _APART + rb"(AKID[A-Za-z0-9]{32})(?![A-Za-z0-9])"),  # Tencent Cloud
+    _token(rb"bce-v3/ALTAK", rb"[\w/-]{20,}+"),  # Baidu AI Cloud
+    Shape(rb"AIza", _APART + rb"(AIza[\w-]{35,}+)"),  # Google
+    _token(rb"ya29\.", rb"(?:c\.)?[\w-]{20,}+"),
+    _token(rb"GOCSPX-", rb"[\w-]{20,}+"),
+    Shape(rb"hf_[A-Za-z0-9]{8}", rb"(hf_[A-Za-z0-9]{30,}+)"),  # Hugging Face
+    _token(rb"wandb_v1_", rb"\w{30,}+"),
+    _token(rb"nvapi-", rb"[\w-]{30,}+"),
+    Shape(  # OpenAI, Anthropic, and the many services that copy their form
+        rb"[^ai]sk-|^sk-",
+        _APART + rb"(sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}+|[A-Za-z0-9]{32,}+))",
+    ),
+    _token(rb"[sr]k_(?:live|test)_", rb"[A-Za-z0-9]{20,}+"),  # Stripe
+    _token(rb"xox[abeprs]-", rb"[A-Za-z0-9-]{10,}+"),  # Slack
+    _token(rb"xapp-\d-", rb"[A-Za-z0-9-]{10,}+"),
+    _token(rb"pypi-Ag", rb"[\w-]{30,}+"),
+    Shape(rb"npm_[A-Za-z0-9]{8}", rb"(npm_[A-Za-z0-9]{36,}+)"),
+    _token(rb"dckr_pat_", rb"[\w-]{20,}+"),
+    _token(rb"hvs\.", rb"[\w-]{24,}+"),  # Vault
+    _token(rb"glsa_", rb"\w{30,}+"),  # Grafana
+    _token(rb"AGE-SECRET-KEY-", rb"[A-Z0-9]{20,}+"),
+    Shape(rb"\.eyJ", rb"(eyJ[\w-]{8,}+\.eyJ[\w-]++(?:\.[\w-]*+)?)|eyJ[\w-]*+"),  # JSON Web Tokens
+    Shape(  # chat webhooks, whose address is the credential
+        rb"hooks\.slack\.com/|/api/webhooks/|/bot/v2/hook/|/webhook/send\?key=",
+        rb"(?:hooks\.slack\.com/[a-z]{1,12}/|/api/webhooks/\d{1,24}/|/bot/v2/hook/|/webhook/send\?key=)"
+        rb"([\w/-]{16,}+)",
+    ),
+    Shape(  # a password in a URL, which may itself hold an @; or a token in place of the user
+        rb"://[^\s/@]+@",
+        rb"://(?:[^\s/:\"'<>]{0,256}+:(?!\$[{(A-Z_]|\{|<|\[\w+\]@)([^\s/\"]{1,2048})|([\w-]{32,2048}+))@",
+    ),
+    Shape(
+        rb"(?i)authorization[\\\"']*(: |[:=,])",
+        rb"(?i)authorization[\\\"']{0,2}[:=,] {0,4}b?[\\\"']{0,2}"
+        rb"(?:(?:basic|bearer|token|negotiate|ntlm|apikey|bot) {1,4}" + _LITERAL + rb"([\w.~+/=:-]{4,}+)"
+        rb"|(?:digest|oauth|aws4-hmac-sha256|aws|sharedkey) (\w{1,32}[=:][^'\r\x1b]*+)"
+        rb"|(?=[a-z_.-]{0,64}\d)([\w.~+/=:-]{12,}+))",
+    ),
+    Shape(rb"Bearer ", rb"Bearer (?=[A-Za-z_.-]{0,64}\d)([\w.~+/=-]{20,}+)"),
+    Shape(
+        rb" (-u|--user) ?[^\s:]+:",
+        rb"\bcurl\b.{0,400}? (?:-u ?|--user )[\"']?[^\s:]{1,128}+:" + _LITERAL + rb"([^\s\"'\x1b]++)",
+    ),
+    Shape(
+        rb"(docker|podman|registry) login |sshpass -p",
+        rb"(?:(?:docker|podman|registry) login.{0,200}? |sshpass )-p[ =]?[\"']?"
+        + _LITERAL
+        + rb"([^\s\"'\x1b]++)",
+    ),
+    # `bash -x` shows the command that sets a mask before that command has run.
+    Shape(rb"::add-mask::", rb"::add-mask::(?![$%{\"'`*\s])([^\r\x1b]*[^\r\x1b\"'\s])"),
+)

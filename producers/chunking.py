@@ -1,0 +1,130 @@
+"""Turns any bytes into chunks of whole, redacted lines. How the bytes arrive never changes the lines."""
+
+import codecs
+from collections.abc import Iterator
+
+from firstfault.core.events.base import Origin
+from firstfault.core.events.jobs import MAX_CHUNK_BYTES, LogChunk, StreamEnded
+from firstfault.core.identity import Job, Stream
+from firstfault.core.redaction import Redactor
+from firstfault.core.text import wide_encoding
+
+MAX_LINE_BYTES = 256 * 1024
+# Of each end of a longer line, this much is redacted. The margin next to the cut is then dropped,
+# because it may hold part of a secret that can no longer be recognised.
+_END_BYTES = MAX_LINE_BYTES // 2
+_MARGIN_BYTES = 16 * 1024
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_SAMPLE_BYTES = 512
+
+
+class Chunker:
+    def __init__(self, job: Job, stream: Stream, redactor: Redactor, origin: Origin = "live") -> None:
+        self._job, self._stream, self._redactor = job, stream, redactor
+        self._origin: Origin = origin
+        self._transcoder = _Transcoder()
+        self._unfinished = bytearray()
+        self._dropped = 0  # bytes gone from the middle of the unfinished line
+        self._size = self._lines = 0
+
+    def feed(self, data: bytes, at: float) -> list[LogChunk]:
+        """Return all lines that are now complete."""
+        return self._chunks(self._transcoder.convert(data), at)
+
+    def close(self, at: float) -> list[LogChunk | StreamEnded]:
+        chunks = self._chunks(self._transcoder.convert(b"", final=True), at)
+        if self._unfinished:
+            chunks += self._chunks(b"\n", at)
+        ended = StreamEnded(
+            at=at, origin=self._origin, job=self._job, stream=self._stream, lines=self._lines, size=self._size
+        )
+        return [*chunks, ended]
+
+    def _chunks(self, text: bytes, at: float) -> list[LogChunk]:
+        # No piece can hold a whole line that is too long, so only a line that spans pieces needs checking.
+        pieces = (text[start : start + MAX_LINE_BYTES] for start in range(0, len(text), MAX_LINE_BYTES))
+        chunks = []
+        for data in split_lines(b"".join(map(self._complete_lines, pieces))):
+            chunks.append(
+                LogChunk(
+                    at=at,
+                    origin=self._origin,
+                    job=self._job,
+                    stream=self._stream,
+                    offset=self._size,
+                    line=self._lines + 1,
+                    data=data,
+                )
+            )
+            self._size += len(data)
+            self._lines += data.count(b"\n")
+        return chunks
+
+    def _complete_lines(self, piece: bytes) -> bytes:
+        first, last = piece.find(b"\n"), piece.rfind(b"\n") + 1
+        if not last:
+            self._extend(piece)
+            return b""
+        self._extend(piece[:first])
+        if self._dropped:
+            lines = self._shortened() + self._redactor.redact(piece[first + 1 : last])
+        else:
+            lines = self._redactor.redact(b"".join((self._unfinished, memoryview(piece)[first:last])))
+        self._unfinished, self._dropped = bytearray(piece[last:]), 0
+        return lines
+
+    def _extend(self, data: bytes) -> None:
+        self._unfinished += data
+        if (excess := len(self._unfinished) - MAX_LINE_BYTES) > 0:
+            del self._unfinished[_END_BYTES : _END_BYTES + excess]
+            self._dropped += excess
+
+    def _shortened(self) -> bytes:
+        head = self._redactor.redact(bytes(self._unfinished[:_END_BYTES]) + b"\n")[:-_MARGIN_BYTES]
+        tail = self._redactor.redact(bytes(self._unfinished[_END_BYTES:]) + b"\n")[:-1][_MARGIN_BYTES:]
+        # Neither cut may leave part of a UTF-8 character.
+        head = head[:-4] + head[-4:].rstrip(_CONTINUATION_BYTES)[:-1]
+        tail = tail[:3].lstrip(_CONTINUATION_BYTES) + tail[3:]
+        omitted = MAX_LINE_BYTES + self._dropped - len(head) - len(tail)
+        return b"%b [... %d bytes omitted ...] %b\n" % (head, omitted, tail)
+
+
+def split_lines(lines: bytes) -> Iterator[bytes]:
+    """Cut whole lines into the data of chunks. A line that fits no chunk is left whole."""
+    start = 0
+    while start < len(lines):
+        end = lines.rfind(b"\n", start, start + MAX_CHUNK_BYTES) + 1 or lines.index(b"\n", start) + 1
+        yield lines[start:end]
+        start = end
+
+
+class _Transcoder:
+    """Makes UTF-8 of UTF-16 and UTF-32, and passes anything else on."""
+
+    def __init__(self) -> None:
+        self._held: bytes | None = b""  # None once the encoding is known
+        self._decoder: codecs.IncrementalDecoder | None = None
+
+    def convert(self, data: bytes, final: bool = False) -> bytes:
+        if self._held is not None:
+            data = self._held + data
+            sample = _sample(data[:_SAMPLE_BYTES])
+            if sample is None and not final:
+                self._held = data
+                return b""
+            self._held = None
+            if encoding := wide_encoding(data if sample is None else sample):
+                self._decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+        return self._decoder.decode(data, final).encode() if self._decoder else data
+
+
+def _sample(head: bytes) -> bytes | None:
+    """Choose the bytes that decide the encoding: as few as will do, since a live log waits for them."""
+    if len(head) >= 4 and head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return head[:4]
+    end = head.find(b"\n", 1) + 1
+    if end and (b"\0" in head[:end] or (end < 4 and head[0] >= 0xFE)):
+        end = head.find(b"\n", 16) + 1
+    if end:
+        return head[:end]
+    return head if len(head) == _SAMPLE_BYTES else None
