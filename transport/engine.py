@@ -8,7 +8,7 @@ Invariants:
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -16,21 +16,15 @@ import msgspec
 
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event, Message
-from firstfault.core.events.system import DeadLetter, Tick
+from firstfault.core.events.system import Tick
 from firstfault.core.processing import Context, Processor, Stage
 from firstfault.core.tables import Facts
+from firstfault.transport.records import MAX_VALUE_BYTES, dead_letter, encode_for_log
+from firstfault.transport.records import Record as Record
 
-# Kafka's brokers refuse more than 1 MB by default. Processors aim far lower: see MAX_STATE_BYTES.
-MAX_VALUE_BYTES = 900 * 1024
 FAILED_DEADLINE_DELAY = 300.0
 
 log = logging.getLogger(__name__)
-
-
-class Record(NamedTuple):
-    offset: int
-    received_at: float
-    payload: bytes
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -61,6 +55,8 @@ class Batch:
     outputs: list[Event] = field(default_factory=list)  # dead letters included
     writes: list[list[Write]] = field(default_factory=list)
     handed_on: list[Message] = field(default_factory=list)  # for `Stage.dispatch`
+    handled: int = 0  # how many of the records it covers, from the first
+    failed: int = 0  # how many of those became dead letters
 
 
 class Cause(NamedTuple):
@@ -84,16 +80,21 @@ class _Slot:
     changed_by: Cause | None = None
 
 
+class _StateError(ProcessingError):
+    """A state cannot be stored. The record that changed it last need not be the one at fault."""
+
+
 class Workspace:
     """Decoded copies of the states that a batch touches. Dropping it undoes the batch."""
 
-    def __init__(self, stage: Stage, rows: Rows, facts: Facts) -> None:
+    def __init__(self, stage: Stage, rows: Rows, facts: Facts, *, check_outputs: bool = False) -> None:
+        self._check_outputs = check_outputs
         self._processors = stage.processors
         self._rows = rows
         self._facts = facts
         self._slots: dict[str, dict[str, _Slot]] = {p.name: {} for p in stage.processors}
 
-    def apply(self, event: Event, offset: int, now: float, skip: Iterable[Cause] = ()) -> list[Message]:
+    def apply(self, event: Event, offset: int, now: float, skip: Container[Cause] = ()) -> list[Message]:
         """Return all that the processors emit for one input."""
         if not isinstance(event, Tick):
             return self._pass_down([event], 0, Cause(offset), now)
@@ -109,12 +110,13 @@ class Workspace:
                 emitted += self._pass_down(_unstored(first), position + 1, cause, now)
         return emitted
 
-    def writes(self, limit: int) -> list[list[Write]]:
+    def writes(self, limit: int, since: int = 0) -> list[list[Write]]:
+        """Encode the states that records from offset `since` on have changed."""
         waves = [
             [
                 _write(name, key, slot, slot.changed_by, limit)
                 for key, slot in slots.items()
-                if slot.changed_by
+                if slot.changed_by and slot.changed_by.offset >= since
             ]
             for name, slots in reversed(self._slots.items())
         ]
@@ -142,6 +144,11 @@ class Workspace:
             if cause.offset <= slot.confirmed:
                 return ()
             outcome = processor.handle(slot.state, message, Context(key, now, self._facts))
+            if self._check_outputs:
+                # An output that the log would refuse would otherwise block its partition for ever.
+                for output in outcome.emit:
+                    if isinstance(output, Event):
+                        encode_for_log(output)
         except Exception as error:
             raise ProcessingError(cause, f"{processor.name}: {error!r}") from error
         slot.state, slot.changed_by = outcome.state, cause
@@ -173,7 +180,8 @@ class Workspace:
             row = self._rows.get(processor.name, key)
             assert row is not None
             slot = self._slots[processor.name][key] = _Slot(msgspec.Raw(row.state), None, row.offset)
-        slot.deadline, slot.changed_by = now + FAILED_DEADLINE_DELAY, cause
+        if cause.offset > slot.confirmed:
+            slot.deadline, slot.changed_by = now + FAILED_DEADLINE_DELAY, cause
 
 
 def run_batch(
@@ -183,37 +191,45 @@ def run_batch(
     rows: Rows,
     facts: Facts,
     state_limit: int = MAX_VALUE_BYTES,
+    allowance: int | None = None,
 ) -> Batch:
-    """Process records, starting again without each one that fails."""
-    failed: dict[Cause, str] = {}
+    """Process records, starting again without each one that fails.
+
+    The batch ends early, before the record that would be dead letter number `allowance + 1`.
+    """
+    failed: set[Cause] = set()
+    reasons: dict[int, str] = {}
+    careful = False
     while True:
+        workspace = Workspace(stage, rows, facts, check_outputs=True)
         try:
-            batch = _attempt(stage, records, Workspace(stage, rows, facts), failed, state_limit)
+            batch = _attempt(stage, records, workspace, failed, state_limit, careful)
             break
         except ProcessingError as error:
-            if error.cause in failed:
+            offset = error.cause.offset
+            if isinstance(error, _StateError) and not careful:
+                careful = True
+            elif error.cause in failed:
                 raise
-            log.exception("%s could not process offset %d", stage.role, error.cause.offset)
-            failed[error.cause] = str(error)
-    by_offset = {record.offset: record for record in records}
-    for cause, reason in failed.items():
-        record = by_offset[cause.offset]
-        batch.outputs.append(
-            DeadLetter(
-                at=record.received_at,
-                role=stage.role,
-                source=stage.topic,
-                partition=partition,
-                offset=record.offset,
-                reason=reason[:2_000],
-                payload=record.payload,
-            )
-        )
+            elif offset not in reasons and allowance is not None and len(reasons) >= allowance:
+                records = [record for record in records if record.offset < offset]
+            else:
+                log.exception("%s could not process offset %d", stage.role, offset)
+                failed.add(error.cause)
+                reasons.setdefault(offset, str(error))
+    letters = [dead_letter(stage, partition, r, reasons[r.offset]) for r in records if r.offset in reasons]
+    batch.outputs += letters
+    batch.handled, batch.failed = len(records), len(letters)
     return batch
 
 
 def _attempt(
-    stage: Stage, records: Sequence[Record], workspace: Workspace, failed: dict[Cause, str], limit: int
+    stage: Stage,
+    records: Sequence[Record],
+    workspace: Workspace,
+    failed: set[Cause],
+    limit: int,
+    careful: bool,
 ) -> Batch:
     batch = Batch()
     for record in records:
@@ -226,10 +242,11 @@ def _attempt(
             raise ProcessingError(cause, str(error)) from error
         for message in workspace.apply(event, record.offset, record.received_at, failed):
             if isinstance(message, Event):
-                _check_size(message, cause)
                 batch.outputs.append(message)
             elif stage.dispatch:
                 batch.handed_on.append(message)
+        if careful:
+            workspace.writes(limit, since=record.offset)
     batch.writes = workspace.writes(limit)
     return batch
 
@@ -238,23 +255,13 @@ def _unstored(messages: Iterable[Message]) -> list[Message]:
     return [message for message in messages if not isinstance(message, Event)]
 
 
-def _check_size(event: Event, cause: Cause) -> None:
-    """An output that the log would refuse would otherwise block its partition for ever."""
-    try:
-        size = len(codec.encode(event))
-    except Exception as error:
-        raise ProcessingError(cause, f"{type(event).__name__} cannot be stored: {error!r}") from error
-    if size > MAX_VALUE_BYTES:
-        raise ProcessingError(cause, f"{type(event).__name__} has {size} bytes, over {MAX_VALUE_BYTES}")
-
-
 def _write(processor: str, key: str, slot: _Slot, cause: Cause, limit: int) -> Write:
     if slot.state is None:
         return Write(processor, key, None)
     try:
         state = msgspec.msgpack.encode(slot.state)
     except Exception as error:
-        raise ProcessingError(cause, f"{processor}: its state cannot be stored: {error!r}") from error
+        raise _StateError(cause, f"{processor}: its state cannot be stored: {error!r}") from error
     if len(state) > limit:
-        raise ProcessingError(cause, f"{processor}: the state of {key} has {len(state)} bytes, over {limit}")
+        raise _StateError(cause, f"{processor}: the state of {key} has {len(state)} bytes, over {limit}")
     return Write(processor, key, Row(cause.offset, slot.deadline, state))

@@ -1,0 +1,39 @@
+"""Choosing the event log that the settings ask for."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstfault.core.errors import InputError
+from firstfault.core.processing import Host
+from firstfault.core.settings.root import Settings
+
+DEFAULT_DATA = Path("firstfault-data")
+
+DataOption = Annotated[
+    Path,
+    typer.Option(
+        "--data",
+        envvar="FIRSTFAULT_DATA",
+        metavar="DIR",
+        help="Where the embedded event log and store are kept.",
+    ),
+]
+
+
+def events_folder(data: Path) -> Path:
+    return data / "events"
+
+
+def open_host(settings: Settings, data: Path) -> Host:
+    """Return a host that is not started. It can already `publish` and `read`."""
+    if settings.kafka is None:
+        from firstfault.transport.embedded.host import EmbeddedHost
+
+        return EmbeddedHost(events_folder(data))
+    try:
+        from firstfault.transport.kafka.host import ClusterHost
+    except ModuleNotFoundError as error:
+        raise InputError(f"cluster mode needs {error.name}: pip install 'firstfault[server]'") from error
+    return ClusterHost(settings.kafka)

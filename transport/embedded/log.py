@@ -1,0 +1,173 @@
+"""Topics, consumers' positions, state and facts as rows of the database.
+
+Each topic has one partition. Offsets rise across all topics, and a position is the last one handled.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain
+from pathlib import Path
+
+import zstandard
+
+from firstfault.core.events import codec
+from firstfault.core.events.base import Event, Topic
+from firstfault.core.events.system import Fact, Tick
+from firstfault.transport.embedded.database import Database
+from firstfault.transport.engine import Batch, Row
+from firstfault.transport.memory import MemoryFacts
+from firstfault.transport.records import Record, encode_for_log
+
+# How long an event stays once every consumer has handled it. The store has the lasting copy.
+KEEP_SECONDS = {Topic.JOBS: 300.0, Topic.RESULTS: 3600.0, Topic.EFFECTS: 3600.0, Topic.FACTS: 3600.0}
+# How long events wait for a consumer that is not running.
+ABSENCE_SECONDS = 7 * 86400.0
+_COMPRESS_FROM_BYTES = 1024
+_PRUNE_ROWS = 2_000
+_SHRINK_PAGES = 4_096
+_APPEND = "INSERT INTO events (topic, received_at, size, payload) VALUES (?, ?, ?, ?)"
+_SET_FACT = """INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+    SET version = excluded.version, payload = excluded.payload WHERE excluded.version >= version"""
+
+
+class StoredRows:
+    def __init__(self, database: Database, consumer: str) -> None:
+        self._database = database
+        self._consumer = consumer
+
+    def get(self, processor: str, key: str) -> Row | None:
+        sql = "SELECT offset, deadline, state, format FROM states WHERE consumer = ? AND processor = ? AND key = ?"
+        found = self._database.query(sql, self._consumer, processor, key)
+        return Row(*found[0]) if found else None
+
+    def due(self, processor: str, now: float) -> list[str]:
+        sql = """SELECT key FROM states INDEXED BY states_by_deadline
+            WHERE consumer = ? AND deadline <= ? AND processor = ?"""
+        return [key for (key,) in self._database.query(sql, self._consumer, now, processor)]
+
+
+class EventLog:
+    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
+        self._database = Database(path)
+        self._clock = clock
+        self._ordering = threading.Lock()  # facts reach memory in the order of their commits
+        self.facts = MemoryFacts()
+        for fact in self._stored_facts():
+            self.facts.apply(fact)
+
+    def append(self, events: Sequence[Event]) -> None:
+        self._commit(events, lambda _: None)
+
+    def append_tick(self, topic: Topic, tick: Tick) -> int:
+        """Return its offset."""
+        with self._database.transaction() as writer:
+            return writer.execute(_APPEND, (topic, tick.at, *_pack(codec.encode(tick)))).lastrowid or 0
+
+    def commit(self, consumer: str, batch: Batch, position: int) -> None:
+        """Store a batch's outputs, its state and the consumer's new position in one transaction."""
+
+        def advance(writer: sqlite3.Connection) -> None:
+            for processor, key, row in chain.from_iterable(batch.writes):
+                if row is None:
+                    sql = "DELETE FROM states WHERE consumer = ? AND processor = ? AND key = ?"
+                    writer.execute(sql, (consumer, processor, key))
+                else:
+                    values = (consumer, processor, key, row.offset, row.deadline, row.format, row.state)
+                    writer.execute("INSERT OR REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            writer.execute("UPDATE positions SET offset = ? WHERE consumer = ?", (position, consumer))
+
+        self._commit(batch.outputs, advance)
+
+    def attend(self, consumer: str, topic: Topic) -> int:
+        """Note that a consumer is running, and return its position. A new one starts at the oldest event."""
+        sql = "INSERT INTO positions VALUES (?, ?, 0, ?) ON CONFLICT DO UPDATE SET seen_at = excluded.seen_at"
+        with self._database.transaction() as writer:
+            writer.execute(sql, (consumer, topic, self._clock()))
+        return int(self._database.query("SELECT offset FROM positions WHERE consumer = ?", consumer)[0][0])
+
+    def rows(self, consumer: str) -> StoredRows:
+        return StoredRows(self._database, consumer)
+
+    def fetch(self, topic: Topic, position: int, max_records: int, max_bytes: int) -> list[Record]:
+        where = "FROM events WHERE topic = ? AND offset > ? ORDER BY offset LIMIT ?"
+        # One row for all sizes: each row read gives up the GIL, and getting it back is slow under load.
+        [(sizes,)] = self._database.query(
+            f"SELECT group_concat(size) FROM (SELECT size {where})", topic, position, max_records
+        )
+        if sizes is None:
+            return []
+        count = max(1, sum(total <= max_bytes for total in accumulate(map(int, sizes.split(",")))))
+        found = self._database.query(
+            f"SELECT offset, received_at, size, payload {where}", topic, position, count
+        )
+        unpack = zstandard.ZstdDecompressor().decompress
+        return [
+            Record(offset, at, data if len(data) == size else unpack(data))
+            for offset, at, size, data in found
+        ]
+
+    def lag(self, topic: Topic, position: int) -> int:
+        sql = "SELECT count(*) FROM events WHERE topic = ? AND offset > ?"
+        return int(self._database.query(sql, topic, position)[0][0])
+
+    def records(self, topic: Topic) -> Iterator[Record]:
+        """Yield what the topic holds now. Of facts, that is the newest of each."""
+        if topic is Topic.FACTS:
+            yield from (Record(0, fact.at, codec.encode(fact)) for fact in self._stored_facts())
+            return
+        [(end,)] = self._database.query("SELECT coalesce(max(offset), 0) FROM events WHERE topic = ?", topic)
+        position = 0
+        while position < end and (records := self.fetch(topic, position, 1_000, 4 << 20)):
+            yield from (record for record in records if record.offset <= end)
+            position = records[-1].offset
+
+    def prune(self) -> bool:
+        """Delete some of the events that nobody needs, in a short transaction. Say whether there may be more."""
+        now, more = self._clock(), False
+        for topic, keep in KEEP_SECONDS.items():
+            sql = "SELECT min(offset) FROM positions WHERE topic = ? AND seen_at > ?"
+            [(handled,)] = self._database.query(sql, topic, now - ABSENCE_SECONDS)
+            sql = """SELECT max(offset), count(*) FROM (
+                SELECT offset, received_at FROM events WHERE topic = ? ORDER BY offset LIMIT ?
+            ) WHERE received_at < ? AND offset <= coalesce(?, offset)"""
+            before = now - (ABSENCE_SECONDS if handled is None else keep)
+            [(last, count)] = self._database.query(sql, topic, _PRUNE_ROWS, before, handled)
+            if count:
+                with self._database.transaction() as writer:
+                    writer.execute("DELETE FROM events WHERE topic = ? AND offset <= ?", (topic, last))
+                more = True
+        if not more and self._database.query("PRAGMA freelist_count")[0][0] > _SHRINK_PAGES // 16:
+            self._database.shrink(_SHRINK_PAGES)
+            return True
+        return more
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _commit(self, events: Sequence[Event], also: Callable[[sqlite3.Connection], None]) -> None:
+        entries = [encode_for_log(event) for event in events]
+        packed = [(entry.topic, *_pack(entry.payload)) for entry in entries]
+        facts = [(e, entry.payload) for e, entry in zip(events, entries, strict=True) if isinstance(e, Fact)]
+        with self._ordering:
+            with self._database.transaction() as writer:
+                now = self._clock()
+                writer.executemany(_APPEND, [(topic, now, size, data) for topic, size, data in packed])
+                if facts:
+                    writer.executemany(_SET_FACT, [(f.table, f.key, f.version, data) for f, data in facts])
+                also(writer)
+            for fact, _ in facts:
+                self.facts.apply(fact)
+
+    def _stored_facts(self) -> Iterator[Fact]:
+        for (payload,) in self._database.query("SELECT payload FROM facts ORDER BY name, key"):
+            fact = codec.decode(payload)
+            assert isinstance(fact, Fact)
+            yield fact
+
+
+def _pack(payload: bytes) -> tuple[int, bytes]:
+    """Return the true size and what to store. A payload is compressed if it is shorter than its size."""
+    if len(payload) < _COMPRESS_FROM_BYTES:
+        return len(payload), payload
+    return len(payload), min(payload, zstandard.compress(payload, 1), key=len)

@@ -1,0 +1,70 @@
+"""Events as a log holds them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from firstfault.core.errors import InputError, Refused
+from firstfault.core.events import codec
+from firstfault.core.events.base import Event, Topic
+from firstfault.core.events.system import DeadLetter, Tick
+from firstfault.core.processing import Sink, Stage
+
+# Kafka's brokers refuse more than 1 MB by default. Processors aim far lower: see MAX_STATE_BYTES.
+MAX_VALUE_BYTES = 900 * 1024
+MAX_KEY_BYTES = 16 * 1024
+_MAX_REASON_CHARACTERS = 2_000
+
+
+class Record(NamedTuple):
+    offset: int
+    received_at: float
+    payload: bytes
+
+
+class Entry(NamedTuple):
+    """An event that is ready to be appended."""
+
+    topic: Topic
+    key: bytes
+    payload: bytes
+
+
+def encode_for_log(event: Event) -> Entry:
+    """Raise `Refused` for an event that one of the logs could not take, so that both refuse alike."""
+    name = type(event).__name__
+    try:
+        entry = Entry(event.topic, event.partition_key.encode(), codec.encode(event))
+    except (AttributeError, NotImplementedError, OverflowError, TypeError, ValueError) as error:
+        raise Refused(f"{name} cannot be stored: {error!r}") from error
+    # A dead letter wraps a whole event, in the room that is left below the brokers' limit.
+    if len(entry.payload) > MAX_VALUE_BYTES and not isinstance(event, DeadLetter):
+        raise Refused(f"{name} has {len(entry.payload)} bytes, over the limit of {MAX_VALUE_BYTES}", 413)
+    if len(entry.key) > MAX_KEY_BYTES:
+        raise Refused(f"the key of {name} has {len(entry.key)} bytes, over the limit of {MAX_KEY_BYTES}", 413)
+    return entry
+
+
+def dead_letter(consumer: Stage | Sink, partition: int, record: Record, reason: str) -> DeadLetter:
+    payload = record.payload
+    if len(payload) > MAX_VALUE_BYTES:  # only another program can have written it
+        payload, reason = b"", f"its {len(payload)} bytes are too many to keep; {reason}"
+    return DeadLetter(
+        at=record.received_at,
+        role=consumer.role,
+        source=consumer.topic,
+        partition=partition,
+        offset=record.offset,
+        reason=reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode(),
+        payload=payload,
+    )
+
+
+def readable_events(payloads: Iterable[bytes]) -> Iterator[Event]:
+    """Decode a topic for `Host.read`. What is not an event is for consumers to report, as a dead letter."""
+    for payload in payloads:
+        try:
+            event = codec.decode(payload)
+        except InputError:
+            continue
+        if not isinstance(event, Tick):
+            yield event
