@@ -1,5 +1,9 @@
-"""The result of comparing a training's losses with its baseline."""
+"""A training's losses, and the result of comparing them with a baseline."""
 
+import math
+import struct
+from collections.abc import Iterable
+from hashlib import blake2b
 from typing import Literal
 
 from msgspec import Struct
@@ -8,6 +12,22 @@ LossVerdict = Literal[
     "identical", "within_tolerance", "no_baseline", "non_finite", "diverged", "incomplete", "drift"
 ]
 PASSING: frozenset[LossVerdict] = frozenset({"identical", "within_tolerance"})
+
+# Who did the comparing: we, against a stored baseline or a file, or the team's checker in the log.
+BaselineSource = Literal["store", "file", "checker"]
+
+MAX_OBSERVED = 200  # values that a check carries itself; longer series travel only as events
+
+
+class Series(Struct, frozen=True, kw_only=True):
+    """One loss for each training step, in rising order of step."""
+
+    steps: tuple[int, ...]
+    values: tuple[float, ...]
+    metric: str = ""  # the name that the log or file gave the loss, if any
+    counted: bool = False  # the log had no step numbers, so its records were numbered from 1
+    text: bytes = b""  # the file itself, if it was in `step loss` form
+    notes: tuple[str, ...] = ()  # choices made in reading it that its user should hear of
 
 
 class LossCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -18,5 +38,60 @@ class LossCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
     compared: int = 0
     mismatched: int = 0
     first_mismatch: int | None = None
-    max_abs_diff: float = 0.0
+    max_abs_diff: float = 0.0  # both maxima are over the finite pairs
     max_rel_diff: float = 0.0
+
+    # Until the CI step has ended, the verdict covers only the training steps so far: it is no pass yet.
+    final: bool = True
+    missing: int = 0  # steps of the baseline that the run has not printed
+    first_non_finite: int | None = None
+    worst_step: int | None = None  # a checker that compares many steps does not say which
+    worst_observed: float | None = None
+    worst_baseline: float | None = None
+    atol: float = 0.0
+    rtol: float = 0.0
+
+    stream: str = ""
+    line: int = 0  # of the evidence
+    training: int = 0  # which of the case's `LossPoints` were compared
+
+    source: BaselineSource = "store"
+    baseline_branch: str = ""
+    baseline_version: int | None = None  # None unless a stored baseline was used
+    equals_version: int | None = None  # an older baseline that the values equal, so a rebase would help
+
+    digest: str = ""  # `values_digest` of the compared values; with no baseline, of all values
+    observed: tuple[tuple[int, float], ...] = ()  # those steps and values, when there are few; else empty
+    loaded_checkpoint: str = ""
+    saved_checkpoint: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.final and self.verdict in PASSING
+
+
+def values_digest(points: Iterable[tuple[int, float]], before: str = "") -> str:
+    """Hash steps and values, given in order of step. `before` is the digest of any earlier ones."""
+    digest = bytes.fromhex(before)
+    for step, value in points:
+        # Neither the sign of zero nor the bits of a NaN are a difference.
+        canonical = math.nan if math.isnan(value) else value + 0.0
+        digest = blake2b(digest + struct.pack("<qd", step, canonical), digest_size=16).digest()
+    return digest.hex()
+
+
+def loss_check_json(check: LossCheck) -> dict[str, object]:
+    """The public form of a check. Every key is always present, and no number is NaN or infinite."""
+    return {
+        "step": check.step,
+        "case": check.case,
+        "hardware": check.hardware,
+        "verdict": check.verdict,
+        "compared": check.compared,
+        "mismatched": check.mismatched,
+        "first_mismatch": check.first_mismatch,
+        "max_abs_diff": check.max_abs_diff if math.isfinite(check.max_abs_diff) else None,
+        "max_rel_diff": check.max_rel_diff if math.isfinite(check.max_rel_diff) else None,
+        "final": check.final,
+        "baseline_version": check.baseline_version,
+    }

@@ -1,8 +1,141 @@
 """[precision]: how losses are read and compared."""
 
+import math
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct, structs
+
+from firstfault.core.identity import Job
 from firstfault.core.settings.section import Section
+
+_LIMITS = ("atol", "rtol", "diverged_abs", "diverged_rel")
+
+
+class Comparison(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How one case is compared, once every setting that concerns it has been applied."""
+
+    atol: float = 0.0
+    rtol: float = 0.0
+    diverged_abs: float = 0.01
+    diverged_rel: float = 0.01
+    steps: tuple[int, ...] = ()  # empty: all of the baseline's
+    metric: str = ""  # empty: the training loss, whatever the log calls it
+    log_every: int = 0  # steps between the records of a log that prints no step numbers; 0: not known
+
+
+class LossPattern(Section, frozen=True, kw_only=True):
+    """A team's own line format."""
+
+    name: str
+    regex: str
+
+    def __post_init__(self) -> None:
+        try:
+            groups = compile_pattern(self.regex).groupindex
+        except ValueError as error:
+            raise ValueError(f"the loss pattern {self.name!r} is not valid: {error}") from error
+        if b"loss" not in groups:
+            raise ValueError(f"the loss pattern {self.name!r} needs a group (?P<loss>...)")
+        if unknown := sorted(set(groups) - {b"loss", b"step", b"epoch", b"rank"}):
+            raise ValueError(
+                f"the loss pattern {self.name!r} has a group {unknown[0].decode()!r}; "
+                "the groups are loss, step, epoch and rank"
+            )
+
+
+class Naming(Section, frozen=True, kw_only=True):
+    """Gives the CI's jobs and steps that match a case name, a hardware name, or both."""
+
+    job: str = "*"
+    step: str = "*"
+    case: str = ""
+    hardware: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.case and not self.hardware:
+            raise ValueError("give a case, a hardware or both")
+
+
+class CaseSettings(Section, frozen=True, kw_only=True):
+    """Overrides for the cases and hardware that match."""
+
+    case: str = "*"
+    hardware: str = "*"
+    atol: float | None = None
+    rtol: float | None = None
+    diverged_abs: float | None = None
+    diverged_rel: float | None = None
+    steps: tuple[int, ...] | None = None
+    metric: str | None = None
+    log_every: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_limits(self, (*_LIMITS, "log_every"))
+        if any(step < 0 for step in self.steps or ()):
+            raise ValueError("steps must not be negative")
 
 
 class PrecisionSettings(Section, frozen=True, kw_only=True):
     atol: float = 0.0
     rtol: float = 0.0
+    diverged_abs: float = 0.01
+    diverged_rel: float = 0.01
+    default_branch: str = "main"
+    patterns: tuple[LossPattern, ...] = ()
+    names: tuple[Naming, ...] = ()
+    cases: tuple[CaseSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_limits(self, _LIMITS)
+
+    def name_case(self, job: Job, step: str | None, flag: str = "") -> tuple[str, str]:
+        """Return the case and hardware of a CI step. Flags beat settings, and later settings earlier ones."""
+        case, hardware = step or job.name, job.name
+        for naming in self.names:
+            if _fits(job.name, naming.job) and _fits(step or "", naming.step):
+                case, hardware = naming.case or case, naming.hardware or hardware
+        return flag or case, job.hardware or hardware
+
+    def declares(self, case: str, hardware: str) -> bool:
+        """Whether the settings single this case out, so that it is expected to have a baseline."""
+        return any(naming.case == case for naming in self.names) or any(
+            entry.case != "*" for entry in self._entries(case, hardware)
+        )
+
+    def comparison(self, case: str, hardware: str) -> Comparison:
+        chosen = {name: getattr(self, name) for name in _LIMITS}
+        for entry in self._entries(case, hardware):
+            chosen |= {name: value for name, value in structs.asdict(entry).items() if value is not None}
+        return Comparison(**{name: chosen[name] for name in Comparison.__struct_fields__ if name in chosen})
+
+    def _entries(self, case: str, hardware: str) -> list[CaseSettings]:
+        return [entry for entry in self.cases if _fits(case, entry.case) and _fits(hardware, entry.hardware)]
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(regex: str) -> Any:
+    """Compile for bytes with RE2, which never backtracks, so that no pattern can stall a stream."""
+    import re2
+
+    options = re2.Options()
+    options.never_nl = True
+    options.log_errors = False
+    try:
+        return re2.compile(b"(?m)" + regex.encode(), options)
+    except re2.error as error:
+        reason = error.args[0]
+        raise ValueError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from error
+
+
+def _fits(name: str, pattern: str) -> bool:
+    # Only * and ? are special: the names of matrix jobs often hold brackets.
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def _check_limits(section: Section, names: tuple[str, ...]) -> None:
+    for name in names:
+        value = getattr(section, name)
+        if value is not None and not 0 <= value < math.inf:
+            raise ValueError(f"{name} must be a finite number, 0 or more")

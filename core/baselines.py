@@ -1,0 +1,131 @@
+"""The losses that each case is expected to print, versioned by repository, branch, case and hardware."""
+
+import zlib
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from struct import pack, unpack
+
+import msgspec
+from msgspec import Struct
+
+from firstfault.core.errors import InputError
+from firstfault.core.events.system import Fact
+from firstfault.core.identity import Repo, Run, join_key
+from firstfault.core.losses import Series, values_digest
+from firstfault.core.tables import Facts, Table
+
+MAX_BASELINE_STEPS = 20_000
+MAX_PACKED_BYTES = 240 * 1024  # leaves room for the rest of a 256 KB row
+RECENT_VERSIONS = 10  # how far back a check looks for a baseline that its values equal
+
+# Where `firstfault analyze --baseline` puts its file. No real key lacks a slash.
+EVERY_CASE = "*"
+
+
+class PackedLosses(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A series, packed for a row. Make one with `pack_losses`."""
+
+    count: int
+    digest: str  # `values_digest` of all of it
+    steps: bytes  # the gaps between them as 64-bit integers, deflated
+    values: bytes  # 64-bit floats
+    text: bytes = b""  # the imported file, deflated, unless `export` would write the same anyway
+    metric: str = ""
+
+    def series(self) -> Series:
+        steps = tuple(accumulate(unpack(f"<{self.count}q", zlib.decompress(self.steps))))
+        return Series(steps=steps, values=unpack(f"<{self.count}d", self.values), metric=self.metric)
+
+    def export(self) -> bytes:
+        """Return a `step loss` file: byte for byte the imported one, if it came from one."""
+        return zlib.decompress(self.text) if self.text else _step_loss_text(self.series())
+
+
+class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    branch: str
+    case: str
+    hardware: str
+    version: int  # from 1, without gaps; a roll-back is a new version with older losses
+    losses: PackedLosses
+    by: str = ""
+    at: float = 0.0
+    pr: int | None = None
+    sha: str = ""
+    environment: str = ""  # such as the image or the runner
+    reason: str = ""  # such as an import, a promotion or a roll-back
+
+
+# The current baseline, by `baseline_key`.
+BASELINES = Table("baselines", Baseline)
+# Every version, the current one too, by `version_key`. A running check reads the one that it pinned.
+BASELINE_VERSIONS = Table("baseline-versions", Baseline)
+
+
+def baseline_key(repo: Repo, branch: str, case: str, hardware: str) -> str:
+    return f"{repo.key}/{join_key(branch, case, hardware)}"
+
+
+def version_key(key: str, version: int) -> str:
+    """Keys of one baseline share the prefix `key + "/"`, and sort by version."""
+    return f"{key}/{version:08d}"
+
+
+def baseline_branches(run: Run, default_branch: str) -> tuple[str, ...]:
+    """Name the branches whose baselines apply to a run, best first."""
+    if run.pr is not None or run.base_branch:
+        return (run.base_branch or default_branch,)
+    return tuple(dict.fromkeys((run.branch or default_branch, default_branch)))
+
+
+def baseline_version(facts: Facts, key: str, version: int) -> Baseline | None:
+    current = BASELINES.get(facts, key)
+    if current is not None and current.version == version:
+        return current
+    return BASELINE_VERSIONS.get(facts, version_key(key, version))
+
+
+def earlier_versions(facts: Facts, key: str, version: int) -> Iterator[Baseline]:
+    """Yield the few versions before this one, newest first."""
+    for earlier in range(version - 1, max(0, version - 1 - RECENT_VERSIONS), -1):
+        if row := BASELINE_VERSIONS.get(facts, version_key(key, earlier)):
+            yield row
+
+
+def pack_losses(series: Series) -> PackedLosses:
+    """Pack a series for the store, or say why it does not fit."""
+    if not 0 < len(series.steps) <= MAX_BASELINE_STEPS:
+        raise InputError(
+            f"a stored baseline holds 1 to {MAX_BASELINE_STEPS:,} steps, and this has {len(series.steps):,}"
+        )
+    losses = _pack(series)
+    if series.text and series.text != _step_loss_text(series):
+        losses = msgspec.structs.replace(losses, text=zlib.compress(series.text, 9))
+    if (size := len(msgspec.msgpack.encode(losses))) > MAX_PACKED_BYTES:
+        raise InputError(
+            f"this baseline takes {size // 1024} KB with its text, and the store holds "
+            f"{MAX_PACKED_BYTES // 1024} KB; keep fewer steps"
+        )
+    return losses
+
+
+def pin_for_analysis(series: Series) -> list[Fact]:
+    """Return the facts that make a series the baseline of every case. They are for memory, not the log."""
+    row = Baseline(branch="", case="", hardware="", version=1, losses=_pack(series))
+    return [BASELINES.fact(EVERY_CASE, row, version=1, at=0.0)]
+
+
+def _pack(series: Series) -> PackedLosses:
+    count = len(series.steps)
+    gaps = (after - before for before, after in pairwise((0, *series.steps)))
+    return PackedLosses(
+        count=count,
+        digest=values_digest(zip(series.steps, series.values, strict=True)),
+        steps=zlib.compress(pack(f"<{count}q", *gaps)),
+        values=pack(f"<{count}d", *series.values),
+        metric=series.metric,
+    )
+
+
+def _step_loss_text(series: Series) -> bytes:
+    rows = zip(series.steps, series.values, strict=True)
+    return "".join(f"{step} {value!r}\n" for step, value in rows).encode()

@@ -1,0 +1,1 @@
+"""Reading losses from logs and files, and comparing them with baselines."""
