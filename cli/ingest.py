@@ -1,0 +1,133 @@
+"""`firstfault ingest`: send finished logs to the pipeline."""
+
+import os
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from msgspec import structs
+
+from firstfault.cli.where import add_where, destination_from, given, open_publisher, run_from
+from firstfault.core.errors import Unavailable
+from firstfault.core.events.jobs import JobEvent, LogChunk
+from firstfault.core.processing import Publisher
+from firstfault.core.redaction import secret_values
+from firstfault.producers.logs.importing import ImportedJob, find_jobs, job_events
+
+BATCH_BYTES = 3 * 1024 * 1024
+BATCH_EVENTS = 500
+# A pipeline that has never answered is more likely a wrong address than a restart.
+FIRST_PATIENCE_SECONDS = 5.0
+PATIENCE_SECONDS = 120.0
+
+
+def main(argv: list[str]) -> int:
+    args = _parser().parse_intermixed_args(argv)
+    run, destination = run_from(args, os.environ), destination_from(args, os.environ)
+    hardware = given(args, os.environ, "hardware")
+    jobs = [
+        replace(found, job=structs.replace(found.job, hardware=hardware))
+        for found in find_jobs(args.paths, run, given(args, os.environ, "job") or None)
+    ]
+    size = sum(job.size for job in jobs)
+    lines = 0
+    try:
+        with closing(open_publisher(args, os.environ)) as publisher, _progress_bar(size) as advance:
+            for number, batch in enumerate(_batches(_events(jobs, args, advance))):
+                deliver(publisher, batch, PATIENCE_SECONDS if number else FIRST_PATIENCE_SECONDS)
+                lines += sum(event.data.count(b"\n") for event in batch if isinstance(event, LogChunk))
+    except KeyboardInterrupt:
+        print("firstfault: interrupted; the same command can be run again safely", file=sys.stderr)
+        return 130
+    print(
+        f"Sent {_count(len(jobs), 'job')} ({_count(lines, 'line')}, {size / 1e6:.1f} MB) to {destination.address}"
+    )
+    return 0
+
+
+def deliver(
+    publisher: Publisher,
+    batch: Sequence[JobEvent],
+    patience: float,
+    clock: Callable[[], float] = time.monotonic,
+    sleep: Callable[[float], None] = time.sleep,
+) -> None:
+    started, pause = clock(), 0.25
+    while True:
+        try:
+            return publisher.publish(batch)
+        except Unavailable as error:
+            if error.retry_after is not None:
+                patience = PATIENCE_SECONDS  # it is there, and says when to come back
+            wait = max(error.retry_after or 0, pause)
+            if clock() + wait - started > patience:
+                raise Unavailable(f"{error}; the same command can be run again safely") from error
+            sleep(wait)
+            pause = min(pause * 2, 8.0)
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="firstfault ingest", description="Send finished logs to the pipeline.")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a log, -, a .gz, .zst or .zip, or a folder")
+    parser.add_argument("--job", metavar="NAME", help="make the logs one job with this name")
+    parser.add_argument("--hardware", metavar="NAME", help="what the jobs ran on")
+    parser.add_argument("--notify", action="store_true", help="comment and alert as for a live job")
+    parser.add_argument(
+        "--trusted", action="store_true", help="these are the CI's own logs; needs an admin token to count"
+    )
+    add_where(parser)
+    return parser
+
+
+def _events(
+    jobs: Iterable[ImportedJob], args: Namespace, advance: Callable[[int], None]
+) -> Iterator[JobEvent]:
+    secrets = secret_values(os.environ)
+    for job in jobs:
+        events = job_events(
+            job,
+            origin="live" if args.notify else "import",
+            at=time.time(),
+            on_progress=advance,
+            secrets=secrets,
+        )
+        yield from (structs.replace(event, trusted=args.trusted) for event in events)
+
+
+def _batches(events: Iterable[JobEvent]) -> Iterator[list[JobEvent]]:
+    batch: list[JobEvent] = []
+    size = 0
+    for event in events:
+        batch.append(event)
+        size += len(event.data) if isinstance(event, LogChunk) else 0
+        if size >= BATCH_BYTES or len(batch) >= BATCH_EVENTS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _size: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda size: bar.advance(task, size)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The HTTP ingest API, and who may use the server."""

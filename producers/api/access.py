@@ -1,0 +1,127 @@
+"""Who may do what to which repository, and how every route refuses."""
+
+import hashlib
+import hmac
+import math
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.settings.section import secret
+from firstfault.core.settings.server import Permission, ServerSettings
+from firstfault.transport.ingest import is_loopback
+
+# A page can send these to any address without the browser asking that server first.
+_FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data", "text/plain")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    repos: tuple[str, ...]
+    permissions: tuple[Permission, ...]
+
+    @property
+    def admin(self) -> bool:
+        return "admin" in self.permissions
+
+    def require(self, repo: Repo, permission: Permission) -> None:
+        if not (self.admin or permission in self.permissions):
+            raise HTTPException(403, f"the token {self.name!r} lacks the permission {permission!r}")
+        if not any(_covers(pattern.lower(), repo) for pattern in self.repos):
+            name = repo.name if repo.host == DEFAULT_HOST else f"{repo.host}:{repo.name}"
+            raise HTTPException(403, f"the token {self.name!r} is not for the repository {name!r}")
+
+
+_LOCAL = Caller("local", ("*",), ("admin",))
+
+
+class Access:
+    def __init__(self, settings: ServerSettings, environ: Mapping[str, str]) -> None:
+        if not settings.tokens and not is_loopback(settings.host):
+            raise InputError(
+                f"server.host is {settings.host!r}, which other machines can reach; add [[server.tokens]]"
+            )
+        self._callers: dict[bytes, Caller] = {}
+        for token in settings.tokens:
+            digest = _digest(secret(environ, token.token_env, f"the token {token.name!r}"))
+            if twin := self._callers.get(digest):
+                raise InputError(f"the tokens {twin.name!r} and {token.name!r} have the same value")
+            self._callers[digest] = Caller(token.name, token.repos, token.permissions)
+
+    def require(self, request: Request, repo: Repo, permission: Permission) -> Caller:
+        caller = self.identify(request)
+        caller.require(repo, permission)
+        return caller
+
+    def identify(self, request: Request) -> Caller:
+        """For a route that learns the repository only from the body, and then calls `Caller.require`."""
+        if not self._callers:
+            _refuse_strangers(request)
+            return _LOCAL
+        scheme, _, value = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not value.strip():
+            raise _unauthorized(
+                "this server needs a token; set FIRSTFAULT_TOKEN, or send it as a Bearer token"
+            )
+        offered = _digest(value.strip())
+        found = [caller for digest, caller in self._callers.items() if hmac.compare_digest(digest, offered)]
+        if not found:
+            raise _unauthorized("this server does not know the token")
+        return found[0]
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _refuse_strangers(request: Request) -> None:
+    """Loopback is open to this machine's programs, but not to pages in its browser or to a proxy's clients."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    if not is_loopback(re.sub(r":\d+$", "", host)) or any(name in request.headers for name in _PROXY_HEADERS):
+        raise HTTPException(403, "without [[server.tokens]], this server answers only directly, as localhost")
+    if origin is not None and origin != f"{request.scope['scheme']}://{host}":
+        raise HTTPException(403, "this server does not answer other sites' pages")
+    if origin is None and request.method not in ("GET", "HEAD") and media_type(request) in _FORM_TYPES:
+        raise HTTPException(415, f"this server does not take {media_type(request)}; set the Content-Type")
+
+
+def _covers(pattern: str, repo: Repo) -> bool:
+    host, _, name = pattern.rpartition(":")
+    on_host = pattern == "*" or fnmatchcase(repo.host.lower(), host or DEFAULT_HOST)
+    return on_host and fnmatchcase(repo.name.lower(), name)
+
+
+def _digest(token: str) -> bytes:
+    """Digests are all of one length, so comparing them does not give away a token's."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _unauthorized(reason: str) -> HTTPException:
+    return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+def retry_after(seconds: float | None) -> dict[str, str]:
+    return {"Retry-After": str(max(1, math.ceil(seconds or 0)))}
+
+
+async def _answer(_request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, Unavailable):
+        return JSONResponse({"error": str(error)}, 503, retry_after(error.retry_after))
+    return JSONResponse({"error": str(error)}, 422 if isinstance(error, Refused) else 400)
+
+
+EXCEPTION_HANDLERS: Mapping[Any, Callable[[Request, Exception], Awaitable[Response]]] = dict.fromkeys(
+    (HTTPException, InputError, Refused, Unavailable), _answer
+)

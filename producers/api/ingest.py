@@ -1,0 +1,94 @@
+"""POST /api/v1/events. A request is checked whole, and answered only once its events are durable."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated
+
+import msgspec
+from anyio import CapacityLimiter, to_thread
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from firstfault.core.errors import InputError
+from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobEvent, LogChunk
+from firstfault.core.processing import Publisher
+from firstfault.core.redaction import Redactor
+from firstfault.core.settings.server import ServerSettings
+from firstfault.producers.api.access import Access, Caller, media_type
+from firstfault.producers.api.checks import checked_event
+from firstfault.producers.api.limits import Bodies, Rates, decompress
+from firstfault.producers.chunking import split_lines
+from firstfault.transport.ingest import MAX_EVENTS, MEDIA_TYPE, PATH
+
+_THREADS = 32
+_PAYLOADS = msgspec.msgpack.Decoder(Annotated[list[bytes], msgspec.Meta(max_length=MAX_EVENTS)])
+
+
+def ingest_routes(
+    publisher: Publisher,
+    access: Access,
+    settings: ServerSettings,
+    clock: Callable[[], float] = time.monotonic,
+) -> list[Route]:
+    rates = Rates(settings.ingest_mb_per_second * 1e6, clock)
+    bodies = Bodies()
+    # Its own threads: while the event log stalls, the health check must still get one.
+    threads = CapacityLimiter(_THREADS)
+
+    def store(body: bytearray, compressed: bool, caller: Caller) -> int:
+        content = decompress(body) if compressed else body
+        rates.charge(caller.name, len(content))
+        events = _events(content)
+        for repo in {event.job.run.repo for event in events}:
+            caller.require(repo, "write")
+        if not caller.admin:
+            events = [replace(event, trusted=False) if event.trusted else event for event in events]
+        publisher.publish(list(_redacted(events)))
+        return len(events)
+
+    async def post(request: Request) -> Response:
+        caller = access.identify(request)
+        encoding = request.headers.get("content-encoding", "identity").strip().lower()
+        if media_type(request) != MEDIA_TYPE or encoding not in ("identity", "zstd"):
+            raise HTTPException(415, f"the body must be {MEDIA_TYPE}, either plain or in zstd")
+        rates.admit(caller.name)
+        async with bodies.read(request) as body:
+            accepted = await to_thread.run_sync(store, body, encoding == "zstd", caller, limiter=threads)
+        return JSONResponse({"accepted": accepted})
+
+    return [Route(PATH, post, methods=["POST"])]
+
+
+def _events(content: bytes | bytearray) -> list[JobEvent]:
+    try:
+        payloads = _PAYLOADS.decode(content)
+    except msgspec.DecodeError as error:
+        raise InputError(f"the body is not an array of at most {MAX_EVENTS} events: {error}") from error
+    events = []
+    for number, payload in enumerate(payloads, 1):
+        try:
+            events.append(checked_event(payload))
+        except InputError as error:
+            raise InputError(f"event {number} of the request: {str(error)[:300]}") from error
+    return events
+
+
+def _redacted(events: Sequence[JobEvent]) -> Iterator[JobEvent]:
+    """Nothing is remembered between requests, since a retry may reach any server in any order."""
+    redactors: dict[tuple[str, str], Redactor] = {}
+    for event in events:
+        if not isinstance(event, LogChunk):
+            yield event
+            continue
+        redactor = redactors.setdefault((event.job.run.attempt_key, event.stream.id), Redactor())
+        offset, line = event.offset, event.line
+        # A mask can be longer than what it hides, so the chunk may no longer fit.
+        for data in split_lines(redactor.redact(event.data)):
+            if len(data) > MAX_CHUNK_BYTES:
+                raise InputError(f"line {line} has over {MAX_CHUNK_BYTES} bytes once its secrets are masked")
+            yield replace(event, offset=offset, line=line, data=data)
+            if len(data) != len(event.data):
+                offset, line = offset + len(data), line + data.count(b"\n")

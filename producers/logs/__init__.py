@@ -1,0 +1,1 @@
+"""Finished logs on disk, as job events."""

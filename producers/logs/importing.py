@@ -1,0 +1,95 @@
+"""Turns PATH arguments into jobs, and each job into its events."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Origin
+from firstfault.core.events.jobs import JobEvent, JobReported
+from firstfault.core.identity import Job, Run, Stream, short_hash
+from firstfault.core.redaction import Redactor
+from firstfault.producers.chunking import Chunker
+from firstfault.producers.logs.files import File, find_files, printable
+from firstfault.producers.logs.github_jobs import GitHubJob
+from firstfault.producers.logs.layouts import Group, Part, group_files
+
+
+@dataclass(frozen=True)
+class ImportedJob:
+    job: Job
+    logs: tuple[tuple[Stream, File], ...]
+    listed: GitHubJob | None = None
+
+    @property
+    def size(self) -> int:
+        """Uncompressed bytes."""
+        return sum(file.size for _, file in self.logs)
+
+
+def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[ImportedJob]:
+    """Check every path, and name the jobs. With `name`, all logs that no job list claims are one job."""
+    groups = group_files(find_files(paths))
+    listed = [group for group in groups if group.listed]
+    others = [group for group in groups if not group.listed]
+    if name and others:
+        others = [
+            Group(printable(name), others[0].folder, [part for group in others for part in group.parts])
+        ]
+    attempts = {group.listed.run_attempt for group in listed if group.listed}
+    # 1 is also what a run has when nobody named its attempt.
+    trust_listed_attempts = run.attempt == 1 or len(attempts) > 1
+    seen: Counter[str] = Counter()
+    jobs = []
+    for group in (*listed, *others):
+        logs = tuple((_stream(group, part, seen), part.file) for part in group.parts)
+        if group.listed:
+            attempt = group.listed.run_attempt if trust_listed_attempts else None
+            job = group.listed.job(replace(run, attempt=attempt or run.attempt))
+        else:
+            instance = "" if name else short_hash(*(stream.id for stream, _ in logs))
+            job = Job(run, group.name, instance=instance)
+        jobs.append(ImportedJob(job, logs, group.listed))
+    return jobs
+
+
+def job_events(
+    imported: ImportedJob,
+    *,
+    origin: Origin,
+    at: float,
+    on_progress: Callable[[int], None] | None = None,
+    secrets: Sequence[str] = (),
+) -> Iterator[JobEvent]:
+    """Yield the job's report, then each log. `on_progress` gets the size of each block that was read."""
+    job, streams = imported.job, tuple(stream.id for stream, _ in imported.logs)
+    if imported.listed:
+        yield imported.listed.report(job, at=at, origin=origin, streams=streams)
+    else:
+        yield JobReported(at=at, origin=origin, job=job, streams=streams)
+    for stream, file in imported.logs:
+        chunker = Chunker(job, stream, Redactor(secrets), origin)
+        for block in file.blocks():
+            yield from chunker.feed(block, at)
+            if on_progress:
+                on_progress(len(block))
+        yield from chunker.close(at)
+
+
+def _stream(group: Group, part: Part, seen: Counter[str]) -> Stream:
+    """The id comes from the content, so that a log is the same one wherever it was downloaded to."""
+    file = part.file
+    identity = short_hash(
+        group.listed.id if group.listed else group.name, file.name, file.size, file.checksum
+    )
+    seen[identity] += 1
+    is_whole_log = part.rank is None and part.step is None
+    return Stream(
+        id=short_hash(identity, seen[identity]),
+        kind="finished" if part.rank is None else "rank",
+        source=file.source,
+        step=part.step,
+        rank=part.rank,
+        steps=group.listed.job_steps() if group.listed and is_whole_log else (),
+    )

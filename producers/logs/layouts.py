@@ -1,0 +1,93 @@
+"""Decides from names and folders which files belong to the same job."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from firstfault.core.errors import InputError
+from firstfault.core.text import decode_file
+from firstfault.producers.logs.files import JOB_LIST, File, printable
+from firstfault.producers.logs.github_jobs import GitHubJob, parse_job_list
+
+MAX_JOB_LIST_BYTES = 64 * 1024 * 1024
+
+_WORKER_LOG = re.compile(r"(?:(.+)\.)?workerlog\.(\d{1,6})(?:\.log|\.txt)?")
+# GitHub's archive of a run has `{ordinal}_{job}.txt`, and `{job}/{number}_{step}.txt` with the same lines.
+_NUMBERED = re.compile(r"-?\d+_(.+)\.txt")
+_RUNNER_LOG = "system.txt"
+_FIRST_STEP = "1_Set up job.txt"
+
+
+@dataclass(frozen=True)
+class Part:
+    file: File
+    rank: int | None = None
+    step: str | None = None
+
+
+@dataclass
+class Group:
+    name: str
+    folder: PurePath  # where a job list that describes it would be
+    parts: list[Part] = field(default_factory=list)
+    listed: GitHubJob | None = None
+
+
+def group_files(files: Sequence[File]) -> list[Group]:
+    """Return the jobs of each job list in its order, then the others in the order of their files."""
+    groups = _by_name([file for file in files if file.name != JOB_LIST])
+    listed = [job for file in files if file.name == JOB_LIST for job in _listed_jobs(file)]
+    claims: defaultdict[tuple[PurePath, str], list[Group]] = defaultdict(list)
+    for job in listed:
+        assert job.listed
+        for label in {str(job.listed.id), _comparable(job.name)}:
+            claims[job.folder, label].append(job)
+    unlisted = []
+    for group in groups:
+        owners = claims[group.folder, _comparable(group.name)]
+        if len(owners) == 1:
+            owners[0].parts += group.parts
+        else:
+            unlisted.append(group)
+    return [*listed, *unlisted]
+
+
+def _listed_jobs(file: File) -> Iterator[Group]:
+    if file.size > MAX_JOB_LIST_BYTES:
+        raise InputError(f"{file.source} has over {MAX_JOB_LIST_BYTES:,} bytes, too many for a list of jobs")
+    for job in parse_job_list(decode_file(b"".join(file.blocks())), file.source):
+        yield Group(job.name or str(job.id), file.path.parent, listed=job)
+
+
+def _by_name(files: Sequence[File]) -> list[Group]:
+    numbered = {file.path: match[1] for file in files if (match := _NUMBERED.fullmatch(file.name))}
+    whole_logs = {path.parent / job for path, job in numbered.items()}
+    step_folders = whole_logs | {file.path.parent for file in files if file.name == _FIRST_STEP}
+    folders = {file.path.parent for file in files}
+    groups: dict[object, Group] = {}
+
+    def add(key: object, name: str, folder: PurePath, part: Part) -> None:
+        groups.setdefault(key, Group(printable(name) or part.file.stem, folder)).parts.append(part)
+
+    for file in files:
+        folder, label = file.path.parent, None if file.given else numbered.get(file.path)
+        if worker := _WORKER_LOG.fullmatch(file.name):
+            name, home = (worker[1], folder) if worker[1] else (folder.name, folder.parent)
+            add((folder, worker[1]), name, home, Part(file, rank=int(worker[2])))
+        elif folder in step_folders and (label or (file.name == _RUNNER_LOG and not file.given)):
+            if label and folder not in whole_logs:
+                add(folder, folder.name, folder.parent, Part(file, step=label))
+        elif label and (file.from_github or folder / label in folders or folder.suffix == ".zip"):
+            add(file.path, label, folder, Part(file))
+        else:
+            add(file.path, file.stem, folder, Part(file))
+    for group in groups.values():
+        group.parts.sort(key=lambda part: part.rank or 0)
+    return list(groups.values())
+
+
+def _comparable(name: str) -> str:
+    """GitHub's archives drop or replace the punctuation in a job's name, and cut it short."""
+    return re.sub(r"[\W_]", "", re.sub(r"[/:]", "", name)[:90]) or name

@@ -1,0 +1,53 @@
+"""Real HTTP servers on loopback."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+
+from firstfault.core.settings.server import ServerSettings
+from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.ingest import ingest_routes
+
+
+@contextmanager
+def serving(app, port=0):
+    """Serve an ASGI app from a thread, and yield its URL."""
+    with socket.create_server(("127.0.0.1", port), backlog=1024) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class Recorder:
+    """A publisher that keeps what it is given, after raising each of `errors` once."""
+
+    def __init__(self, *errors):
+        self.events = []
+        self.errors = list(errors)
+
+    def publish(self, events):
+        if self.errors:
+            raise self.errors.pop(0)
+        self.events += events
+
+    def close(self):
+        pass
+
+    def all(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+
+def ingest_app(publisher, settings=None, environ=None, **options):
+    settings = settings or ServerSettings()
+    routes = ingest_routes(publisher, Access(settings, environ or {}), settings, **options)
+    return Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)
