@@ -2,24 +2,42 @@
 
 A flag wins over its FIRSTFAULT_* variable, which wins over the CI's own environment. An empty value counts
 as none, since that is what a workflow's `${{ }}` gives for a missing one.
+
+The agent's command waits for this module, so the events' types and the clients are imported only on use.
 """
 
 import re
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urlsplit
 
 from firstfault.core.errors import InputError
-from firstfault.core.identity import DEFAULT_HOST, Job, Repo, Run
-from firstfault.producers.agent.ci import Environment, Surroundings, detect, instance_of
+from firstfault.producers.agent.ci import Environment, Surroundings, detect, shared_mark
 
 if TYPE_CHECKING:
+    from firstfault.core.identity import Job, Run
     from firstfault.core.processing import Publisher
+
+_RUN_FLAGS = ("repo", "host", "run", "attempt", "workflow", "sha", "branch", "base_branch", "pr")
 
 
 class Destination(NamedTuple):
     kind: str  # the flag that named it: server or kafka
     address: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.address}"
+
+
+class Parser(ArgumentParser):
+    """Raises InputError in place of exiting, so that the caller may go on."""
+
+    def __init__(self, prog: str, description: str, usage: str | None = None) -> None:
+        super().__init__(prog, usage, description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
 
 
 def add_destination(parser: ArgumentParser) -> None:
@@ -34,7 +52,7 @@ def add_where(parser: ArgumentParser) -> None:
         "run", "Found by itself inside CI. A variable such as FIRSTFAULT_REPO stands in for each flag."
     )
     group.add_argument("--repo", metavar="O/R", help="the repository, as owner/name")
-    group.add_argument("--host", help=f"the repository's host (default: {DEFAULT_HOST})")
+    group.add_argument("--host", help="the repository's host (default: github.com)")
     group.add_argument("--run", metavar="ID", help="the run's id")
     group.add_argument("--attempt", metavar="N", help="the run's attempt (default: 1)")
     group.add_argument("--workflow", metavar="NAME", help="the workflow's name")
@@ -56,24 +74,37 @@ def given(args: Namespace, environ: Environment, name: str) -> str:
     return _text(getattr(args, name) or "") or _text(environ.get(f"FIRSTFAULT_{name.upper()}", ""))
 
 
-def run_from(args: Namespace, environ: Environment) -> Run:
-    return _run(args, environ, _surroundings(args, environ))
+def check_job(args: Namespace, environ: Environment) -> None:
+    """Raise the InputError that `destination_from` or `job_from` would, in a fraction of the time."""
+    destination_from(args, environ)
+    _job_name(args, environ, _identity(args, environ))
 
 
-def job_from(args: Namespace, environ: Environment) -> Job:
-    ci = _surroundings(args, environ)
-    run = _run(args, environ, ci)
-    job_id = given(args, environ, "job_id") or ci.job_id
+def run_from(args: Namespace, environ: Environment) -> "Run":
+    return _run(_identity(args, environ))
+
+
+def job_from(args: Namespace, environ: Environment) -> "Job":
+    from firstfault.core.identity import Job, short_hash
+
+    known = _identity(args, environ)
+    run = _run(known)
+    job_id = given(args, environ, "job_id") or known.job_id
     on_github = job_id.isdecimal() and "/actions/runs/" in run.url
+    mark = known.scratch and shared_mark(known.scratch, short_hash(run.attempt_key, known.job, known.runner))
     return Job(
         run=run,
-        name=_required(given(args, environ, "job") or _text(ci.job), "job", "the job's name"),
+        name=_job_name(args, environ, known),
         id=job_id,
-        instance=instance_of(ci, run.attempt_key),
-        runner=_text(ci.runner),
+        instance=mark or (known.workspace and short_hash(known.runner, known.workspace)),
+        runner=known.runner,
         hardware=given(args, environ, "hardware"),
-        url=f"{run.url}/job/{job_id}" if on_github else ci.job_url,
+        url=f"{run.url}/job/{job_id}" if on_github else known.job_url,
     )
+
+
+def token_from(environ: Environment) -> str | None:
+    return environ.get("FIRSTFAULT_TOKEN", "").strip() or None
 
 
 def destination_from(args: Namespace, environ: Environment) -> Destination:
@@ -89,7 +120,6 @@ def destination_from(args: Namespace, environ: Environment) -> Destination:
 
 
 def open_publisher(args: Namespace, environ: Environment) -> "Publisher":
-    # Each client takes longer to import than the agent may take to start its command.
     kind, address = destination_from(args, environ)
     if kind == "kafka":
         from firstfault.core.settings.kafka import KafkaSettings
@@ -98,37 +128,43 @@ def open_publisher(args: Namespace, environ: Environment) -> "Publisher":
         return KafkaPublisher(KafkaSettings(servers=address))
     from firstfault.transport.ingest import IngestClient
 
-    return IngestClient(address, environ.get("FIRSTFAULT_TOKEN", "").strip() or None)
+    return IngestClient(address, token_from(environ))
 
 
-def _surroundings(args: Namespace, environ: Environment) -> Surroundings:
-    ci = detect(environ)
-    if ci.run and given(args, environ, "run") not in ("", ci.run):
+def _identity(args: Namespace, environ: Environment) -> Surroundings:
+    """Lay the flags over what the CI says, and check the result."""
+    ci = Surroundings(*map(_text, detect(environ)))
+    flags = {name: value for name in _RUN_FLAGS if (value := given(args, environ, name))}
+    if ci.run and flags.get("run", ci.run) != ci.run:
         # Another run is meant, so this one's commit and pull request say nothing about it.
-        return Surroundings(host=ci.host, repo=ci.repo)
-    return ci
+        ci = Surroundings(host=ci.host, repo=ci.repo)
+    known = ci._replace(**flags)
+    if not re.fullmatch(r"[^/\s:]+(/[^/\s:]+)+", _required(known.repo, "repo", "the repository")):
+        raise InputError(f"--repo must look like owner/name, not {known.repo!r}")
+    _required(known.run, "run", "the run's id")
+    pr = "" if known.pr == "false" else known.pr  # Buildkite and Travis say this outside pull requests
+    return known._replace(attempt=_count(known.attempt or "1", "attempt"), pr=pr and _count(pr, "pr"))
 
 
-def _run(args: Namespace, environ: Environment, ci: Surroundings) -> Run:
-    def value(name: str) -> str:
-        return given(args, environ, name) or _text(getattr(ci, name))
+def _run(known: Surroundings) -> "Run":
+    from firstfault.core.identity import DEFAULT_HOST, Repo, Run
 
-    repo = _required(value("repo"), "repo", "the repository")
-    if not re.fullmatch(r"[^/\s:]+(/[^/\s:]+)+", repo):
-        raise InputError(f"--repo must look like owner/name, not {repo!r}")
-    pr = value("pr")
     return Run(
-        repo=Repo(repo, value("host") or DEFAULT_HOST),
-        id=_required(value("run"), "run", "the run's id"),
-        attempt=_count(value("attempt") or "1", "attempt"),
-        workflow=value("workflow"),
-        sha=value("sha"),
-        branch=value("branch"),
-        base_branch=value("base_branch"),
-        pr=None if pr in ("", "false") else _count(pr, "pr"),  # Buildkite and Travis say "false"
-        trigger=ci.trigger,
-        url=ci.run_url,
+        repo=Repo(known.repo, known.host or DEFAULT_HOST),
+        id=known.run,
+        attempt=int(known.attempt),
+        workflow=known.workflow,
+        sha=known.sha,
+        branch=known.branch,
+        base_branch=known.base_branch,
+        pr=int(known.pr) if known.pr else None,
+        trigger=known.trigger,
+        url=known.run_url,
     )
+
+
+def _job_name(args: Namespace, environ: Environment, known: Surroundings) -> str:
+    return _required(given(args, environ, "job") or known.job, "job", "the job's name")
 
 
 def _text(value: str) -> str:
@@ -142,10 +178,10 @@ def _required(value: str, flag: str, what: str) -> str:
     return value
 
 
-def _count(value: str, flag: str) -> int:
+def _count(value: str, flag: str) -> str:
     if not re.fullmatch(r"0*[1-9][0-9]{0,8}", value):
         raise InputError(f"--{flag} must be a whole number from 1, not {value!r}")
-    return int(value)
+    return value
 
 
 def _check_url(url: str) -> None:

@@ -1,21 +1,18 @@
 """What each CI system's environment says about the run and the job."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
-
-import msgspec
-
-from firstfault.core.identity import short_hash
 
 Environment = Mapping[str, str]
 
 
-class Surroundings(msgspec.Struct, frozen=True, kw_only=True):
+class Surroundings(NamedTuple):
     """Text as the CI gives it, unchecked. What it does not give is empty."""
 
     host: str = ""
@@ -53,16 +50,15 @@ def inside_ci(environ: Environment) -> bool:
     return any(_is_on(environ, variable) for variable in ("CI", *_SYSTEMS))
 
 
-def instance_of(ci: Surroundings, attempt_key: str) -> str:
-    """Return a mark that the steps of one job share and that differs between matrix legs."""
-    if ci.scratch:
-        marker = Path(ci.scratch, f"firstfault-{short_hash(attempt_key, ci.job, ci.runner)}")
-        # A link appears together with its content, so steps that race still agree.
-        with suppress(OSError):
-            marker.symlink_to(os.urandom(8).hex())
-        with suppress(OSError):
-            return str(marker.readlink())
-    return short_hash(ci.runner, ci.workspace) if ci.workspace else ""
+def shared_mark(scratch: str, name: str) -> str:
+    """Return a random mark that all steps with this scratch folder get, or nothing if it cannot be kept."""
+    marker = Path(scratch, f"firstfault-{name}")
+    # A link appears together with its content, so steps that race still agree.
+    with suppress(OSError):
+        marker.symlink_to(os.urandom(8).hex())
+    with suppress(OSError):
+        return str(marker.readlink())
+    return ""
 
 
 def _is_on(environ: Environment, variable: str) -> bool:
@@ -97,8 +93,8 @@ def _github(env: _Variables) -> Surroundings:
 
 def _github_event(path: str) -> Any:
     try:
-        return msgspec.json.decode(Path(path).read_bytes())
-    except (OSError, ValueError, msgspec.DecodeError):
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError):
         return None  # the file is often not mounted in containers
 
 

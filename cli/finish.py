@@ -1,0 +1,66 @@
+"""`firstfault finish`: ends a job whose steps were wrapped with `run --step`."""
+
+import os
+import time
+from argparse import Namespace
+
+from firstfault.cli import where
+from firstfault.core.errors import InputError
+from firstfault.core.events.jobs import JobFinished
+from firstfault.core.identity import Job, Result
+from firstfault.producers.agent.ci import inside_ci
+from firstfault.producers.agent.process import say
+from firstfault.producers.agent.shipper import Shipper
+from firstfault.producers.agent.spool import Spool
+
+# Ours, then the words of GitHub's job.status, GitLab's CI_JOB_STATUS and Jenkins's currentResult.
+RESULTS: dict[str, Result] = {
+    "success": "success",
+    "failure": "failure",
+    "error": "error",
+    "timeout": "timeout",
+    "cancellation": "cancellation",
+    "skip": "skip",
+    "cancelled": "cancellation",
+    "failed": "failure",
+    "canceled": "cancellation",
+    "aborted": "cancellation",
+    "unstable": "failure",
+}
+
+
+def main(argv: list[str]) -> int:
+    try:
+        warning = _finish(_parser().parse_args(argv))
+    except Exception as error:
+        if not inside_ci(os.environ):
+            raise
+        warning = f"the end of this job is not sent: {error}"
+    if warning:
+        say(warning)
+    return 0
+
+
+def open_shipper(args: Namespace, job: Job) -> Shipper:
+    spool = Spool.open(where.destination_from(args, os.environ).key, os.environ)
+    return Shipper(spool, job.run, lambda: where.open_publisher(args, os.environ))
+
+
+def _parser() -> where.Parser:
+    parser = where.Parser(
+        "firstfault finish", description="End a job whose steps were wrapped with `run --step`."
+    )
+    parser.add_argument("--result", help=f"one of {', '.join(RESULTS)} (default: worked out from the steps)")
+    where.add_where(parser)
+    where.add_job(parser)
+    return parser
+
+
+def _finish(args: Namespace) -> str | None:
+    word = where.given(args, os.environ, "result").lower()
+    if word and word not in RESULTS:
+        raise InputError(f"--result must be one of {', '.join(RESULTS)}, not {word!r}")
+    job = where.job_from(args, os.environ)
+    shipper = open_shipper(args, job)
+    shipper.send([JobFinished(at=time.time(), job=job, result=RESULTS.get(word, "unknown"))])
+    return shipper.finish()

@@ -1,0 +1,53 @@
+"""`firstfault flush`: delivers what earlier runs left in the spool."""
+
+import os
+import time
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+
+from firstfault.cli import where
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.producers.agent.process import say
+from firstfault.producers.agent.shipper import Courier
+from firstfault.producers.agent.spool import Spool
+
+PATIENCE_SECONDS = 60.0  # for a server that keeps asking us to wait
+
+
+def main(argv: list[str]) -> int:
+    parser = where.Parser(
+        "firstfault flush", description="Deliver what earlier runs left for one destination."
+    )
+    where.add_destination(parser)
+    args = parser.parse_args(argv)
+    spool = Spool.open(where.destination_from(args, os.environ).key, os.environ)
+    spool.trim()
+    refusal = None
+    with closing(where.open_publisher(args, os.environ)) as publisher:
+        courier = Courier(publisher)
+        for _, folders in groupby(sorted(spool.leftovers(None)), key=lambda folder: folder.parent):
+            try:
+                for folder in folders:
+                    _deliver(courier, folder)
+            except Refused as error:  # the token may still be good for the next repository
+                refusal = error
+    print(f"Delivered {courier.delivered} event(s).")
+    if courier.losses:
+        say(courier.losses)
+    if refusal:
+        raise Refused(f"{refusal}; those events stay in the spool", refusal.status)
+    return 0
+
+
+def _deliver(courier: Courier, folder: Path) -> None:
+    waited = 0.0
+    while True:
+        try:
+            if not courier.send_leftover(folder):
+                return
+            waited = 0.0
+        except Unavailable as error:
+            if not error.retry_after or (waited := waited + error.retry_after) > PATIENCE_SECONDS:
+                raise
+            time.sleep(error.retry_after)

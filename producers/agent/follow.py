@@ -1,0 +1,97 @@
+"""Tails the files that match some patterns.
+
+No file is held open between reads: on NFS that would make the job's own `rm -r` fail.
+"""
+
+import glob
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+READ_BYTES = 1024 * 1024
+_CHECKED_BYTES = 1024
+
+_FileId = tuple[int, int]  # a file keeps its device and inode when it is renamed
+
+
+class Addition(NamedTuple):
+    serial: int  # a new one when the file is truncated or replaced
+    path: str
+    data: bytes
+
+
+class _Cursor:
+    def __init__(self, serial: int) -> None:
+        self.serial = serial
+        self.offset = 0
+        self.before = b""  # the bytes before `offset`; if they change, the file was rewritten
+        self.seen = (-1, -1)  # its size and time when it was last read to the end
+        self.missing = False
+
+
+class Follower:
+    """Make it before the command starts: what the files hold by then belongs to earlier runs."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = patterns
+        self._serials = count(1)
+        self._cursors: dict[_FileId, _Cursor] = {}
+        for file_id, (path, status) in self._matches().items():
+            cursor = self._cursors[file_id] = _Cursor(next(self._serials))
+            cursor.offset = status.st_size
+            with suppress(OSError), _open(path) as file:
+                kept = min(cursor.offset, _CHECKED_BYTES)
+                cursor.before = os.pread(file.fileno(), kept, cursor.offset - kept)
+
+    def poll(self) -> Iterator[Addition]:
+        """Yield what is new, up to READ_BYTES of each file."""
+        matches = self._matches()
+        for file_id, cursor in list(self._cursors.items()):
+            # A file that is being renamed can slip through one scan.
+            if cursor.missing and file_id not in matches:
+                del self._cursors[file_id]
+            cursor.missing = file_id not in matches
+        for file_id, (path, status) in matches.items():
+            if file_id not in self._cursors:
+                self._cursors[file_id] = _Cursor(next(self._serials))
+            if self._cursors[file_id].seen != (status.st_size, status.st_mtime_ns):
+                with suppress(OSError):
+                    if data := self._read(file_id, path):
+                        yield Addition(self._cursors[file_id].serial, path, data)
+
+    def _read(self, file_id: _FileId, path: str) -> bytes:
+        cursor = self._cursors[file_id]
+        with _open(path) as file:
+            status = os.fstat(file.fileno())
+            if (status.st_dev, status.st_ino) != file_id:
+                return b""
+            if (
+                os.pread(file.fileno(), len(cursor.before), cursor.offset - len(cursor.before))
+                != cursor.before
+            ):
+                cursor = self._cursors[file_id] = _Cursor(next(self._serials))
+            data = os.pread(file.fileno(), READ_BYTES, cursor.offset)
+        cursor.offset += len(data)
+        cursor.before = (cursor.before + data[-_CHECKED_BYTES:])[-_CHECKED_BYTES:]
+        if cursor.offset >= status.st_size:
+            cursor.seen = (status.st_size, status.st_mtime_ns)
+        return data
+
+    def _matches(self) -> dict[_FileId, tuple[str, os.stat_result]]:
+        found: dict[_FileId, tuple[str, os.stat_result]] = {}
+        for pattern in self._patterns:
+            # Unlike pathlib's, this takes absolute patterns and keeps paths as they were given.
+            for path in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
+                with suppress(OSError):
+                    status = Path(path).stat()
+                    if stat.S_ISREG(status.st_mode):  # reading a named pipe would steal from the job
+                        found.setdefault((status.st_dev, status.st_ino), (path, status))
+        return found
+
+
+def _open(path: str) -> BinaryIO:
+    return Path(path).open("rb", buffering=0)

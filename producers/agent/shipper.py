@@ -1,0 +1,168 @@
+"""Drains the spool into the pipeline."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import Heartbeat
+from firstfault.core.identity import Run
+from firstfault.core.processing import Publisher
+from firstfault.producers.agent.backlog import Backlog
+from firstfault.producers.agent.spool import Spool, belongs_to
+
+FINISH_SECONDS = 3.0
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 5.0
+LAST_TRIES = 3
+LEFTOVER_RETRY_SECONDS = 30.0
+# These blame the event. Any other refusal, such as that of a token or an address, may be put right.
+_BAD_EVENT = (400, 413, 422)
+
+
+class Courier:
+    """Sends batches, leaving out each event that the pipeline will never take."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self.delivered = 0
+        self.refused = 0
+        self.refusal = ""
+
+    def send_next(self, backlog: Backlog, extra: Sequence[Event] = ()) -> None:
+        segments, events = backlog.peek()
+        self._send([*events, *extra])
+        backlog.remove(segments)
+
+    def send_leftover(self, folder: Path) -> bool:
+        """Send one batch of it, unless it is in use. Return whether there is more."""
+        backlog = Backlog.adopt(folder)
+        if backlog is None:
+            return False
+        with closing(backlog):
+            self.send_next(backlog)
+            return bool(backlog)
+
+    @property
+    def losses(self) -> str | None:
+        return f"{self.refused} event(s) were refused and dropped: {self.refusal}" if self.refused else None
+
+    def _send(self, events: Sequence[Event]) -> None:
+        if not events:
+            return
+        try:
+            self._publisher.publish(events)
+            self.delivered += len(events)
+        except Refused as error:
+            if error.status not in _BAD_EVENT:
+                raise
+            if len(events) == 1:
+                self.refused += 1
+                self.refusal = str(error)
+            else:
+                self._send(events[: len(events) // 2])
+                self._send(events[len(events) // 2 :])
+
+
+class Shipper:
+    """Spools one invocation's events and delivers them from a thread, so that `send` never waits.
+
+    What earlier steps of the same run left goes first, or the job could end before they arrive. What other
+    runs of the repository left goes when there is nothing else to do.
+    """
+
+    def __init__(self, spool: Spool, run: Run, connect: Callable[[], Publisher]) -> None:
+        self._spool, self._connect = spool, connect
+        spool.trim()
+        leftovers = spool.leftovers(run.repo)
+        self._earlier = deque(folder for folder in leftovers if belongs_to(folder, run))
+        self._others = deque(folder for folder in leftovers if not belongs_to(folder, run))
+        self._others_due = 0.0
+        self._backlog = spool.begin(run)
+        self._untrimmed = 0
+        self._heartbeats: deque[Heartbeat] = deque(maxlen=1)
+        self._courier: Courier | None = None
+        self._problem = "the pipeline did not answer in time"
+        self._news, self._finishing = threading.Event(), threading.Event()
+        self._deadline = float("inf")
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def send(self, events: Sequence[Event]) -> None:
+        if events:
+            self._untrimmed += self._backlog.append(events)
+            self._news.set()
+            if self._untrimmed >= self._spool.slack:
+                self._untrimmed = 0
+                self._spool.trim()
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        """Only the newest matters, and only now, so it is not spooled."""
+        self._heartbeats.append(heartbeat)
+        self._news.set()
+
+    def finish(self, seconds: float = FINISH_SECONDS) -> str | None:
+        """Deliver for that long at most. Return what the user should be warned of."""
+        self._deadline = time.monotonic() + seconds
+        self._finishing.set()
+        self._news.set()
+        self._thread.join(seconds)
+        self._backlog.close()
+        if self._backlog and self._backlog.on_disk:
+            return f"{self._problem}; the next run or `firstfault flush` will send the rest of this log"
+        if self._backlog:
+            return f"{self._problem}, and the spool cannot be written; part of this log is lost"
+        if self._backlog.overflowed:
+            return "the spool was full, so part of this log was dropped"
+        return self._courier.losses if self._courier else None
+
+    def _run(self) -> None:
+        pause, tries_left = FIRST_RETRY_SECONDS, LAST_TRIES
+        while time.monotonic() < self._deadline:
+            self._news.clear()
+            finishing = self._finishing.is_set()
+            try:
+                if not self._step():
+                    if finishing:
+                        return
+                    self._news.wait(LEFTOVER_RETRY_SECONDS)
+                pause, self._problem = FIRST_RETRY_SECONDS, "the pipeline did not keep up"
+            except Exception as error:
+                known = isinstance(error, InputError | Refused | Unavailable)
+                self._problem = str(error) if known else f"sending failed: {error!r}"
+                asked = error.retry_after if isinstance(error, Unavailable) else None
+                if asked:
+                    if time.monotonic() + asked > self._deadline:
+                        return
+                    time.sleep(min(asked, LONGEST_RETRY_SECONDS))
+                elif not finishing:
+                    # Uneven, so that a fleet of runners does not come back all at once.
+                    self._finishing.wait(pause * random.uniform(0.5, 1))
+                    pause = min(pause * 2, LONGEST_RETRY_SECONDS)
+                elif isinstance(error, Unavailable) and (tries_left := tries_left - 1):
+                    time.sleep(FIRST_RETRY_SECONDS)
+                else:
+                    return
+
+    def _step(self) -> bool:
+        """Send one batch. Return False if there is none."""
+        courier = self._courier = self._courier or Courier(self._connect())
+        if self._earlier:
+            if not courier.send_leftover(self._earlier[0]):
+                self._earlier.popleft()
+        elif self._backlog or self._heartbeats:
+            beats = [self._heartbeats.pop()] if self._heartbeats else []
+            courier.send_next(self._backlog, [] if self._finishing.is_set() else beats)
+        elif self._others and time.monotonic() >= self._others_due:
+            try:
+                if not courier.send_leftover(self._others[0]):
+                    self._others.popleft()
+            except (Refused, Unavailable):
+                self._others_due = time.monotonic() + LEFTOVER_RETRY_SECONDS
+        else:
+            return False
+        return True

@@ -1,0 +1,63 @@
+"""Runs the command so that it cannot tell that it is watched.
+
+This process only passes on output, signals and the exit status, and imports nothing slow. All else happens
+in the recorder's process. Until the command is released, any failure is undone by becoming the command.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from firstfault.producers.agent import process
+from firstfault.producers.agent.relay import Relay, open_relays
+from firstfault.producers.agent.signals import Signals, Witness
+from firstfault.producers.agent.tap import Frames, Tap
+
+BACKGROUND_SECONDS = 0.5  # for output that trails the command, such as that of `exec > >(tee log)`
+STUCK_READER_SECONDS = 2.0
+RECORDER_SECONDS = 4.0
+
+
+def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoReturn:
+    signals = Signals()
+    try:
+        relays = open_relays(process.reserve_closed_streams())
+        outputs = {target: relay.inlet for relay in relays for target in relay.targets}
+        child = process.Child(command, outputs, signals.restore)
+        witness = Witness(child.pid)
+        tap = Tap(record)
+        tap.start()  # threads only after the last fork
+        for relay in relays:
+            relay.start(tap.copy)
+    except Exception as error:
+        signals.restore()
+        run_unwatched(command, repr(error))
+    child.release()
+    process.silence(0)  # whoever writes to it must notice when the command stops reading
+    status = signals.forward_until_exit(child.pid, witness, lambda: any([r.resize() for r in relays]))  # noqa: C419
+    try:
+        witness.dismiss()
+        drained = _drain(relays, signals)
+        warning = tap.finish(process.exit_code(status), signals.told_to_stop, RECORDER_SECONDS)
+        warning = next((relay.problem for relay in relays if relay.problem), warning)
+        if warning and drained:
+            process.say(warning, new_line=any(r.mid_line for r in relays if 2 in r.targets))
+    finally:
+        process.end_like(status)
+
+
+def run_unwatched(command: Sequence[str], reason: str) -> NoReturn:
+    process.say(f"this command's output is not sent: {reason}")
+    process.become(command)
+
+
+def _drain(relays: Sequence[Relay], signals: Signals) -> bool:
+    """Wait for the last output to be read, however slowly, unless we are told to stop."""
+    deadline = time.monotonic() + BACKGROUND_SECONDS
+    for relay in relays:
+        if not relay.wait(deadline - time.monotonic()):
+            relay.stop()
+    while not all(relay.wait(0.05) for relay in relays):
+        if signals.told_to_stop and time.monotonic() > deadline + STUCK_READER_SECONDS:
+            return False
+    return True
