@@ -15,7 +15,8 @@ from firstfault.core.errors import Unavailable
 from firstfault.core.events.jobs import JobEvent, LogChunk
 from firstfault.core.processing import Publisher
 from firstfault.core.redaction import secret_values
-from firstfault.producers.logs.importing import ImportedJob, find_jobs, job_events
+from firstfault.producers.logs.events import job_events
+from firstfault.producers.logs.find import ImportedJob, find_jobs
 
 BATCH_BYTES = 3 * 1024 * 1024
 BATCH_EVENTS = 500

@@ -134,7 +134,7 @@ def _may_be_wanted(name: str) -> bool:
 
 def _on_disk(source: str, given: bool) -> Iterator[File]:
     path = Path(source).parent.resolve() / Path(source).name
-    file = File(printable(source), path, partial(path.open, "rb"), given)
+    file = File(printable(source), path, lambda: path.open("rb"), given)
     return _unpack(file, lambda: zipfile.ZipFile(path))
 
 

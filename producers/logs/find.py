@@ -1,16 +1,12 @@
-"""Turns PATH arguments into jobs, and each job into its events."""
+"""Turns PATH arguments into jobs and their streams."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from firstfault.core.events.base import Origin
-from firstfault.core.events.jobs import JobEvent, JobReported
 from firstfault.core.identity import Job, Run, Stream, short_hash
-from firstfault.core.redaction import Redactor
-from firstfault.producers.chunking import Chunker
 from firstfault.producers.logs.files import File, find_files, printable
 from firstfault.producers.logs.github_jobs import GitHubJob
 from firstfault.producers.logs.layouts import Group, Part, group_files
@@ -52,29 +48,6 @@ def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[I
             job = Job(run, group.name, instance=instance)
         jobs.append(ImportedJob(job, logs, group.listed))
     return jobs
-
-
-def job_events(
-    imported: ImportedJob,
-    *,
-    origin: Origin,
-    at: float,
-    on_progress: Callable[[int], None] | None = None,
-    secrets: Sequence[str] = (),
-) -> Iterator[JobEvent]:
-    """Yield the job's report, then each log. `on_progress` gets the size of each block that was read."""
-    job, streams = imported.job, tuple(stream.id for stream, _ in imported.logs)
-    if imported.listed:
-        yield imported.listed.report(job, at=at, origin=origin, streams=streams)
-    else:
-        yield JobReported(at=at, origin=origin, job=job, streams=streams)
-    for stream, file in imported.logs:
-        chunker = Chunker(job, stream, Redactor(secrets), origin)
-        for block in file.blocks():
-            yield from chunker.feed(block, at)
-            if on_progress:
-                on_progress(len(block))
-        yield from chunker.close(at)
 
 
 def _stream(group: Group, part: Part, seen: Counter[str]) -> Stream:

@@ -1,0 +1,32 @@
+"""Turns an imported job into its events, holding only one block of a log at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from firstfault.core.events.base import Origin
+from firstfault.core.events.jobs import JobEvent, JobReported
+from firstfault.core.redaction import Redactor
+from firstfault.producers.chunking import Chunker
+from firstfault.producers.logs.find import ImportedJob
+
+
+def job_events(
+    imported: ImportedJob,
+    *,
+    origin: Origin,
+    at: float,
+    on_progress: Callable[[int], None] | None = None,
+    secrets: Sequence[str] = (),
+) -> Iterator[JobEvent]:
+    """Yield the job's report, then each log. `on_progress` gets the size of each block that was read."""
+    job, streams = imported.job, tuple(stream.id for stream, _ in imported.logs)
+    if imported.listed:
+        yield imported.listed.report(job, at=at, origin=origin, streams=streams)
+    else:
+        yield JobReported(at=at, origin=origin, job=job, streams=streams)
+    for stream, file in imported.logs:
+        chunker = Chunker(job, stream, Redactor(secrets), origin)
+        for block in file.blocks():
+            yield from chunker.feed(block, at)
+            if on_progress:
+                on_progress(len(block))
+        yield from chunker.close(at)
