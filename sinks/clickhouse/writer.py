@@ -1,0 +1,34 @@
+"""The sinks that fill the store. To store another event, add its migration and list its mapper here."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import LogChunk
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.processing import Sink
+from firstfault.sinks.clickhouse.rows import chunk_rows, verdict_rows
+from firstfault.sinks.clickhouse.store import Row, Store
+
+_MAPPERS: Mapping[type[Event], Callable[[Any], Iterable[tuple[str, Row]]]] = {
+    LogChunk: chunk_rows,
+    Verdict: verdict_rows,
+}
+
+
+def store_sinks(store: Store) -> list[Sink]:
+    topics = dict.fromkeys(kind.topic for kind in _MAPPERS)
+    return [Sink("store", topic, partial(_write, store)) for topic in topics]
+
+
+def _write(store: Store, events: Sequence[Event]) -> None:
+    """Insert once per table. Every table replaces rows by key, so a batch may be repeated."""
+    tables: defaultdict[str, list[Row]] = defaultdict(list)
+    for event in events:
+        if mapper := _MAPPERS.get(type(event)):
+            for table, row in mapper(event):
+                tables[table].append(row)
+    for table, rows in tables.items():
+        store.insert(table, rows)

@@ -1,0 +1,73 @@
+"""ClickHouse servers that a test can stop and start again, at the same address and with the same data."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.commands import eventually, free_port
+
+IMAGE = "clickhouse/clickhouse-server:26.3"
+
+
+class FrontServer:
+    """chdb behind an HTTP front, in a process of its own."""
+
+    def __init__(self, folder, password="", certificate=None):
+        port = free_port()
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{port}"
+        script = Path(__file__).with_name("clickhouse_front.py")
+        self._command = [sys.executable, "-P", script, folder, str(port), f"--password={password}"]
+        self._command += ["--certificate", certificate] if certificate else []
+        self._process = None
+
+    def start(self):
+        if self._process is None:
+            self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            assert self._process.stdout.readline() == b"ready\n", "the ClickHouse front did not start"
+
+    def stop(self):
+        """Kill it, as a crash would."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+    close = stop
+
+
+class ContainerServer:
+    def __init__(self):
+        from testcontainers.core.container import DockerContainer
+
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        # The port is fixed because Docker would choose another on each start.
+        self._container = DockerContainer(IMAGE).with_bind_ports(8123, ("127.0.0.1", port))
+        self._container.with_env("CLICKHOUSE_SKIP_USER_SETUP", "1").start()
+
+    def start(self):
+        self._container.get_wrapped_container().start()
+        eventually(self._answers, "ClickHouse to start")
+
+    def stop(self):
+        self._container.get_wrapped_container().stop(timeout=0)
+
+    def close(self):
+        self._container.stop()
+
+    def _answers(self):
+        import httpx
+
+        try:
+            return httpx.get(f"{self.url}/ping", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
