@@ -1,6 +1,7 @@
 """The outbox: what should be true in the outside world, and how attempts to make it so went."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -46,6 +47,10 @@ class ReviewRequest(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=T
 
 Effect = Comment | CommitStatus | ReviewRequest
 
+# Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
+# raises `Unavailable` or `Refused`. After a crash it may be given an effect that it already delivered.
+Sender = Callable[[Any, str], str]
+
 
 class Wanted(Event, frozen=True, kw_only=True):
     """The desired state of one destination. It replaces any lower version that is not yet delivered."""
@@ -65,6 +70,7 @@ class Attempt(Message, frozen=True, kw_only=True):
 
     wanted: Wanted
     memo: str = ""  # what the last delivery asked to remember, such as the comment's id
+    number: int = 0  # with the version, it tells a new try from a reminder of the last one
 
 
 class Attempted(Event, frozen=True, kw_only=True):
@@ -76,6 +82,7 @@ class Attempted(Event, frozen=True, kw_only=True):
     detail: str = ""
     retry_after: float | None = None
     memo: str = ""
+    number: int = 0  # the Attempt's
 
     @property
     def partition_key(self) -> str:

@@ -1,0 +1,1 @@
+"""What the pipeline writes to GitHub."""

@@ -1,0 +1,101 @@
+"""Keeps exactly one comment of ours on a pull request.
+
+GitHub has no idempotency key and no lock. So every delivery lists the comments before it writes, and
+again after it creates one. Should two exist all the same, every worker keeps the oldest and deletes the rest.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.core.events.effects import Comment
+from firstfault.transport.github.client import GitHubClient, User, decode
+
+T = TypeVar("T")
+
+# Released: comments already posted are found by it. Only at the very start, since a quote of it is not ours.
+MARKER = "<!-- firstfault -->"
+MAX_BODY = 65_536
+
+
+class Posted(msgspec.Struct):
+    id: int
+    body: str | None = None
+    user: User | None = None
+
+
+def send_comment(client: GitHubClient, comment: Comment, memo: str) -> str:
+    """The memo is the comment's id, or empty while there is none."""
+    bodies = [body for text in comment.bodies if len(body := f"{MARKER}\n{text}") <= MAX_BODY]
+    if not bodies:
+        raise Refused(f"the comment has no text within GitHub's {MAX_BODY:,} characters")
+    # A listing can lag behind a write, so a comment that we know of is tried even when it is not listed.
+    ours = _find(client, comment) or ([Posted(int(memo))] if memo.isdecimal() else [])
+    kept = _keep_one(client, comment, ours, bodies)
+    if kept or not comment.create:
+        return kept
+    created = _create(client, comment, bodies)
+    by_id = {posted.id: posted for posted in created + _find(client, comment)}
+    if kept := _keep_one(client, comment, [by_id[number] for number in sorted(by_id)], bodies):
+        return kept
+    raise Unavailable("the comment was deleted while it was being written")
+
+
+def _find(client: GitHubClient, comment: Comment) -> list[Posted]:
+    """Return our comments, oldest first."""
+    login = client.login(comment.repo).lower()
+    return [
+        posted
+        for posted in client.items(comment.repo, f"issues/{comment.pr}/comments", Posted)
+        if posted.user and posted.user.login.lower() == login and (posted.body or "").startswith(MARKER)
+    ]
+
+
+def _create(client: GitHubClient, comment: Comment, bodies: Sequence[str]) -> list[Posted]:
+    """Return the new comment, or nothing if another worker made one while we waited to write."""
+    path = f"issues/{comment.pr}/comments"
+
+    def post(body: str) -> bytes | None:
+        return client.write("POST", comment.repo, path, {"body": body}, lambda: not _find(client, comment))
+
+    answer = _first_accepted(post, bodies)
+    return [] if answer is None else [decode(answer, Posted)]
+
+
+def _keep_one(client: GitHubClient, comment: Comment, ours: Sequence[Posted], bodies: Sequence[str]) -> str:
+    """Update the first that still exists, and delete the rest. Return its id, or nothing."""
+    for position, posted in enumerate(ours):
+        if _first_accepted(partial(_edit, client, comment, posted), bodies):
+            for duplicate in ours[position + 1 :]:
+                _change(client, "DELETE", comment, duplicate)
+            return str(posted.id)
+    return ""
+
+
+def _edit(client: GitHubClient, comment: Comment, posted: Posted, body: str) -> bool:
+    unchanged = body.strip() == (posted.body or "").strip()
+    return unchanged or _change(client, "PATCH", comment, posted, {"body": body})
+
+
+def _change(client: GitHubClient, method: str, comment: Comment, posted: Posted, body: object = None) -> bool:
+    try:
+        client.write(method, comment.repo, f"issues/comments/{posted.id}", body)
+    except Refused as error:
+        # Where only the memo names it, it may belong to the account of an earlier token.
+        if error.status == 404 or (error.status == 403 and posted.user is None):
+            return False
+        raise
+    return True
+
+
+def _first_accepted(write: Callable[[str], T], bodies: Sequence[str]) -> T:
+    for body in bodies[:-1]:
+        try:
+            return write(body)
+        except Refused as error:
+            if error.status not in (413, 422):
+                raise
+    return write(bodies[-1])

@@ -1,0 +1,61 @@
+"""The courier's senders for GitHub."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from firstfault.core.errors import Refused
+from firstfault.core.events.effects import Comment, CommitStatus, ReviewRequest, Sender
+from firstfault.core.settings.github import GitHubSettings
+from firstfault.sinks.github.comments import send_comment
+from firstfault.transport.github.auth import credentials
+from firstfault.transport.github.client import GitHubClient
+
+MAX_DESCRIPTION = 140
+
+
+def github_senders(settings: GitHubSettings, environ: Mapping[str, str]) -> dict[type, Sender]:
+    """Raise `InputError` if the token is missing. Nothing is sent until a sender is called."""
+    client = GitHubClient(settings, credentials(settings, environ))
+    return {
+        Comment: partial(send_comment, client),
+        CommitStatus: partial(_send_status, client),
+        ReviewRequest: partial(_request_reviews, client),
+    }
+
+
+def _send_status(client: GitHubClient, status: CommitStatus, memo: str) -> str:
+    """A repeat is harmless: GitHub shows only the newest status of a context."""
+    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", status.sha):
+        raise Refused(f"{status.sha[:80]!r} is not a commit's SHA")
+    # GitHub turns down a description with four-byte characters, such as emoji.
+    description = re.sub("[\U00010000-\U0010ffff]", "\ufffd", status.description)
+    if len(description) > MAX_DESCRIPTION:
+        description = description[: MAX_DESCRIPTION - 1] + "…"
+    body = {"state": status.state, "context": status.context, "description": description}
+    client.write("POST", status.repo, f"statuses/{status.sha}", body | {"target_url": status.url or None})
+    return ""
+
+
+def _request_reviews(client: GitHubClient, request: ReviewRequest, memo: str) -> str:
+    """One name that cannot review, such as the author's, fails the whole call. Then each is asked alone."""
+    names = list(dict.fromkeys(name.removeprefix("@") for name in request.reviewers))
+    if names and (refusal := _ask(client, request, names)):
+        alone = [_ask(client, request, [name]) for name in names] if len(names) > 1 else [refusal]
+        if all(alone):
+            raise refusal
+    return ""
+
+
+def _ask(client: GitHubClient, request: ReviewRequest, names: Sequence[str]) -> Refused | None:
+    body = {
+        "reviewers": [name for name in names if "/" not in name],
+        "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
+    }
+    try:
+        client.write("POST", request.repo, f"pulls/{request.pr}/requested_reviewers", body)
+    except Refused as error:
+        if error.status != 422:
+            raise
+        return error
+    return None

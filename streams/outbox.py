@@ -1,0 +1,157 @@
+"""Decides when each destination is written to. The courier does the writing, and answers with Attempted.
+
+A destination is in one of three phases, and has one deadline:
+
+    sending   an Attempt is out. It is repeated until answered, since a crash may have lost it.
+    waiting   the last try failed. Newer versions wait too, so that they cannot defeat a rate limit.
+    idle      nothing to do. The version is remembered, so that a replay sends nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.effects import Attempt, Attempted, Wanted
+from firstfault.core.events.system import Tick
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+
+REMIND_AFTER = 5.0
+FIRST_BACKOFF = 2.0
+LONGEST_BACKOFF = 300.0
+LONGEST_RETRY_AFTER = 2 * 3600.0
+# Each is about a day. They count tries, not time, so that our own outage gives up on nothing.
+MAX_FAILURES = 300
+MAX_REMINDERS = 17_000
+KEEP_EFFECT = 600.0  # after delivery, to undo a late write by a worker that lost the partition
+REMEMBER = 30 * 86_400.0
+
+
+class Destination(msgspec.Struct, omit_defaults=True):
+    version: int  # the highest seen
+    wanted: Wanted | None = None
+    phase: Literal["sending", "waiting", "idle"] = "idle"
+    deadline: float = 0.0
+    number: int = 0  # of the current try
+    sent: int | None = None  # the version in the last Attempt
+    sent_digest: str = ""
+    shown_digest: str = ""  # of the effect that is there now; empty once a later try may have changed it
+    delivered: int | None = None
+    delivered_at: float = 0.0
+    memo: str = ""
+    failures: int = 0  # in a row, whatever the version
+    failures_before: int = 0  # how many of them came before this version
+    reminders: int = 0
+
+
+class Outbox:
+    name = "outbox"
+    state_type = Destination
+
+    def keys(self, message: Message) -> Iterable[str]:
+        if isinstance(message, Wanted | Attempted) and message.origin == "live":
+            return (message.partition_key,)
+        return ()
+
+    def handle(self, state: Destination | None, message: Message, context: Context) -> Outcome[Destination]:
+        emit: Sequence[Message] = ()
+        if isinstance(message, Wanted):
+            if state is None or message.version > state.version:
+                state = state or Destination(message.version)
+                emit = _want(state, message, context)
+        elif state is None or (isinstance(message, Tick) and state.wanted is None):
+            return Outcome(None)
+        elif isinstance(message, Attempted):
+            emit = _answered(state, message, context)
+        else:
+            emit = _due(state, context)
+        return Outcome(state, emit, state.deadline)
+
+
+def _want(state: Destination, wanted: Wanted, context: Context) -> Sequence[Message]:
+    state.version, state.wanted, state.failures_before = wanted.version, wanted, state.failures
+    return _send(state, context) if state.phase == "idle" else ()
+
+
+def _answered(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
+    if answer.outcome == "delivered":
+        return _delivered(state, answer, context)
+    if state.phase != "sending" or answer.number != state.number:
+        return ()
+    if answer.outcome == "retry":
+        return _failed(state, answer, context)
+    if answer.version == state.version:
+        return _drop(state, context)
+    return _send(state, context)
+
+
+def _delivered(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
+    if state.delivered is not None and answer.version < state.delivered:
+        if state.phase != "idle" or answer.at <= state.delivered_at:
+            return ()
+        # An older version was written over the newer one.
+        state.number, state.shown_digest, state.delivered_at = state.number + 1, "", answer.at
+        return _send(state, context) if state.wanted else ()
+    if answer.version == state.delivered and (state.phase == "idle" or answer.at <= state.delivered_at):
+        return ()
+    state.delivered, state.delivered_at, state.memo = answer.version, answer.at, answer.memo
+    state.failures = state.failures_before = 0
+    if answer.version == state.sent:
+        state.shown_digest = state.sent_digest
+    return _send(state, context) if state.wanted else ()
+
+
+def _failed(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
+    state.number += 1
+    state.failures += 1
+    if state.failures - state.failures_before >= MAX_FAILURES:
+        return _give_up(state, f"gave up after {MAX_FAILURES} tries: {answer.detail}", context)
+    backoff = min(FIRST_BACKOFF * 2 ** min(state.failures - 1, 20), LONGEST_BACKOFF)
+    # Destinations that failed together do not all come back together.
+    backoff *= 1 - int(short_hash(context.key, state.number, length=2), 16) / 1024
+    asked = min(answer.retry_after or 0.0, LONGEST_RETRY_AFTER)
+    state.phase, state.deadline = "waiting", context.now + max(backoff, asked)
+    return ()
+
+
+def _due(state: Destination, context: Context) -> Sequence[Message]:
+    if state.phase == "idle":
+        return _drop(state, context)
+    if state.phase == "waiting":
+        return _send(state, context)
+    if state.reminders >= MAX_REMINDERS:
+        return _give_up(state, "gave up: no attempt was ever answered", context)
+    return _send(state, context, state.reminders + 1)
+
+
+def _send(state: Destination, context: Context, reminders: int = 0) -> Sequence[Message]:
+    assert state.wanted is not None
+    digest = short_hash(msgspec.json.encode(state.wanted.effect).decode())
+    if digest == state.shown_digest:
+        state.phase, state.deadline = "idle", context.now + KEEP_EFFECT
+        return ()
+    state.phase, state.deadline, state.reminders = "sending", context.now + REMIND_AFTER, reminders
+    state.sent, state.sent_digest, state.shown_digest = state.version, digest, ""
+    return (Attempt(wanted=state.wanted, memo=state.memo, number=state.number),)
+
+
+def _drop(state: Destination, context: Context) -> Sequence[Message]:
+    state.wanted, state.phase, state.deadline = None, "idle", context.now + REMEMBER
+    state.number += 1
+    state.failures = state.failures_before = 0
+    return ()
+
+
+def _give_up(state: Destination, detail: str, context: Context) -> Sequence[Message]:
+    record = Attempted(
+        at=context.now,
+        destination=context.key,
+        version=state.version,
+        outcome="refused",
+        detail=detail,
+        number=state.number,
+    )
+    _drop(state, context)
+    return (record,)

@@ -1,0 +1,36 @@
+"""The local GitHub. Point `api_url` at `github.url`; repositories keep the host github.com."""
+
+from contextlib import closing
+
+import pytest
+
+from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.section import Duration
+from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
+from tests.support.github_server import GitHubServer
+
+
+class GitHub(GitHubServer):
+    login = "ci-account"
+
+    def __init__(self):
+        super().__init__()
+        self.token = self.add_account(self.login)
+        self.environ = {"FIRSTFAULT_GITHUB_TOKEN": self.token}
+        add_identity(self)
+        self.comment_store = Comments(self)
+        self.status_store = Statuses(self)
+        self.review_requests = ReviewRequests(self)
+        self.comments = self.comment_store.on
+        self.statuses = self.status_store.on
+        self.requested_reviewers = self.review_requests.on
+
+    def settings(self, **changes):
+        """For this server, with writes unpaced."""
+        return GitHubSettings(**{"api_url": self.url, "write_interval": Duration(0)} | changes)
+
+
+@pytest.fixture
+def github():
+    with closing(GitHub()) as server:
+        yield server

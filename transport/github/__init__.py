@@ -1,0 +1,1 @@
+"""A client for GitHub's REST API."""

@@ -1,0 +1,40 @@
+"""Pages read before, with their ETags. An unchanged page costs no quota."""
+
+import threading
+from collections import OrderedDict
+from typing import NamedTuple
+
+_MAX_BYTES = 16 * 1024 * 1024
+_OVERHEAD = 500  # of one entry
+
+
+class Page(NamedTuple):
+    content: bytes
+    etag: str | None
+    next_url: str | None
+
+
+class PageCache:
+    """Forgets the least recently stored first. Safe in any thread."""
+
+    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+        self._room = max_bytes
+        self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def take(self, url: str) -> Page | None:
+        with self._lock:
+            return self._remove(url)
+
+    def put(self, url: str, page: Page) -> None:
+        with self._lock:
+            self._remove(url)
+            self._pages[url] = page
+            self._room -= len(page.content) + _OVERHEAD
+            while self._room < 0:
+                self._remove(next(iter(self._pages)))
+
+    def _remove(self, url: str) -> Page | None:
+        if page := self._pages.pop(url, None):
+            self._room += len(page.content) + _OVERHEAD
+        return page
