@@ -1,0 +1,221 @@
+"""One case: a CI step's training, its baseline, and any runs of the team's checker."""
+
+from pathlib import PurePosixPath
+
+from msgspec import Struct, field, structs
+
+from firstfault.core.baselines import EVERY_CASE
+from firstfault.core.losses import LossCheck
+from firstfault.core.settings.precision import Comparison
+from firstfault.streams.precision import checker, checkpoints, log, pinning, progress, tally
+from firstfault.streams.precision.checker import Report
+from firstfault.streams.precision.checkpoints import Checkpoints
+from firstfault.streams.precision.curve import Point
+from firstfault.streams.precision.log import Line, Log
+from firstfault.streams.precision.names import Standing, plain, standing
+from firstfault.streams.precision.pinning import Pin
+from firstfault.streams.precision.progress import Progress, Quote
+from firstfault.streams.precision.setup import Setup
+from firstfault.streams.precision.tally import Expected
+
+_CHECKER, _CHECKPOINT = log.OTHER, log.OTHER + 1
+SCANNER = log.scanner(checker.CHECKER_LINE, checkpoints.CHECKPOINT_LINE)
+_MAX_REPORTS = 16
+
+
+class Checked(Struct, frozen=True, omit_defaults=True):
+    """A check, and the lines behind it."""
+
+    section: int
+    check: LossCheck
+    text: str = ""
+    last_line: int = 0
+    excerpt: tuple[str, ...] = ()
+    tentative: bool = False  # another rank or name may yet replace these losses
+
+
+class Case(Struct, kw_only=True, omit_defaults=True):
+    section: int
+    step: str | None
+    name: str
+    hardware: str
+    declared: bool  # it is expected to have a baseline
+    rules: Comparison
+    pin: Pin | None = None
+    started: bool = False  # it has printed a step, so the pin stays
+    lost_baseline: bool = False
+    log: Log = field(default_factory=Log)
+    progress: Progress = field(default_factory=Progress)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    report: Report | None = None  # the checker's latest run
+    reports: dict[str, Checked] = {}  # its earlier ones, by baseline file
+
+    def following(self) -> bool:
+        return self.log.columns is not None or (self.report is not None and not self.report.done)
+
+    def metric(self) -> str:
+        """The name of the loss to read, unless any training loss will do."""
+        stored = self.pin.metric if self.pin else ""
+        rank = standing(stored)
+        return plain(self.rules.metric) or (stored if rank and rank[0] is Standing.EVALUATION else "")
+
+
+def begin(setup: Setup, section: int, step: str | None, taken: set[tuple[str, str]]) -> Case:
+    """`taken` holds the cases and hardware of earlier steps, which may have had the same title."""
+    settings = setup.settings
+    base, hardware = settings.name_case(setup.job, step, setup.stream.case)
+    name, number = base, 1
+    while (name, hardware) in taken:
+        number += 1
+        name = f"{base} ({number})"
+    rules = settings.comparison(name, hardware)
+    return Case(
+        section=section,
+        step=step,
+        name=name,
+        hardware=hardware,
+        declared=bool(setup.stream.case) or settings.declares(name, hardware),
+        rules=rules,
+        pin=pinning.find(setup, name, hardware, rules),
+    )
+
+
+class Reading:
+    """Feeds lines to a case. It holds the unpacked baseline, and so lasts for one passage only."""
+
+    def __init__(self, case: Case, setup: Setup) -> None:
+        self.case, self._setup = case, setup
+        self.changed = False
+        self.points: dict[tuple[int, int], tuple[Point, str]] = {}  # with their metric
+        self._expected: Expected | None = None
+        self._metric = case.metric()
+
+    @property
+    def expected(self) -> Expected:
+        if self._expected is None:
+            case = self.case
+            if not case.started:
+                case.started, case.pin = True, pinning.find(self._setup, case.name, case.hardware, case.rules)
+                self._metric = case.metric()
+            found = pinning.expected(self._setup, case.pin, case.rules)
+            case.lost_baseline |= found is None
+            self._expected = found or Expected(None, case.rules)
+        return self._expected
+
+    def read(self, line: Line) -> None:
+        number, text, kinds = line
+        case = self.case
+        if _CHECKPOINT in kinds:
+            checkpoints.read(case.checkpoints, text)
+        if _CHECKER in kinds:
+            self._begin_report(number)
+        if case.report and not case.report.done:
+            self._read_report(case.report, number, text)
+        for point in log.read(case.log, line, self._setup.settings.patterns, self._metric):
+            training = case.log.curve.training
+            assert training is not None
+            if training.first.standing[0] is Standing.EVALUATION:
+                continue
+            if training.first.step is None:
+                point = point._replace(step=self.expected.step_of(point.step))
+            self._add(point, training.first.metric)
+
+    def _add(self, point: Point, metric: str) -> None:
+        case = self.case
+        if point.training != case.progress.training:
+            case.progress = Progress(point.training)
+        changed = progress.add(case.progress, point, self.expected)
+        self.changed |= changed and (case.declared or case.pin is not None)
+        self.points[point.training, point.step] = point, metric
+
+    def _begin_report(self, number: int) -> None:
+        case = self.case
+        if case.report and case.report.outcome:
+            case.reports = _all_reports(case)
+        case.report = Report(number, "", number)
+
+    def _read_report(self, report: Report, number: int, text: bytes) -> None:
+        if listed := checker.read(report, number, text):
+            report.values = tally.tallied(report.values, [listed], _ANY)
+            if not self.case.progress.training:  # the training's own output went to a file
+                self._add(Point(0, *listed, number, text[:200].decode(errors="replace").strip()), "")
+        self.changed |= bool(report.outcome)
+
+
+_ANY = Expected(None, Comparison())
+
+
+def checks(case: Case, setup: Setup, final: bool) -> list[Checked]:
+    """A stored baseline comes first, then the checker. A case that nobody expects has no check."""
+    printed = case.progress.last is not None
+    if case.pin is None or not printed:
+        if reports := list(_all_reports(case).values()):
+            return [structs.replace(one, check=structs.replace(one.check, final=final)) for one in reports]
+        if not (printed and case.declared):
+            return []
+    return [compared(case, setup, final)]
+
+
+def compared(case: Case, setup: Setup, final: bool) -> Checked:
+    pin, done = case.pin, case.progress
+    expected = None if case.lost_baseline else pinning.expected(setup, pin, case.rules)
+    expected = expected or Expected(None, case.rules)
+    check = tally.concluded(_blank(case, final), done.tally(expected), expected)
+    if pin and pin.key == EVERY_CASE:
+        check = structs.replace(check, source="file")
+    elif pin:
+        check = structs.replace(
+            check,
+            baseline_branch=pin.branch,
+            baseline_version=pin.version,
+            equals_version=pinning.equal_earlier_version(setup, pin, check, case.rules),
+        )
+    quote = _evidence(check, done) or Quote(0, "")
+    training = case.log.curve.training
+    return Checked(
+        case.section,
+        structs.replace(check, line=quote.line),
+        quote.text,
+        tentative=training is not None and training.count < 2 and bool(training.rank),
+    )
+
+
+def _evidence(check: LossCheck, done: Progress) -> Quote | None:
+    if check.first_non_finite is not None and check.verdict == "non_finite":
+        return done.non_finite.get(check.first_non_finite, done.last)
+    if check.first_mismatch is not None and check.verdict in ("diverged", "drift"):
+        return done.mismatches.get(check.first_mismatch, done.last)
+    return done.last
+
+
+def _blank(case: Case, final: bool) -> LossCheck:
+    paths = case.checkpoints
+    return LossCheck(
+        step=case.step,
+        case=case.name,
+        hardware=case.hardware,
+        verdict="no_baseline",
+        final=final,
+        training=case.progress.training,
+        loaded_checkpoint=paths.loaded or paths.to_load,
+        saved_checkpoint=paths.saved or paths.to_save,
+    )
+
+
+def _all_reports(case: Case) -> dict[str, Checked]:
+    """A second run against the same file is a retry, and replaces the first. Another file is another case."""
+    report, reports = case.report, dict(case.reports)
+    if report is None or not report.outcome:
+        return reports
+    file = report.baseline_file
+    if len(reports) >= _MAX_REPORTS and file not in reports:
+        del reports[min(reports, key=lambda earlier: not reports[earlier].check.passed)]
+    check = _blank(case, final=True)
+    if file in reports:
+        check = structs.replace(check, case=reports[file].check.case)
+    elif reports:
+        stem = PurePosixPath(file).stem.removesuffix("_gt_loss") or f"line {report.line}"
+        check = structs.replace(check, case=f"{case.name} / {stem}")
+    check = checker.concluded(check, report, case.rules, min(case.progress.non_finite, default=None))
+    reports[file] = Checked(case.section, check, report.text, report.last_line, tuple(report.excerpt))
+    return reports

@@ -1,0 +1,163 @@
+"""Turns the records of a log into the steps of its trainings.
+
+A log has one source of truth at a time: one name of the loss, on one rank. Of two records for a step the
+later wins, which covers copies, replayed tails and resumed runs. A return to the first step begins a new
+training.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from firstfault.streams.precision.formats import MAX_STEP, Record
+from firstfault.streams.precision.names import Standing
+
+ESTABLISHED = 3  # steps after which a source is no longer taken for a stray line
+_REMEMBERED = 64  # counted records and epochs
+
+
+class Printed(Struct, frozen=True, array_like=True):
+    record: Record
+    line: int
+    text: str
+
+
+class Point(NamedTuple):
+    training: int  # from 1
+    step: int
+    value: float
+    line: int
+    text: str
+
+
+class Training(Struct, omit_defaults=True):
+    first: Record
+    rank: int | None = None
+    first_step: int = 0
+    highest_step: int = -1
+    count: int = 0  # of steps
+    last: Record | None = None
+    offsets: dict[int, int] = {}  # steps before each epoch, where steps start again in each
+    marks: list[int] = []
+
+
+class Curve(Struct, omit_defaults=True):
+    number: int = 0  # of the current training
+    training: Training | None = None
+    boundary: bool = False  # the log has announced a training's start or end since the last step
+    rivals: list[Printed] = []  # another source's records since then
+
+
+def take(curve: Curve, printed: Printed) -> list[Point]:
+    record, training = printed.record, curve.training
+    if training is None or _replaces(training, record):
+        _begin(curve, record)
+    elif not _same_loss(training.first, record):
+        return _challenge(curve, training, printed)
+    elif None not in (training.rank, record.rank) and training.rank != record.rank:
+        return []
+    return _advance(curve, printed)
+
+
+def _same_loss(one: Record, other: Record) -> bool:
+    return one.metric == other.metric and (one.step is None) == (other.step is None)
+
+
+def _replaces(training: Training, record: Record) -> bool:
+    first = training.first
+    if _same_loss(first, record):
+        # Ranks print in any order, so only the lowest gives the same series in every run.
+        return record.rank is not None and training.rank is not None and record.rank < training.rank
+    if record.standing[0] < first.standing[0] and first.standing[0] is Standing.EVALUATION:
+        return True
+    if record.standing[0] is Standing.CHOSEN and first.standing[0] is not Standing.CHOSEN:
+        return True
+    better = (record.standing[0], record.step is None, record.standing[1])
+    return training.count < ESTABLISHED and better < (
+        first.standing[0],
+        first.step is None,
+        first.standing[1],
+    )
+
+
+def _challenge(curve: Curve, training: Training, printed: Printed) -> list[Point]:
+    """Let another name take over if it keeps coming while the current one has stopped."""
+    record = printed.record
+    if record.standing[0] > Standing.MAIN or training.first.standing[0] is Standing.CHOSEN:
+        return []
+    if curve.rivals and not _same_loss(curve.rivals[-1].record, record):
+        curve.rivals = []
+    if curve.rivals and record.step is not None and record.step == curve.rivals[-1].record.step:
+        return []
+    curve.rivals = rivals = [*curve.rivals, printed][-ESTABLISHED:]
+    stopped = curve.boundary or training.count < ESTABLISHED or record.standing < training.first.standing
+    if len(rivals) < ESTABLISHED or not stopped:
+        return []
+    _begin(curve, rivals[0].record)
+    return [point for rival in rivals for point in take(curve, rival)]
+
+
+def _begin(curve: Curve, record: Record) -> Training:
+    curve.number += 1
+    curve.training = Training(record, record.rank)
+    return curve.training
+
+
+def _advance(curve: Curve, printed: Printed) -> list[Point]:
+    record, training = printed.record, curve.training
+    assert training is not None
+    if training.count and _starts_again(training, record, curve.boundary):
+        training = _begin(curve, record)
+    step = _count(training, record) if record.step is None else _overall_step(training, record, record.step)
+    if step is None or not 0 <= step < MAX_STEP:
+        return []
+    if not training.count:
+        training.first_step = step
+    if step > training.highest_step:
+        training.highest_step = step
+        training.count += 1
+    if training.rank is None:
+        training.rank = record.rank
+    training.last, curve.boundary = record, False
+    curve.rivals.clear()
+    return [Point(curve.number, step, record.value, printed.line, printed.text)]
+
+
+def _starts_again(training: Training, record: Record, boundary: bool) -> bool:
+    first, last = training.first, training.last or training.first
+    if record.step is None or first.step is None:
+        if record.epoch is None or first.epoch is None or last.epoch is None:
+            return boundary
+        return record.epoch <= first.epoch and (boundary or first.epoch < last.epoch)
+    if record.step > first.step or int(record.epoch or 0) > int(first.epoch or 0):
+        return False
+    # With the same first loss and no announcement, it is a slower rank's copy or a replay.
+    return boundary or record.step < first.step or (training.count > 1 and record.value != first.value)
+
+
+def _count(training: Training, record: Record) -> int | None:
+    """Number a record that has no step. One that was seen before, or lies behind, gets no number."""
+    reached = training.last.epoch if training.last else None
+    if record.mark in training.marks and record.epoch is not None:
+        return None
+    if reached is not None and record.epoch is not None and record.epoch < reached:
+        return None
+    training.marks = [*training.marks[1 - _REMEMBERED :], record.mark]
+    return training.count + 1
+
+
+def _overall_step(training: Training, record: Record, step: int) -> int:
+    last = training.last
+    if record.epoch is None or last is None or last.epoch is None or last.step is None:
+        return step
+    epoch = int(record.epoch)
+    if record.epoch_steps:
+        return (epoch - int(training.first.epoch or 0)) * record.epoch_steps + step
+    offsets = training.offsets
+    if epoch > int(last.epoch) and epoch not in offsets:
+        wrapped = step < last.step or step == training.first.step
+        before = offsets.get(int(last.epoch), 0)
+        offsets[epoch] = training.highest_step + (step == 0) if wrapped else before
+        if len(offsets) > _REMEMBERED:
+            del offsets[min(offsets)]
+    return offsets.get(epoch, 0) + step

@@ -1,0 +1,204 @@
+"""Reads one printed record of a training step. Frameworks differ in little but names, so it goes by key."""
+
+import re
+import zlib
+from functools import lru_cache
+
+from msgspec import Struct
+
+from firstfault.core.settings.precision import LossPattern, compile_pattern
+from firstfault.streams.precision.names import EVALUATION, NUMBER, Standing, plain, standing
+
+MAX_RECORD = 4_000  # characters either side of the loss
+MAX_STEP = 10**15
+
+# For hyperscan: lines that may hold a record.
+LOSS_LINE = r"""(?i)loss[\w/]*["']?[ \t:=]+["'(\[]*[-+]?(?:\.?\d|nan|inf|tensor\(|np\.)|\bs:\d+ t(?:rl|el):"""
+
+_VALUE = rf"""["']?(?: *[:=]\s*|\s+)["']?(?:tensor\(|np\.float\d+\()?\[?({NUMBER})(?![\w%]|\.\d|/\d)"""
+_LOSS = re.compile(rf"(loss[\w/]{{0,40}}){_VALUE}", re.ASCII)
+_LLM_C = re.compile(rf"\bs:(\d{{1,15}}) (trl|tel):({NUMBER})", re.ASCII)
+_NAME_START = re.compile(
+    rf"(?:\b(?:train|training|lm|total|test|final|best|packet|{EVALUATION}) )?[\w/-]*\Z", re.ASCII
+)
+_COUNT = r"""["']? ?[:=#]?[\s\["']{0,12}(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(?:\.0)?(?!\w|\.\d)"""
+_GLOBAL_STEP = re.compile(rf"global[_ ]steps?{_COUNT}", re.ASCII)
+# Not "time per step: 3", "tokens/step 4096", or TeamCity's "[12:53:25][Step 1/1]".
+_STEP = re.compile(
+    r"(?<![\w/-])(?<!per )(?<!:\d\d\]\[)(?:train[_/]|_)?"
+    rf"(?:steps?|step_num|iteration|iter(?:\(\w+\))?|num_updates){_COUNT}",
+    re.ASCII,
+)
+_BATCH = re.compile(rf"(?<![\w/-])(?<!per )batch(?:_idx)?{_COUNT}", re.ASCII)
+_EPOCH = re.compile(r"""epoch["']? ?[:=]?[\s\["']{0,4}(\d{1,9}(?:\.\d+)?(?:e-\d+)?)""", re.ASCII)
+# mmengine's "Epoch(train) [2][ 10/196]", and the "Epoch: [2][10/196]" of torchvision's examples.
+_EPOCH_AND_STEP = re.compile(
+    r"epoch(\(\w+\))?:? *\[ *(\d{1,6})(?:/\d+)?\] ?\[ *(\d{1,9})/ *(\d{1,9})\]", re.ASCII
+)
+_BAR = re.compile(r"[| ] ?(\d{1,9})/(\d{1,9}) \[\d[\d:]*<[^\]]{0,500}\]?", re.ASCII)
+_SAMPLES = re.compile(r'"samples_count": (\d{1,15})', re.ASCII)
+_MLLOG_KEY = re.compile(r'"key": "([\w/]{1,60})", "value":', re.ASCII)
+_RANK = re.compile(
+    r"""(?:\[default|(?<![\w-])(?<!lora )(?:global_|local_)?rank["']?[ :=\[]{0,3})(\d{1,6})""", re.ASCII
+)
+_SLURM_RANK = re.compile(r" *(\d{1,6}): ", re.ASCII)
+_EVALUATING = re.compile(
+    rf"(?<![\w/.=-])(?:(?:{EVALUATION})(?![\w/.=-])|(?:test|testing)(?:[)\]:\"']| step| iter| epoch| data))"
+)
+_EVALUATION_SPLIT = re.compile(rf"""[:=] ?["'](?:{EVALUATION}|test)["']""")
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    value: float
+    metric: str
+    standing: tuple[Standing, int]
+    step: int | None = None  # None: the log does not say, so records are counted
+    epoch: float | None = None  # or whatever else says how far the training has come
+    epoch_steps: int = 0  # set when `step` starts again in each epoch of this length
+    rank: int | None = None
+    mark: int = 0  # tells a copy of a counted record from the next one
+
+
+def read_record(text: str, metric: str = "") -> Record | None:
+    """Read text without `\\r` or `\\n`. `metric` is the plain name of the loss to take, if one was chosen."""
+    text = _near_loss(text.lower())
+    if "train_runtime" in text:  # a trainer's closing summary
+        return None
+    if compact := _LLM_C.search(text):
+        rank = (Standing.CHOSEN, 0) if metric == compact[2] else standing(compact[2])
+        wanted = rank and metric in ("", compact[2])
+        return Record(float(compact[3]), compact[2], rank, int(compact[1])) if rank and wanted else None
+    if ":::mllog" in text:
+        text = _MLLOG_KEY.sub(r'"\1":', text)
+    found = _chosen_loss(text, metric) if metric else _best_loss(text)
+    if found is None:
+        return None
+    rank, name, value, at = found
+    if value == -1 and " tps: " in text:  # torchtitan's pipeline stages that compute no loss
+        return None
+    return _place(text, at, value, name, rank)
+
+
+def read_own_record(text: bytes, patterns: tuple[LossPattern, ...]) -> Record | None:
+    for pattern in patterns:
+        if not (match := compile_pattern(pattern.regex).search(text)):
+            continue
+        groups = {name: value for name, value in match.groupdict().items() if value}
+        try:
+            step, epoch, rank = (groups.get(name) for name in (b"step", b"epoch", b"rank"))
+            return Record(
+                float(groups[b"loss"]),
+                plain(pattern.name),
+                (Standing.CHOSEN, 0),
+                step=step and _whole(step),
+                epoch=epoch and float(_whole(epoch.partition(b".")[0])),
+                rank=rank and _whole(rank),
+                mark=zlib.crc32(text),
+            )
+        except (KeyError, ValueError):
+            continue  # the groups caught something that is not a number
+    return None
+
+
+def _whole(digits: bytes) -> int:
+    number = int(digits.replace(b",", b""))
+    if not 0 <= number < MAX_STEP:
+        raise ValueError(number)
+    return number
+
+
+def _near_loss(text: str) -> str:
+    if len(text) <= MAX_RECORD:
+        return text
+    at = max(text.find("loss"), 0)
+    return text[max(at - MAX_RECORD, 0) : at + MAX_RECORD]
+
+
+_Loss = tuple[tuple[Standing, int], str, float, int]  # standing, name, value and offset
+
+
+def _best_loss(text: str) -> _Loss | None:
+    best: _Loss | None = None
+    for match in _LOSS.finditer(text):
+        at = match.start()
+        name = plain(_name_start(text[max(at - 40, 0) : at]) + match[1])
+        if not (rank := standing(name)):
+            continue
+        if "train" not in name and _is_evaluation(text, at) and rank[0] is not Standing.EVALUATION:
+            rank, name = (Standing.EVALUATION, 0), f"eval_{name}"
+        if best is None or rank < best[0]:
+            best = (rank, name, float(match[2]), at)
+    return best
+
+
+def _name_start(before: str) -> str:
+    # Only the last two words can matter, and searching from each earlier character would be slow.
+    start = _NAME_START.search(before, before.rfind(" ", 0, max(before.rfind(" "), 0)) + 1)
+    return start[0] if start else ""
+
+
+def _is_evaluation(text: str, at: int) -> bool:
+    if "val" not in text and "test" not in text:
+        return False
+    return bool(_EVALUATING.search(text, 0, at) or _EVALUATION_SPLIT.search(text))
+
+
+def _chosen_loss(text: str, metric: str) -> _Loss | None:
+    best = _best_loss(text)
+    if best and best[1] == metric:
+        return (Standing.CHOSEN, 0), metric, best[2], best[3]
+    match = _metric_pattern(metric).search(text)
+    if match is None or (best and best[1] == f"eval_{metric}"):
+        return None
+    return (Standing.CHOSEN, 0), metric, float(match[1]), match.start()
+
+
+@lru_cache(maxsize=64)
+def _metric_pattern(metric: str) -> re.Pattern[str]:
+    words = "[_/ .-]".join(map(re.escape, metric.split("_")))
+    return re.compile(rf"(?<![\w/-]){words}{_VALUE}", re.ASCII)
+
+
+def _place(text: str, at: int, value: float, name: str, standing: tuple[Standing, int]) -> Record | None:
+    """Work out which step the loss at offset `at` belongs to."""
+    bar = _BAR.search(text) if "<" in text else None
+    if bar and bar.end() <= at:
+        # Buffered output lands behind whichever bar was drawn last, so that bar says nothing about it.
+        text, bar = text[bar.end() :], None
+    rank = _rank(text)
+    if step := "global" in text and _GLOBAL_STEP.search(text):
+        return Record(value, name, standing, _step_number(step), rank=rank)
+    if both := "epoch" in text and _EPOCH_AND_STEP.search(text):
+        epoch, within, length = int(both[2]), int(both[3]), int(both[4])
+        if both[1]:  # mmengine's epochs start at 1, so a resumed run can be placed too
+            return Record(value, name, standing, max(epoch - 1, 0) * length + within, rank=rank)
+        return Record(value, name, standing, within, epoch, length, rank)
+    stated = _EPOCH.search(text) if "epoch" in text else None
+    progress = float(stated[1]) if stated else None
+    if step := _STEP.search(text) or (None if bar else _BATCH.search(text)):
+        return Record(value, name, standing, _step_number(step), progress, rank=rank)
+    if bar:
+        # An empty bar shows a placeholder, or the last epoch's loss.
+        return (
+            Record(value, name, standing, int(bar[1]), progress, int(bar[2]), rank) if int(bar[1]) else None
+        )
+    if samples := _SAMPLES.search(text):
+        progress = float(samples[1])
+    elif standing[0] > Standing.MAIN or not _is_mapping(text):
+        return None
+    mark = zlib.crc32(text[text.find("{") :].strip().encode(errors="replace"))
+    return Record(value, name, standing, None, progress, rank=rank, mark=mark)
+
+
+def _is_mapping(text: str) -> bool:
+    """Whether it is a line of JSON or a trainer's printed dict, which come once for each logged step."""
+    return text.lstrip().startswith('{"') or ("{'" in text and ("epoch'" in text or "learning_rate'" in text))
+
+
+def _step_number(match: re.Match[str]) -> int:
+    return int(match[1].replace(",", ""))
+
+
+def _rank(text: str) -> int | None:
+    match = (("rank" in text or "[default" in text) and _RANK.search(text)) or _SLURM_RANK.match(text)
+    return int(match[1]) if match else None

@@ -1,0 +1,131 @@
+"""Finds the training steps in the text of a log. The stream and `loss diff` both read through this."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+
+from msgspec import Struct, field
+
+from firstfault.core.findings import MAX_TEXT
+from firstfault.core.settings.precision import LossPattern, compile_pattern
+from firstfault.streams.precision import curve
+from firstfault.streams.precision.columns import Columns, find_columns, read_row
+from firstfault.streams.precision.curve import Curve, Point, Printed
+from firstfault.streams.precision.formats import LOSS_LINE, MAX_RECORD, Record, read_own_record, read_record
+from firstfault.streams.scanning import LineScanner
+
+# Paddle's launcher repeats the last 3,000 characters of a failed rank's log, which need not be our rank.
+_REPLAY_LINES = 300
+
+_LOSS, _HEADING, _BOUNDARY, _REPLAY, _REPLAY_END = range(5)
+_PATTERNS = (
+    LOSS_LINE,
+    r"""(?i)(?:^|[,;\t])["\w/]*loss["\w/]*[,;\t]|[,;\t]["\w/]*loss["\w/]*$""",
+    r"\*\*\* Running training \*\*\*|[{ ]'?train_runtime'?:|Training starts at step"
+    r'|\[before the start of training step\]|"key": "run_start"',
+    r"--- ERROR LOG DETAIL ---",
+    r"LAUNCH INFO [\d:, -]+Exit code",
+)
+OTHER = len(_PATTERNS)  # the kind of a caller's first pattern
+_CHOSEN, _OWN = -1, -2
+
+Line = tuple[int, bytes, set[int]]  # its number, its text, and the kinds of pattern that it matched
+
+
+class Log(Struct, omit_defaults=True):
+    curve: Curve = field(default_factory=Curve)
+    columns: Columns | None = None  # of the CSV that is being printed
+    replay_until: int = 0
+
+
+def scanner(*others: str) -> LineScanner:
+    """A scanner for `lines`. The caller's own patterns share its one pass."""
+    return LineScanner([*_PATTERNS, *others])
+
+
+def lines(
+    text: bytes,
+    first_line: int,
+    scanner: LineScanner,
+    patterns: Sequence[LossPattern],
+    metrics: Sequence[str],
+    following: Callable[[], bool],
+) -> Iterator[Line]:
+    """Yield the lines worth reading: those that match, and every line while `following` says so."""
+    kinds: dict[int, set[int]] = {}
+    for kind, start, _ in scanner.scan(text):
+        kinds.setdefault(start, set()).add(kind)
+    for start in _own_lines(text, patterns):
+        kinds.setdefault(start, set()).add(_OWN)
+    for _, start, _ in _metric_scanner(tuple(metrics)).scan(text):
+        kinds.setdefault(start, set()).add(_CHOSEN)
+
+    number, at = first_line, 0
+    for wanted in (*sorted(kinds), len(text)):
+        while at < wanted and following():
+            end = _line_end(text, at)
+            yield number, text[at:end], set()
+            number, at = number + 1, end + 1
+        if wanted < len(text):
+            number += text.count(b"\n", at, wanted)
+            end = _line_end(text, wanted)
+            yield number, text[wanted:end], kinds[wanted]
+            number, at = number + 1, end + 1
+
+
+def read(log: Log, line: Line, patterns: tuple[LossPattern, ...], metric: str) -> list[Point]:
+    """Return the steps that one line prints."""
+    number, text, kinds = line
+    if _REPLAY in kinds:
+        log.replay_until, log.columns = number + _REPLAY_LINES, None
+    elif _REPLAY_END in kinds:
+        log.replay_until = 0
+    if number <= log.replay_until:
+        return []
+    if log.columns and len(text) <= MAX_RECORD:
+        is_row, record = read_row(log.columns, text.decode(errors="replace"))
+        if is_row:
+            return _take(log, record, number, text)
+    log.columns = None
+    points: list[Point] = []
+    if not kinds.isdisjoint((_LOSS, _CHOSEN, _OWN)):
+        for part in text.split(b"\r"):
+            record = read_own_record(part, patterns) if _OWN in kinds else None
+            if record is None and (_CHOSEN in kinds or b"loss" in part.lower() or b"s:" in part):
+                record = read_record(part.decode(errors="replace"), metric)
+            points += _take(log, record, number, part)
+    elif _HEADING in kinds and len(text) <= MAX_RECORD:
+        log.columns = find_columns(text.decode(errors="replace"), metric)
+    if _BOUNDARY in kinds:
+        log.curve.boundary = True
+    return points
+
+
+def _take(log: Log, record: Record | None, number: int, text: bytes) -> list[Point]:
+    if record is None:
+        return []
+    quoted = text[: 4 * MAX_TEXT].decode(errors="replace").strip()[:MAX_TEXT]
+    return curve.take(log.curve, Printed(record, number, quoted))
+
+
+def _line_end(text: bytes, start: int) -> int:
+    end = text.find(b"\n", start)
+    return len(text) if end < 0 else end
+
+
+def _own_lines(text: bytes, patterns: Sequence[LossPattern]) -> Iterator[int]:
+    if not patterns:
+        return
+    parts = text.replace(b"\r", b"\n")  # so that ^ and $ match around what a progress bar overwrote
+    for pattern in patterns:
+        search, at = compile_pattern(pattern.regex).search, 0
+        while at < len(text) and (match := search(parts, at)) and match.start() < len(text):
+            yield text.rfind(b"\n", 0, match.start()) + 1
+            at = _line_end(text, match.start()) + 1
+
+
+@lru_cache(maxsize=16)
+def _metric_scanner(metrics: tuple[str, ...]) -> LineScanner:
+    """Finds chosen metrics that the built-in patterns would pass over, such as a reward."""
+    words = {word for metric in metrics if "loss" not in metric for word in re.findall("[a-z0-9]+$", metric)}
+    return LineScanner([rf"""(?i){word}["']?[ \t:=]""" for word in sorted(words)])

@@ -1,0 +1,65 @@
+"""Which names mean the training loss or the step, in a log line, a column heading or a JSON key."""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import lru_cache
+
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+EVALUATION = r"val|valid|validat(?:e|ion|ing)|eval|evaluat(?:e|ion|ing)"
+
+# Best first.
+STEP_NAMES = (
+    *("global_step", "trainer_global_step", "train_global_step", "step", "steps", "train_step", "step_num"),
+    *("iteration", "iter", "num_updates", "update", "batch", "batch_idx", "步数"),
+)
+_MAIN = (
+    *("loss", "train_loss", "training_loss", "loss_train", "lm_loss", "reduced_train_loss"),
+    *("train_loss_step", "loss_step", "total_loss", "train_total_loss", "loss_total", "trl", "损失"),
+)
+_EVALUATION = re.compile(rf"(?:^|_)(?:{EVALUATION}|test|dev|tel)(?:_|$)")
+_NOT_A_STEP_LOSS = re.compile(
+    r"(?:^|_)(?:scale|scaler|scaling|weight|md5|coef|coeff|factor|ratio|type|tol|tolerance|threshold|time"
+    r"|diff|best|final|min|max|std|base|baseline|gt|expected|packet|epoch)(?:_|$)"
+)
+
+
+class Standing(IntEnum):
+    """How good a name's claim to be the training loss is. Lower is better."""
+
+    CHOSEN = 0  # by the team's pattern or the `metric` setting
+    MAIN = 1
+    PART = 2  # one term of the loss, such as act_loss
+    EVALUATION = 3
+
+
+@lru_cache(maxsize=1024)
+def plain(name: str) -> str:
+    """Spell `train/loss`, `Train Loss` and `train-loss` alike."""
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+@lru_cache(maxsize=1024)
+def standing(name: str) -> tuple[Standing, int] | None:
+    """Rank a plain name among those of losses; None if it is not one."""
+    if name in _MAIN:
+        return Standing.MAIN, _MAIN.index(name)
+    if name == "tel":  # llm.c's test loss
+        return Standing.EVALUATION, 0
+    if not any(word.endswith("loss") for word in name.split("_")) or _NOT_A_STEP_LOSS.search(name):
+        return None
+    return Standing.EVALUATION if _EVALUATION.search(name) else Standing.PART, 0
+
+
+def best_losses(names: Iterable[str], metric: str = "") -> list[str]:
+    """Return the names with the best claim: one, unless several are as good."""
+    if metric:
+        return [name for name in names if plain(name) == plain(metric)]
+    ranked = [(rank, name) for name in names if (rank := standing(plain(name)))]
+    best = min((rank for rank, _ in ranked), default=None)
+    return [name for rank, name in ranked if rank == best]
+
+
+def step_name(names: Iterable[str]) -> str | None:
+    spelled = {plain(name): name for name in reversed(list(names))}
+    return next((spelled[name] for name in STEP_NAMES if name in spelled), None)
