@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
 
 
 def open_shipper(args: Namespace, job: Job) -> Shipper:
-    spool = Spool.open(where.destination_from(args, os.environ).key, os.environ)
+    spool = Spool.open(where.destination_key(args, os.environ), os.environ)
     return Shipper(spool, job.run, lambda: where.open_publisher(args, os.environ))
 
 

@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import closing
-from itertools import groupby
 from pathlib import Path
 
 from firstfault.cli import where
@@ -21,16 +20,15 @@ def main(argv: list[str]) -> int:
     )
     where.add_destination(parser)
     args = parser.parse_args(argv)
-    spool = Spool.open(where.destination_from(args, os.environ).key, os.environ)
+    spool = Spool.open(where.destination_key(args, os.environ), os.environ)
     spool.trim()
     refusal = None
     with closing(where.open_publisher(args, os.environ)) as publisher:
         courier = Courier(publisher)
-        for _, folders in groupby(sorted(spool.leftovers(None)), key=lambda folder: folder.parent):
+        for folder in spool.leftovers(None):
             try:
-                for folder in folders:
-                    _deliver(courier, folder)
-            except Refused as error:  # the token may still be good for the next repository
+                _deliver(courier, folder)
+            except Refused as error:  # the token may still be good for another repository
                 refusal = error
     print(f"Delivered {courier.delivered} event(s).")
     if courier.losses:

@@ -25,10 +25,6 @@ class Destination(NamedTuple):
     kind: str  # the flag that named it: server or kafka
     address: str
 
-    @property
-    def key(self) -> str:
-        return f"{self.kind} {self.address}"
-
 
 class Parser(ArgumentParser):
     """Raises InputError in place of exiting, so that the caller may go on."""
@@ -119,13 +115,20 @@ def destination_from(args: Namespace, environ: Environment) -> Destination:
     return Destination("server", server.rstrip("/"))
 
 
+def destination_key(args: Namespace, environ: Environment) -> str:
+    """Name the pipeline. Two that share a Kafka cluster differ by their topics' prefix."""
+    kind, address = destination_from(args, environ)
+    prefix = environ.get("FIRSTFAULT_KAFKA_PREFIX", "").strip() if kind == "kafka" else ""
+    return f"{kind} {address} {prefix}"
+
+
 def open_publisher(args: Namespace, environ: Environment) -> "Publisher":
     kind, address = destination_from(args, environ)
     if kind == "kafka":
         from firstfault.core.settings.kafka import KafkaSettings
         from firstfault.transport.kafka.publisher import KafkaPublisher
 
-        return KafkaPublisher(KafkaSettings(servers=address))
+        return KafkaPublisher(KafkaSettings.from_environment(address, environ))
     from firstfault.transport.ingest import IngestClient
 
     return IngestClient(address, token_from(environ))

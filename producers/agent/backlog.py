@@ -104,12 +104,13 @@ class Backlog:
         oldest = time.time() - SPOOL_SECONDS
         return segments, [e for s in segments for e in _events(self._read(s)) if e.at >= oldest]
 
-    def remove(self, segments: Iterable[Segment]) -> None:
+    def remove(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            with self._guard, suppress(ValueError):  # it may have been dropped meanwhile
+                self._forget(segment)
         for segment in segments:
             if segment.path:
                 segment.path.unlink(missing_ok=True)
-            with self._guard, suppress(ValueError):  # it may have been dropped meanwhile
-                self._forget(segment)
 
     def close(self) -> None:
         """Leave what is undelivered to whoever comes next."""
@@ -165,7 +166,7 @@ class Backlog:
     def _read(self, segment: Segment) -> bytes:
         try:
             return segment.path.read_bytes() if segment.path else bytes(segment.held)
-        except FileNotFoundError:
+        except OSError:  # as a rule, it was deleted to make room
             self.overflowed = True
             return b""
 

@@ -7,7 +7,6 @@ import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -82,9 +81,9 @@ def fork_helper(work: Callable[[], None], keep: Sequence[int]) -> int:
         return pid
     try:
         silence(0, 1, 2)
-        edges = [2, *sorted(keep), os.sysconf("SC_OPEN_MAX")]
-        for low, high in pairwise(edges):
-            os.closerange(low + 1, high)
+        for descriptor in _open_descriptors() - {0, 1, 2, *keep}:
+            with suppress(OSError):
+                os.close(descriptor)
         work()
     finally:
         os._exit(0)
@@ -111,6 +110,14 @@ def say(message: str, *, new_line: bool = False) -> None:
     line = "\n" * new_line + f"firstfault: {' '.join(message.split())}\n"
     with suppress(OSError):
         os.write(2, line.encode(errors="replace"))
+
+
+def _open_descriptors() -> set[int]:
+    # Trying every possible number would take minutes in containers whose limit is a billion.
+    try:
+        return {int(path.name) for path in Path("/dev/fd").iterdir()}
+    except OSError:
+        return set(range(1024))
 
 
 def _first_environment() -> Mapping[bytes, bytes]:

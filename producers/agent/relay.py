@@ -114,8 +114,8 @@ class Relay:
         nothing = os.open(os.devnull, os.O_WRONLY)
         streams = (self._source, nothing if has_reader else self._sink, nothing)
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
-        os.posix_spawn(
-            "/bin/cat",
+        os.posix_spawnp(
+            "cat",
             ["cat"],
             {},
             file_actions=actions,

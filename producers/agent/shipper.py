@@ -22,20 +22,25 @@ LAST_TRIES = 3
 LEFTOVER_RETRY_SECONDS = 30.0
 # These blame the event. Any other refusal, such as that of a token or an address, may be put right.
 _BAD_EVENT = (400, 413, 422)
+_SUSPICIOUS_REFUSALS = 8
 
 
 class Courier:
-    """Sends batches, leaving out each event that the pipeline will never take."""
+    """Sends batches, leaving out each event that the pipeline will never take.
+
+    It believes a refusal only once some other event was taken: a proxy can answer 400 to everything.
+    """
 
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
         self.delivered = 0
-        self.refused = 0
-        self.refusal = ""
+        self._refused = 0
+        self._refusal: Refused | None = None
 
     def send_next(self, backlog: Backlog, extra: Sequence[Event] = ()) -> None:
         segments, events = backlog.peek()
         self._send([*events, *extra])
+        self._doubt_refusals(1)
         backlog.remove(segments)
 
     def send_leftover(self, folder: Path) -> bool:
@@ -49,7 +54,14 @@ class Courier:
 
     @property
     def losses(self) -> str | None:
-        return f"{self.refused} event(s) were refused and dropped: {self.refusal}" if self.refused else None
+        return (
+            f"{self._refused} event(s) were refused and dropped: {self._refusal}" if self._refused else None
+        )
+
+    def _doubt_refusals(self, count: int) -> None:
+        if self._refusal and self._refused >= count and not self.delivered:
+            self._refused = 0
+            raise self._refusal
 
     def _send(self, events: Sequence[Event]) -> None:
         if not events:
@@ -61,8 +73,9 @@ class Courier:
             if error.status not in _BAD_EVENT:
                 raise
             if len(events) == 1:
-                self.refused += 1
-                self.refusal = str(error)
+                self._refused += 1
+                self._refusal = error
+                self._doubt_refusals(_SUSPICIOUS_REFUSALS)
             else:
                 self._send(events[: len(events) // 2])
                 self._send(events[len(events) // 2 :])
@@ -152,8 +165,13 @@ class Shipper:
         """Send one batch. Return False if there is none."""
         courier = self._courier = self._courier or Courier(self._connect())
         if self._earlier:
-            if not courier.send_leftover(self._earlier[0]):
-                self._earlier.popleft()
+            try:
+                if not courier.send_leftover(self._earlier[0]):
+                    self._earlier.popleft()
+            except Refused as error:
+                if error.status not in _BAD_EVENT:
+                    raise
+                self._others.append(self._earlier.popleft())
         elif self._backlog or self._heartbeats:
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             courier.send_next(self._backlog, [] if self._finishing.is_set() else beats)
@@ -161,7 +179,8 @@ class Shipper:
             try:
                 if not courier.send_leftover(self._others[0]):
                     self._others.popleft()
-            except (Refused, Unavailable):
+            except (Refused, Unavailable, OSError):
+                self._others.rotate(-1)
                 self._others_due = time.monotonic() + LEFTOVER_RETRY_SECONDS
         else:
             return False

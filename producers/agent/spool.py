@@ -65,7 +65,7 @@ class Spool:
         excess = sum(size for files in backlogs for _, size in files) - (self.limit - self.slack)
         if excess > 0:
             for path, size in _least_valuable_first(backlogs):
-                path.unlink(missing_ok=True)
+                _delete(path)
                 if (excess := excess - size) <= 0:
                     break
 
@@ -103,12 +103,17 @@ def _sweep(folder: Path, oldest: float) -> list[tuple[Path, int]]:
     kept = []
     for path, status in segment_files(folder):
         if status.st_mtime < oldest:
-            path.unlink(missing_ok=True)
+            _delete(path)
         else:
             kept.append((path, -(-status.st_size // _BLOCK_BYTES) * _BLOCK_BYTES))
     if not kept and (empty := Backlog.adopt(folder)) is not None:
         empty.close()
     return kept
+
+
+def _delete(path: Path) -> None:
+    with suppress(OSError):  # another agent was first, or the disk has become read-only
+        path.unlink()
 
 
 def _least_valuable_first(backlogs: list[list[tuple[Path, int]]]) -> Iterator[tuple[Path, int]]:

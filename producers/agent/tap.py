@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from firstfault.core.errors import InputError
 from firstfault.producers.agent.process import fork_helper
 
 BUFFER_BYTES = 16 * 1024 * 1024
@@ -133,6 +134,8 @@ def _serve(record: Callable[[Frames], str | None], frames: int, answer: int) -> 
     os.setsid()  # out of the reach of signals to the job, whose last words it must still send
     try:
         warning = record(Frames(frames)) or ""
+    except InputError as error:
+        warning = f"this command's output was not sent: {error}"
     except Exception as error:
         warning = f"recording failed, so the log is incomplete: {error!r}"
     os.write(answer, f"{warning}\n".encode(errors="replace")[: select.PIPE_BUF])

@@ -6,6 +6,7 @@ in the recorder's process. Until the command is released, any failure is undone 
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from firstfault.producers.agent import process
@@ -33,7 +34,8 @@ def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoRe
         signals.restore()
         run_unwatched(command, repr(error))
     child.release()
-    process.silence(0)  # whoever writes to it must notice when the command stops reading
+    with suppress(OSError):
+        process.silence(0)  # whoever writes to it must notice when the command stops reading
     status = signals.forward_until_exit(child.pid, witness, lambda: any([r.resize() for r in relays]))  # noqa: C419
     try:
         witness.dismiss()

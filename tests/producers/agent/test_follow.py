@@ -1,0 +1,89 @@
+import os
+
+import pytest
+
+from firstfault.producers.agent.follow import READ_BYTES, Follower
+from firstfault.producers.agent.recorder import rank_of
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "workerlog.0"
+
+
+def follow(folder):
+    return Follower([f"{folder}/**/workerlog.*"])
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def test_earlier_runs_lines_are_left_out(log):
+    log.write_bytes(b"last week's error\n")
+    follower = follow(log.parent)
+    assert list(follower.poll()) == []
+    append(log, b"today\n")
+    assert [(new.path, new.data) for new in follower.poll()] == [(str(log), b"today\n")]
+    assert list(follower.poll()) == []
+
+
+def test_a_file_in_a_folder_that_appears_late_is_read_whole(tmp_path):
+    follower = follow(tmp_path)
+    (tmp_path / "late").mkdir()
+    (tmp_path / "late" / "workerlog.1").write_bytes(b"x" * READ_BYTES + b"end\n")
+    assert [len(new.data) for _ in range(3) for new in follower.poll()] == [READ_BYTES, 4]
+
+
+@pytest.mark.parametrize("content", [b"new\n", b"other line\n", b"longer than what was there\n"])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_truncated_or_replaced_file_starts_a_new_stream(log, content, replaced):
+    follower = follow(log.parent)
+    log.write_bytes(b"first line\n")
+    os.utime(log, (0, 0))
+    [first] = follower.poll()
+    if replaced:
+        log.unlink()
+    log.write_bytes(content)
+    [second] = follower.poll()
+    assert second.data == content
+    assert second.serial != first.serial
+
+
+def test_a_rotated_file_is_finished_and_not_read_again(log):
+    follower = follow(log.parent)
+    log.write_bytes(b"one\n")
+    [first] = follower.poll()
+    append(log, b"two\n")
+    log.rename(f"{log}.old")
+    log.write_bytes(b"three\n")
+    assert {new.data: new.serial == first.serial for new in follower.poll()} == {
+        b"two\n": True,
+        b"three\n": False,
+    }
+
+
+def test_only_regular_files_are_read_and_each_once(log):
+    follower = Follower([f"{log.parent}/*", str(log)])
+    os.mkfifo(log.with_suffix(".1"))
+    log.with_suffix(".2").mkdir()
+    log.with_suffix(".3").symlink_to("nowhere")
+    log.with_suffix(".4").symlink_to(log)
+    log.write_bytes(b"once\n")
+    assert [new.data for new in follower.poll()] == [b"once\n"]
+
+
+@pytest.mark.parametrize(
+    ("path", "rank"),
+    [
+        ("dist_log/workerlog.12", 12),
+        ("workerlog.3.old", 3),
+        ("logs/train-RANK_07.log", 7),
+        ("none_x/attempt_0/5/stderr.log", 5),
+        ("rank1/server.log", None),
+        ("train-20270101.log", None),
+    ],
+)
+def test_the_rank_comes_from_the_name(path, rank):
+    assert rank_of(path) == rank
