@@ -1,0 +1,1 @@
+"""From suspect lines to classified, signed and advised findings."""

@@ -1,0 +1,122 @@
+"""What a process's exit status says about why it ended."""
+
+from typing import NamedTuple
+
+from firstfault.core.findings import Words
+
+# Linux's numbers, whatever system reads the log.
+_SIGNALS = {
+    2: "SIGINT",
+    4: "SIGILL",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    15: "SIGTERM",
+}
+_WINDOWS_CRASHES = {
+    0xC0000005: "an access violation",
+    0xC00000FD: "a stack overflow",
+    0xC0000409: "a failed check",
+}
+
+
+class Exit(NamedTuple):
+    category: str
+    key: str  # equal for the ways of writing one signal: 137, 247 and -9
+    cause: Words
+    advice: Words | None = None  # None: the category's
+    transient: bool = False
+
+
+def signal_of(code: int) -> str | None:
+    """Shells report signal N as 128 + N; Python reports -N, which a launcher's own exit turns into 256 - N."""
+    if code < 0:
+        return _SIGNALS.get(-code)
+    # 250 to 254 would be SIGABRT to SIGINT, but programs also use the last few for their own errors.
+    return _SIGNALS.get(code - 128) or (_SIGNALS.get(256 - code) if code <= 250 else None)
+
+
+def decode_exit(code: int) -> Exit:
+    if signal := signal_of(code):
+        return _signalled(code, signal)
+    if code % 2**32 in _WINDOWS_CRASHES:
+        status = f"0x{code % 2**32:08X}"
+        what = _WINDOWS_CRASHES[code % 2**32]
+        return Exit(
+            "crash", status, Words(f"The process crashed with {what} ({status}).", f"进程崩溃（{status}）。")
+        )
+    return _SHELL_CODES.get(code) or Exit(
+        "unknown",
+        str(code),
+        Words(
+            f"The command exited with {code}, and no line says why.",
+            f"命令以退出码 {code} 结束，日志中没有说明原因。",
+        ),
+        Words(
+            "Make the command print more (`set -x`, or its verbose flag), and check where its errors are sent.",
+            "请让命令输出更多信息（`set -x` 或 verbose 选项），并确认错误输出没有被重定向。",
+        ),
+    )
+
+
+def _signalled(code: int, signal: str) -> Exit:
+    if signal == "SIGKILL":
+        cause = Words(
+            f"The process was killed with SIGKILL (exit code {code}), which usually means that the machine ran out of memory.",
+            f"进程被 SIGKILL 终止（退出码 {code}），通常是机器内存不足所致。",
+        )
+        return Exit("host_oom", signal, cause, transient=True)
+    if signal not in ("SIGTERM", "SIGINT"):
+        cause = Words(
+            f"The process crashed with {signal} (exit code {code}).",
+            f"进程因 {signal} 崩溃（退出码 {code}）。",
+        )
+        return Exit("crash", signal, cause)
+    if code in (241, -15):
+        cause = Words(
+            f"Exit code {code} is the launcher's SIGTERM after another rank failed. It names no cause.",
+            f"退出码 {code} 表示其他 rank 失败后启动器发出了 SIGTERM，本身并不说明原因。",
+        )
+        advice = Words(
+            "Read each rank's own log for the first error.", "请到各 rank 自己的日志中查找最早的错误。"
+        )
+        return Exit("unknown", signal, cause, advice)
+    cause = Words(
+        f"Something outside the process stopped it with {signal} (exit code {code}).",
+        f"进程被外部发来的 {signal} 终止（退出码 {code}）。",
+    )
+    advice = Words(
+        "Look for a cancellation, a time limit or a runner that was shut down.",
+        "请排查任务是否被取消、超时，或 runner 是否被关停。",
+    )
+    return Exit("unknown", signal, cause, advice)
+
+
+_SHELL_CODES = {
+    124: Exit(
+        "timeout",
+        "124",
+        Words(
+            "`timeout` stopped the command at its time limit (exit code 124).",
+            "命令超时，被 `timeout` 终止（退出码 124）。",
+        ),
+    ),
+    126: Exit(
+        "permission",
+        "126",
+        Words("A command exists but could not be run (exit code 126).", "命令存在但无法执行（退出码 126）。"),
+    ),
+    127: Exit(
+        "dependency",
+        "127",
+        Words(
+            "A command or script was not found (exit code 127).", "找不到要执行的命令或脚本（退出码 127）。"
+        ),
+        Words(
+            "Check its name, and that it is installed and on the path.",
+            "请检查名称，并确认它已安装且在 PATH 中。",
+        ),
+    ),
+}

@@ -1,0 +1,52 @@
+"""Where in the source a block of lines points."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Block = Sequence[tuple[int, str]]
+
+_PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in (\S+))?')
+_PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+$)")
+_FRAME_BELOW = re.compile(r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?)([^\s():]+\.\w+):(\d+)()")
+_LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|^<|node_modules|^/rustc/")
+
+
+class Place(NamedTuple):
+    file: str
+    line: str
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def frames(block: Block, line: int) -> list[Place]:
+    """Return the stack of the error on `line`, innermost first. Python prints it above, others below."""
+    above = []
+    for number, text in reversed(block):
+        if number >= line:
+            continue
+        if "Traceback (most recent call last)" in text:
+            break
+        if frame := _PYTHON_FRAME.search(text[:500]) or _PYTEST_FRAME.search(text[:500]):
+            above.append(Place(*frame.groups("")))
+    if above:
+        return above
+    below = (text[:500] for number, text in block if number >= line)
+    found = (_FRAME_BELOW.search(text) or _PYTEST_FRAME.search(text) for text in below)
+    return [Place(*frame.groups("")) for frame in found if frame]
+
+
+def own_code(stack: Sequence[Place]) -> Place | None:
+    """Return the innermost frame outside libraries, or else the innermost."""
+    return next((place for place in stack if not _LIBRARY.search(place.file)), stack[0] if stack else None)
+
+
+def test_function(stack: Sequence[Place]) -> str | None:
+    """Name the test that a stack runs through. A training script's `test()` is none."""
+    for place in stack:
+        file = re.split(r"[/\\]", place.file)[-1]
+        if place.function.startswith("test") and re.match(r"test_|tests?\.py|.*_tests?\.py", file):
+            return place.function
+    return None

@@ -1,0 +1,51 @@
+"""Keys that are equal for the same failure in another run, on another machine or rank."""
+
+import re
+
+_LONGEST = 400  # characters of a message that count
+
+# What launchers, loggers and build tools put before a line.
+_PREFIX = re.compile(
+    r"(?:\s*(?:\[(?:rank|default)?\d+(?:,\d+)?\](?:<std\w+>)?:|#\d+ [\d.]+ |##\[error\]|E   |\(\w+ pid=[^)]*\)"
+    r"|\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[?\d\d:\d\d:\d\d[\d.,]*\]?|[IWEF]\d{4} [\d:.]+ +\d+|[\w.-]+: (?=\[rank)))*"
+)
+_MASKS = (
+    (re.compile(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
+    (re.compile(r"(?<![\w.~@+=-])(?:[A-Za-z]:)?(?:[\w.~@+=-]*[/\\])+(?=[\w.*])"), ""),  # a path's folders
+    (re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"), "#"),
+    (re.compile(r"\b0x[0-9a-fA-F]+|(?<![a-zA-Z0-9])(?=[a-f]*\d)[0-9a-f]{7,}(?![a-zA-Z0-9])"), "#"),
+    (re.compile(r"\btmp[\w.-]{6,}|\bcc\w{6}(?=\.[os]\b)"), "tmp"),
+    (re.compile(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"), "#"),
+    (re.compile(r"(?i)(?<![a-z])(rank|gpu|gw|node|worker|pid|shard|step|epoch|iter|tmp)_?\d+"), r"\1"),
+    # Digits that end a name (fp16, E0308, layer_2) belong to it.
+    (
+        re.compile(
+            r"(?<![A-Za-z_\d])[-+]?\d+(?:[.,:]\d+)*(?:e[-+]?\d+)?(?: ?(?:[KMGT]i?B|bytes|[mµn]?s)\b)?"
+        ),
+        "#",
+    ),
+    (re.compile(r"#(?:[\s,#]*#)?"), "#"),
+)
+
+
+def without_prefix(line: str) -> str:
+    prefix = _PREFIX.match(line)
+    return line[prefix.end() if prefix else 0 :].strip()
+
+
+def normalise(text: str) -> str:
+    """Remove whatever changes from run to run: folders, addresses, times, ranks and numbers."""
+    text = without_prefix(text[: 4 * _LONGEST].rstrip("\r").rpartition("\r")[2])
+    for mask, replacement in _MASKS:
+        text = mask.sub(replacement, text)
+    return " ".join(text.split())[:_LONGEST]
+
+
+def stable_test_id(test: str) -> str:
+    """Keep a test's numbers, which tell its cases apart, and drop timings, addresses and the checkout's path."""
+    test = re.sub(r"0x[0-9a-fA-F]+| \(?[\d.]+ ?m?s\)?$", "", test[:_LONGEST])
+    return re.sub(r"^(?:[A-Za-z]:)?[/\\]\S*[/\\]", "", test)
+
+
+def says_little(normalised: str) -> bool:
+    return len(re.findall(r"[^\W\d_]{2,}", normalised)) < 4

@@ -1,0 +1,1 @@
+"""Rules that say what a line of a log means."""

@@ -1,0 +1,87 @@
+"""Rules in order of precedence: on a line that several match, the first wins."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+
+from firstfault.core.errors import InputError
+from firstfault.core.identity import short_hash
+from firstfault.streams.rules.patterns import Re2Scanner, for_hyperscan
+from firstfault.streams.rules.rule import Rule
+from firstfault.streams.scanning import LineScanner
+
+__all__ = ["Rule", "RuleSet", "builtin_rules"]
+
+# The files under builtin/, most specific first. An assertion may quote any error, so it comes early.
+SUBJECTS = (
+    "harmless",
+    "numerics",
+    "assertions",
+    "accelerators",
+    "machine",
+    "training",
+    "tests",
+    "ci",
+    "git",
+    "network",
+    "packages",
+    "linters",
+    "compilers",
+    "crashes",
+    "exceptions",
+    "wrappers",
+)
+
+
+class RuleSet:
+    """The built-in rules, or a team's rules ahead of a `base`."""
+
+    def __init__(self, rules: Sequence[Rule], base: "RuleSet | None" = None) -> None:
+        self.own = tuple(rules)
+        self.rules: tuple[Rule, ...] = self.own + (base.rules if base else ())
+        for name, count in Counter(rule.name for rule in self.rules).items():
+            if count > 1:
+                raise InputError(
+                    f"two rules are named {name!r}; `firstfault rules list` shows the built-in ones"
+                )
+        self._base = base
+        self._owners = [rule for rule in rules for _ in rule.patterns]
+        patterns = [pattern for rule in rules for pattern in rule.patterns]
+        self._scanner = Re2Scanner(patterns) if base else LineScanner([for_hyperscan(p) for p in patterns])
+        self.team_names = frozenset(rule.name for rule in rules if base)
+
+    @cached_property
+    def version(self) -> str:
+        return short_hash(msgspec.json.encode(self.rules).decode(), length=12)
+
+    def scan(self, text: bytes) -> list[tuple[Rule, int, int]]:
+        """Return the best rule, and the start and end offset, of each line that any rule matches."""
+        best: dict[int, tuple[int, int]] = {}
+        for index, start, end in self._scanner.scan(text):
+            if start not in best or index < best[start][0]:
+                best[start] = index, end
+        hits = [(self._owners[index], start, end) for start, (index, end) in best.items()]
+        if self._base is None:
+            return hits
+        hits += [hit for hit in self._base.scan(text) if hit[1] not in best]
+        return sorted(hits, key=lambda hit: hit[1])
+
+    def match(self, line: str) -> Rule | None:
+        hits = self.scan(line.encode(errors="replace") + b"\n")
+        return hits[0][0] if hits else None
+
+
+def builtin_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "builtin" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def builtin_rules() -> RuleSet:
+    # The tests vet these patterns as a team's are vetted, so that start-up need not.
+    tables = [table for subject in SUBJECTS for table in builtin_file(subject)["rules"]]
+    return RuleSet(msgspec.convert(tables, list[Rule]))
