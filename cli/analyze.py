@@ -1,0 +1,128 @@
+"""`firstfault analyze`: the diagnose stage on files, with no server."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+from msgspec.structs import replace
+
+from firstfault.cli import pattern_cache
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.rule_files import load_rules
+from firstfault.cli.stages import diagnose_stage
+from firstfault.core.baselines import pin_for_analysis
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import JobReported
+from firstfault.core.events.system import Fact
+from firstfault.core.events.verdicts import JobPassed, Verdict
+from firstfault.core.findings import Language
+from firstfault.core.identity import Repo, Run
+from firstfault.core.processing import Stage
+from firstfault.core.settings.root import Settings
+from firstfault.producers.logs.importing import find_jobs, job_events
+from firstfault.streams.passing import given_profile
+from firstfault.streams.report.comment import comment_bodies
+from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.views import view_of
+from firstfault.transport.memory import InlineHost
+
+LOCAL_RUN = Run(Repo("local/local"), "local")
+
+app = typer.Typer(add_completion=False)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class Lang(StrEnum):
+    EN = "en"
+    ZH = "zh"
+
+
+@app.command()
+def analyze(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Logs, folders, .gz, .zst or .zip files, or - for stdin."),
+    ],
+    output: Annotated[
+        Format, typer.Option("--format", help="markdown is the pull request comment.")
+    ] = Format.TEXT,
+    lang: Annotated[Lang | None, typer.Option(help="Default: the settings' languages, else English.")] = None,
+    passing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LOG", help="A passing run of the same job. Its lines are discounted."),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Compare the losses in the logs with this file or URL.")
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="Read all the logs as one job.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show why each line was chosen.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Say what broke first in logs on disk."""
+    pattern_cache.install()
+    settings = load_settings(config)
+    rules = load_rules(settings.diagnosis)
+    stage = diagnose_stage(settings, lambda: rules)
+    jobs = find_jobs(paths, LOCAL_RUN, job)
+    facts = _baseline_facts(baseline) if baseline else []
+    if passing:
+        shapes = _passing_shapes(stage, passing)
+        facts += [given_profile(found.job, shapes) for found in jobs]
+    now = time.time()
+    events = (event for found in jobs for event in job_events(found, origin="import", at=now))
+    verdicts = list({v.job_key: v for v in _run(stage, facts, events) if isinstance(v, Verdict)}.values())
+    chosen: Language = "zh" if lang is Lang.ZH else "en"
+    if lang:
+        settings = replace(settings, report=replace(settings.report, languages=(chosen,)))
+    _print(verdicts, output, settings, explain)
+
+
+def _run(stage: Stage, facts: Iterable[Fact], events: Iterable[Event]) -> Iterator[Event]:
+    host = InlineHost([stage])
+    for fact in facts:
+        host.facts.apply(fact)
+    for event in events:
+        yield from host.process(event)
+
+
+def _baseline_facts(source: str) -> list[Fact]:
+    from firstfault.cli.series_source import load_series
+
+    return pin_for_analysis(load_series(source))
+
+
+def _passing_shapes(stage: Stage, paths: Sequence[str]) -> set[int]:
+    events = (
+        replace(event, result="success") if isinstance(event, JobReported) else event
+        for found in find_jobs(paths, LOCAL_RUN)
+        for event in job_events(found, origin="import", at=0.0)
+    )
+    return {
+        shape for event in _run(stage, [], events) if isinstance(event, JobPassed) for shape in event.shapes
+    }
+
+
+def _print(verdicts: Sequence[Verdict], output: Format, settings: Settings, explain: bool) -> None:
+    languages = settings.report.languages
+    if output is Format.JSON:
+        document = msgspec.json.encode(jobs_json(verdicts, languages[0], explain))
+        sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
+    elif output is Format.MARKDOWN:
+        sha = next((verdict.job.run.sha for verdict in verdicts), "")
+        views = [view_of(verdict, settings.diagnosis.depends_on) for verdict in verdicts]
+        body = comment_bodies(views, sha, languages)[0]
+        sys.stdout.buffer.write(f"{body}\n".encode())
+    else:
+        # Rich takes a while to import, and scripts that want JSON should not wait for it.
+        from firstfault.cli.terminal import print_report
+
+        print_report(verdicts, languages[0], explain)

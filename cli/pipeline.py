@@ -1,0 +1,59 @@
+"""Joins an event log, the stages, the sinks and the HTTP routes into one running process."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from starlette.applications import Starlette
+
+from firstfault.cli.hosts import open_host
+from firstfault.cli.roles import Role
+from firstfault.cli.routes import job_routes, monitoring_routes
+from firstfault.cli.rule_files import watched_rules
+from firstfault.cli.stages import diagnose_stage, report_stage
+from firstfault.core.events.base import Topic
+from firstfault.core.processing import Sink, Stage
+from firstfault.core.settings.root import Settings
+from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.ingest import ingest_routes
+from firstfault.sinks.clickhouse.store import Store
+from firstfault.sinks.clickhouse.writer import store_sinks
+from firstfault.sinks.courier import Courier, Sender
+from firstfault.sinks.github.senders import github_senders
+from firstfault.sinks.metrics import Metrics
+from firstfault.streams.outbox import Outbox
+
+
+@contextmanager
+def running_pipeline(
+    settings: Settings,
+    data: Path,
+    roles: Collection[Role],
+    environ: Mapping[str, str],
+    senders: Mapping[type, Sender] | None = None,
+) -> Iterator[Starlette]:
+    """Yield the web application while the roles run. `senders` replace those that the settings give."""
+    # Whatever can refuse the settings comes before anything is written to disk.
+    access = Access(settings.server, environ) if Role.API in roles else None
+    if senders is None and settings.github and Role.NOTIFY in roles:
+        senders = github_senders(settings.github, environ)
+    consumers: list[Stage | Sink] = []
+    if Role.DIAGNOSE in roles:
+        consumers.append(diagnose_stage(settings, watched_rules(settings.diagnosis)))
+    if Role.REPORT in roles:
+        consumers.append(report_stage(settings))
+
+    with ExitStack() as used_by_host, closing(open_host(settings, data)) as host, ExitStack() as using_host:
+        metrics = Metrics(host.progress)
+        routes = monitoring_routes(host, metrics)
+        if access or Role.STORE in roles:
+            store = used_by_host.enter_context(closing(Store(settings.clickhouse, data / "store", environ)))
+            consumers += store_sinks(store) if Role.STORE in roles else []
+            routes += (
+                [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
+            )
+        if Role.NOTIFY in roles:
+            courier = using_host.enter_context(closing(Courier(host, senders or {}, metrics.delivered)))
+            consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, [Outbox()], courier.dispatch))
+        host.start(consumers)
+        yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

@@ -1,0 +1,45 @@
+"""The HTTP routes that read: health, metrics and verdicts."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.processing import Host
+from firstfault.producers.api.access import Access
+from firstfault.sinks.clickhouse.queries import run_verdicts
+from firstfault.sinks.clickhouse.store import Store
+from firstfault.sinks.metrics import CONTENT_TYPE, Metrics
+from firstfault.streams.report.json import jobs_json
+
+
+def monitoring_routes(host: Host, metrics: Metrics) -> list[Route]:
+    """These need no token: they hold nothing that came from CI."""
+
+    def health(_: Request) -> Response:
+        stalled = {f"{p.role}/{p.topic}": p.problem for p in host.progress() if p.problem}
+        if stalled:
+            return JSONResponse({"status": "stalled", "stalled": stalled}, status_code=503)
+        return JSONResponse({"status": "ok"})
+
+    def scrape(_: Request) -> Response:
+        return Response(metrics.render(), media_type=CONTENT_TYPE)
+
+    return [Route("/healthz", health), Route("/metrics", scrape)]
+
+
+def job_routes(store: Store, access: Access) -> list[Route]:
+    def jobs(request: Request) -> Response:
+        host = request.query_params.get("host") or DEFAULT_HOST
+        repo = Repo(_required(request, "repo"), host)
+        access.require(request, repo, "read")
+        return JSONResponse(jobs_json(run_verdicts(store, repo, _required(request, "run"))))
+
+    return [Route("/api/v1/jobs", jobs)]
+
+
+def _required(request: Request, name: str) -> str:
+    if value := request.query_params.get(name):
+        return value
+    raise HTTPException(400, f"the query parameter {name} is missing")

@@ -1,0 +1,85 @@
+"""`firstfault serve`: the whole pipeline in one process, or some roles of a cluster."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstfault.cli import pattern_cache
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.hosts import DEFAULT_DATA, DataOption
+from firstfault.cli.roles import Role
+from firstfault.core.errors import InputError
+from firstfault.core.settings.root import Settings
+
+SHUTDOWN_SECONDS = 10
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def serve(
+    config: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, envvar="FIRSTFAULT_PORT", help="Overrides the settings.")
+    ] = None,
+    role: Annotated[
+        list[Role] | None, typer.Option(help="With Kafka, run only this role. Repeat it for several.")
+    ] = None,
+) -> None:
+    """Run the pipeline. With no settings everything is embedded, and only this machine can reach it."""
+    settings = load_settings(config)
+    roles = set(role or Role)
+    _check_roles(roles, settings)
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("firstfault").setLevel(logging.INFO)
+    pattern_cache.install()
+    with _listen(settings.server.host, settings.server.port if port is None else port) as listener:
+        _serve(settings, data, roles, listener)
+
+
+def _check_roles(roles: set[Role], settings: Settings) -> None:
+    if roles == set(Role):
+        return
+    if settings.kafka is None:
+        raise InputError("--role needs a [kafka] section: the embedded log serves one process only")
+    if len(roles & {Role.API, Role.STORE}) == 1 and not settings.clickhouse.url:
+        raise InputError("the roles api and store can run apart only when clickhouse.url is set")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
+    # Connections inherit this. Without it each answer waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.socket) -> None:
+    try:
+        import uvicorn
+
+        from firstfault.cli.pipeline import running_pipeline
+    except ModuleNotFoundError as error:
+        raise InputError(f"serve needs {error.name}: install firstfault with its [server] extra") from error
+
+    # Uvicorn raises the signal again once it has stopped. Leaving by an exception lets the roles drain.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with running_pipeline(settings, data, roles, os.environ) as application:
+        host, port = listener.getsockname()[:2]
+        mode = "on Kafka" if settings.kafka else "embedded"
+        print(
+            f"firstfault is listening on http://{f'[{host}]' if ':' in host else host}:{port} ({mode})",
+            flush=True,
+        )
+        options = uvicorn.Config(application, log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+        uvicorn.Server(options).run([listener])

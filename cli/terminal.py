@@ -1,0 +1,134 @@
+"""`analyze`'s report for a terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding, Language
+from firstfault.core.identity import FAILED
+from firstfault.core.losses import PASSING, LossCheck
+from firstfault.streams.report.labels import category_label, result_label
+from firstfault.streams.report.markdown import printable, shorten
+from firstfault.streams.report.phrases import Phrase
+
+EXCERPT_LINES = 14
+MAX_TESTS = 10
+MAX_GUESSES = 2
+
+KNOCK_ON = Phrase("knock-on of {step}", "由 {step} 连锁导致")
+FORGIVEN = Phrase("forgiven: its step passed", "所在步骤已通过，不计为失败")
+TRANSIENT = Phrase("a rerun may pass", "重跑可能通过")
+NEXT_STEP = Phrase("Next: ", "建议：")
+ALSO = Phrase("Also", "其他线索")
+FAILED_TESTS = Phrase("{n} failed tests", "{n} 个测试失败", "1 failed test")
+LOSSES = Phrase("Losses", "Loss 对比")
+PARTIAL = Phrase("some lines are missing", "部分日志缺失")
+NOTHING_FOUND = Phrase("no error found", "未发现错误")
+
+
+def print_report(verdicts: Sequence[Verdict], language: Language, explain: bool) -> None:
+    console = Console(highlight=False)
+    for verdict in verdicts:
+        console.print(_title(verdict, language))
+        for indent, line in _details(verdict, language, explain):
+            # Wrapping would put line breaks into text that people copy or grep.
+            console.print(
+                Padding.indent(line, indent) if console.is_terminal else Text(" " * indent) + line,
+                soft_wrap=not console.is_terminal,
+            )
+        console.print()
+
+
+def _plain(value: str, style: str = "") -> Text:
+    return Text(printable(value), style=style)
+
+
+def _title(verdict: Verdict, language: Language) -> Text:
+    mark, colour = {"success": ("✓", "green"), "unknown": ("?", "yellow")}.get(
+        verdict.result, ("-", "yellow")
+    )
+    if verdict.result in FAILED:
+        mark, colour = "✗", "red"
+    notes = [result_label(verdict.result, language)]
+    notes += [PARTIAL(language)] if verdict.partial else []
+    notes += [NOTHING_FOUND(language)] if verdict.result == "unknown" and not verdict.findings else []
+    name = _plain(f"{mark} {verdict.job.name}", f"bold {colour}")
+    return Text.assemble(name, "  ", (", ".join(notes), colour), "  ", _plain(verdict.source, "dim"))
+
+
+def _details(verdict: Verdict, language: Language, explain: bool) -> list[tuple[int, Text]]:
+    sources = {stream.id: stream.source for stream in verdict.streams}
+    by_step: dict[str | None, list[Finding]] = {}
+    for finding in verdict.findings:
+        by_step.setdefault(finding.step, []).append(finding)
+    lines: list[tuple[int, Text]] = []
+    for first, *others in by_step.values():
+        brief = (
+            first.category == "loss_diff" and bool(verdict.loss_checks) and first is not verdict.findings[0]
+        )
+        if brief and not explain:
+            continue
+        lines += [(0, Text()), *_finding(first, sources.get(first.stream, ""), language, explain)]
+        for other in others if explain else others[:MAX_GUESSES]:
+            where = f"{sources.get(other.stream, '')}:{other.line}"
+            text = f"{ALSO(language)} {where}  {shorten(other.text.strip(), 120)}"
+            lines += [(4, _plain(text, "dim")), *_why(other, explain)]
+    if tests := verdict.failed_tests:
+        lines += [(0, Text()), (2, Text(FAILED_TESTS(language, n=len(tests)), style="bold"))]
+        lines += [(4, _plain(test)) for test in [*tests[:MAX_TESTS], *["…"] * (len(tests) > MAX_TESTS)]]
+    if checks := verdict.loss_checks:
+        width = max(len(check.case) for check in checks)
+        lines += [(0, Text()), (2, Text(LOSSES(language), style="bold"))]
+        lines += [(4, _loss(check, width)) for check in checks]
+    return lines
+
+
+def _finding(finding: Finding, source: str, language: Language, explain: bool) -> list[tuple[int, Text]]:
+    facts = [
+        finding.step,
+        None if finding.rank is None else f"rank {finding.rank}",
+        f"{source}:{finding.line}",
+    ]
+    if finding.role != "root_cause":
+        facts.append(
+            FORGIVEN(language) if finding.role == "forgiven" else KNOCK_ON(language, step=finding.caused_by)
+        )
+    elif finding.transient:
+        facts.append(TRANSIENT(language))
+    label = _plain(
+        category_label(finding.category, language), "bold red" if finding.role == "root_cause" else "bold"
+    )
+    lines = [(2, Text.assemble(label, "  ", _plain(" · ".join(filter(None, facts)), "dim")))]
+    if finding.role != "root_cause":
+        return [*lines, (4, _plain(f"│ {finding.text.strip()}", "dim")), *_why(finding, explain)]
+    lines.append((4, _plain(finding.cause.say(language))))
+    lines += [(4, line) for line in _excerpt(finding)]
+    lines.append((4, Text.assemble((NEXT_STEP(language), "bold"), _plain(finding.advice.say(language)))))
+    return lines + _why(finding, explain)
+
+
+def _excerpt(finding: Finding) -> list[Text]:
+    excerpt = list(finding.excerpt) or [finding.text]
+    key = finding.text.strip()[:80]
+    at = next((n for n in reversed(range(len(excerpt))) if key and key in excerpt[n]), 0)
+    start = max(0, min(at - EXCERPT_LINES // 2, len(excerpt) - EXCERPT_LINES))
+    return [
+        _plain(f"{'▶' if n == at else '│'} {shorten(excerpt[n], 200)}", "bold" if n == at else "dim")
+        for n in range(start, min(len(excerpt), start + EXCERPT_LINES))
+    ]
+
+
+def _why(finding: Finding, explain: bool) -> list[tuple[int, Text]]:
+    reasons = [f"score {finding.score:.2f}, rule {finding.rule or 'none'}", *finding.why] if explain else []
+    return [(6, _plain(f"why: {reason}", "cyan")) for reason in reasons]
+
+
+def _loss(check: LossCheck, width: int) -> Text:
+    colour = "green" if check.verdict in PASSING else "yellow" if check.verdict == "drift" else "bold red"
+    numbers = f"{check.mismatched}/{check.compared}"
+    if check.max_abs_diff:
+        numbers += f"  abs {check.max_abs_diff:.3g}  rel {check.max_rel_diff:.3g}"
+    return Text.assemble(_plain(f"{check.case:<{width}}  "), (f"{check.verdict:<16}", colour), f"  {numbers}")

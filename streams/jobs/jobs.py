@@ -1,0 +1,83 @@
+"""The processor that follows one job, notices its silences and emits its verdicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.system import Tick
+from firstfault.core.events.verdicts import JobPassed, Verdict
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.settings.diagnosis import DiagnosisSettings
+from firstfault.streams.jobs.messages import REMEMBER_SECONDS, ForJob
+from firstfault.streams.jobs.state import JobState, learn
+from firstfault.streams.jobs.verdict import verdict_of
+
+
+@dataclass(frozen=True)
+class Jobs:
+    settings: DiagnosisSettings
+    name = "job"
+    state_type = JobState
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.job_key] if isinstance(message, ForJob) else []
+
+    def handle(self, state: JobState | None, message: Message, context: Context) -> Outcome[JobState]:
+        now = at = context.now
+        if isinstance(message, ForJob):
+            at = message.news.at
+            state = state or JobState(job=message.news.job, first_at=at)
+            learn(state, message.news, now, self.settings.hang_after)
+        elif state is None or (now >= state.heard_at + REMEMBER_SECONDS and state.abandoned):
+            return Outcome(None)
+        elif isinstance(message, Tick):
+            self._notice_silence(state, message.since, now)
+        verdict = verdict_of(state, context.key, self.settings)
+        return Outcome(state, list(_announce(state, verdict, at, now)), self._deadline(state))
+
+    def _notice_silence(self, state: JobState, listening_since: float, now: float) -> None:
+        """Only silence that we were there to hear counts."""
+        for command in state.commands.values():
+            if command.result == "running":
+                command.heard_at = max(command.heard_at, listening_since)
+                command.lost = now >= command.heard_at + self.settings.runner_lost_after
+        state.heard_at = max(state.heard_at, listening_since)
+        state.abandoned |= now >= state.heard_at + self._patience(state)
+
+    def _patience(self, state: JobState) -> float:
+        """The CI will say when a job that it knows to be running is over, however long that takes."""
+        if state.report and state.report.result == "running":
+            return REMEMBER_SECONDS
+        return self.settings.finish_after
+
+    def _deadline(self, state: JobState) -> float:
+        running = [command for command in state.commands.values() if command.result == "running"]
+        if running:
+            return min(command.heard_at for command in running) + self.settings.runner_lost_after
+        return state.heard_at + (REMEMBER_SECONDS if state.abandoned else self._patience(state))
+
+
+def _announce(state: JobState, verdict: Verdict, at: float, now: float) -> Iterator[Message]:
+    # A running job's line counts grow all the time, and are no news by themselves.
+    streams = verdict.streams if verdict.settled else tuple(replace(s, lines=0) for s in verdict.streams)
+    digest = short_hash(msgspec.msgpack.encode(replace(verdict, streams=streams)))
+    if digest != state.digest:
+        # Versions follow the log's clock, so they still rise after this state has expired.
+        state.digest, state.version = digest, max(state.version + 1, int(now * 1000))
+        yield replace(verdict, at=at, origin=state.origin, version=state.version)
+    if verdict.settled and state.shapes:
+        if verdict.result == "success":
+            shapes = tuple(sorted(state.shapes))
+            yield JobPassed(
+                at=at,
+                origin=state.origin,
+                repo=verdict.repo,
+                job_key=verdict.job_key,
+                job=state.job,
+                shapes=shapes,
+            )
+        state.shapes = set()

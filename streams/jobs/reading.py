@@ -1,0 +1,112 @@
+"""Drives all the readers of one stream, and sums up what they have found so far."""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Event
+from firstfault.core.events.verdicts import StreamSummary
+from firstfault.core.findings import MAX_TEXT, Finding
+from firstfault.core.identity import Result, Step, Stream
+from firstfault.core.losses import LossCheck
+from firstfault.streams.failed_tests import reader as tests_reader
+from firstfault.streams.findings import stream as findings_reader
+from firstfault.streams.framing import framer
+from firstfault.streams.jobs.ordering import Lines
+from firstfault.streams.passages import Passage, Section
+from firstfault.streams.precision import reader as loss_reader
+from firstfault.streams.rules.ruleset import RuleSet
+from firstfault.streams.suspects import reader as suspects_reader
+
+
+class Readers(Struct):
+    framing: framer.Framing
+    suspects: suspects_reader.Suspects = field(default_factory=suspects_reader.Suspects)
+    surroundings: findings_reader.Surroundings = field(default_factory=findings_reader.Surroundings)
+    tests: tests_reader.FailedTests = field(default_factory=tests_reader.FailedTests)
+    losses: loss_reader.Losses = field(default_factory=loss_reader.Losses)
+    last_line: tuple[int, str] = (1, "")  # the last one with any text
+
+
+class Reading(Struct, kw_only=True, omit_defaults=True):
+    """All that one stream has shown. It replaces the stream's earlier readings."""
+
+    stream: StreamSummary
+    ended: bool = False
+    partial: bool = False
+    result: Result = "unknown"  # of the job, as far as this log shows it
+    steps: list[Step] = []  # only a finished log has its own
+    last_line: tuple[int, str] = (1, "")
+    findings: list[Finding] = []
+    traces: findings_reader.Traces
+    failed_tests: list[str] = []
+    loss_checks: list[LossCheck] = []
+    analysis: str = ""
+
+
+def start_readers(stream: Stream) -> Readers:
+    return Readers(framer.begin(stream))
+
+
+def read(
+    readers: Readers, lines: Lines, rules: RuleSet, setup: loss_reader.Setup
+) -> tuple[bool, list[Event]]:
+    """Return whether the reading may have changed, and the series that the lines held."""
+    changed = False
+    events: list[Event] = []
+    for passage in framer.feed(readers.framing, lines.first, lines.data):
+        changed |= suspects_reader.feed(readers.suspects, passage, rules)
+        changed |= findings_reader.feed(readers.surroundings, passage)
+        changed |= tests_reader.feed(readers.tests, passage)
+        fed = loss_reader.feed(readers.losses, passage, setup)
+        changed |= fed.changed
+        events += fed.events
+        readers.last_line = _last_line(passage) or readers.last_line
+    return changed, events
+
+
+def sum_up(
+    readers: Readers,
+    summary: StreamSummary,
+    command: Step | None,
+    *,
+    ended: bool,
+    rules: RuleSet,
+    passing: frozenset[int],
+    setup: loss_reader.Setup,
+) -> Reading:
+    """`command` says how the stream's command is doing, where the log itself cannot."""
+    sections = framer.sections(readers.framing)
+    result = framer.job_result(readers.framing)
+    if command:
+        sections = [replace(s, result=command.result, exit_code=command.exit_code) for s in sections]
+    # A passing log's reading must not depend on which other passing logs came before it.
+    discounted = frozenset[int]() if result == "success" else passing
+    suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted)
+    return Reading(
+        stream=summary,
+        ended=ended,
+        result=result,
+        steps=_steps(sections) if summary.kind == "finished" else [],
+        last_line=readers.last_line,
+        findings=[
+            *findings_reader.stream_findings(suspects, readers.surroundings, sections, setup.stream, rules),
+            *loss_reader.loss_findings(readers.losses, sections, setup, ended),
+        ],
+        traces=findings_reader.traces(readers.surroundings, sections),
+        failed_tests=tests_reader.failed_tests(readers.tests, sections),
+        loss_checks=loss_reader.loss_checks(readers.losses, sections, setup, ended),
+        analysis=f"rules {rules.version}, ranker {suspects_reader.model_version()}",
+    )
+
+
+def _steps(sections: list[Section]) -> list[Step]:
+    return [Step(s.step, s.result, exit_code=s.exit_code) for s in sections if s.step is not None]
+
+
+def _last_line(passage: Passage) -> tuple[int, str] | None:
+    text = passage.text.rstrip()
+    if not text:
+        return None
+    start = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+    last = text[start : start + 4 * MAX_TEXT].decode(errors="ignore")[:MAX_TEXT]
+    return passage.line + text.count(b"\n"), last

@@ -1,0 +1,114 @@
+"""What is known about one job, and how each piece of news adds to it. Repeated news adds nothing."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from firstfault.core.events.base import Origin
+from firstfault.core.events.jobs import (
+    CommandFinished,
+    CommandStarted,
+    Heartbeat,
+    JobEvent,
+    JobFinished,
+    JobReported,
+)
+from firstfault.core.identity import Job, Result, Run
+from firstfault.streams.jobs.commands import Command
+from firstfault.streams.jobs.messages import StreamRead
+from firstfault.streams.jobs.reading import Reading
+
+MAX_SHAPES = 4_000
+MAX_READINGS_BYTES = 180 * 1024
+
+Described = TypeVar("Described", Job, Run)
+
+
+class JobState(Struct, kw_only=True, omit_defaults=True):
+    job: Job
+    first_at: float
+    last_at: float = 0.0
+    origin: Origin = "live"
+    heard_at: float = 0.0
+    commands: dict[str, Command] = {}  # by their console's stream id
+    readings: dict[str, Reading] = {}
+    awaited: set[str] = set()  # streams that the agent has announced
+    finished: tuple[Result, float] | None = None  # the runner's word, and when it gave it
+    report: JobReported | None = None
+    abandoned: bool = False  # we stopped waiting after a long silence
+    shapes: set[int] = set()
+    version: int = 0
+    digest: str = ""  # of the last verdict, to emit only what is new
+
+
+def learn(state: JobState, news: JobEvent | StreamRead, now: float, hang_after: float) -> None:
+    state.heard_at, state.origin = now, news.origin
+    state.abandoned &= news.at <= state.last_at
+    state.first_at, state.last_at = min(state.first_at, news.at), max(state.last_at, news.at)
+    # The CI knows a job's display name; the agent may know only the key in the workflow's file.
+    leading, other = (news.job, state.job) if isinstance(news, JobReported) else (state.job, news.job)
+    state.job = replace(_filled(leading, other), run=_filled(leading.run, other.run))
+    match news:
+        case StreamRead():
+            _learn_reading(state, news)
+        case CommandStarted() | Heartbeat() | CommandFinished():
+            _learn_command(state, news, now, hang_after)
+        case JobFinished():
+            if state.finished is None or news.result != "unknown":
+                state.finished = (news.result, news.at)
+        case JobReported():
+            _learn_report(state, news)
+
+
+def _filled(first: Described, second: Described) -> Described:
+    return replace(
+        first, **{name: value for name, value in asdict(second).items() if not getattr(first, name)}
+    )
+
+
+def _learn_command(
+    state: JobState, event: CommandStarted | Heartbeat | CommandFinished, now: float, hang_after: float
+) -> None:
+    new = Command(step=event.stream.step, started_at=event.at, heard_at=now, last_sign_at=event.at)
+    command = state.commands.setdefault(event.stream.id, new)
+    state.awaited.add(event.stream.id)
+    command.started_at = min(command.started_at, event.at)
+    command.heard_at = now
+    command.lost &= event.at <= command.last_sign_at and not isinstance(event, CommandFinished)
+    if isinstance(event, CommandFinished):
+        command.finished_at, command.exit_code, command.cancelled = event.at, event.exit_code, event.cancelled
+        state.awaited.update(event.streams)
+    elif isinstance(event, Heartbeat) and event.at >= command.last_sign_at:
+        command.hung = event.quiet_for >= hang_after
+    command.last_sign_at = max(command.last_sign_at, event.at)
+
+
+def _learn_report(state: JobState, report: JobReported) -> None:
+    """Accounts arrive in any order: a vaguer one never overwrites a more final one."""
+    known = state.report or report
+    finality = {"running": 0, "unknown": 1}
+    best = max(report, known, key=lambda account: (finality.get(account.result, 2), account.trusted))
+    state.report = replace(best, streams=tuple(dict.fromkeys(known.streams + report.streams)))
+
+
+def _learn_reading(state: JobState, news: StreamRead) -> None:
+    stream_id = news.reading.stream.id
+    state.readings[stream_id] = news.reading
+    state.shapes = set(sorted(state.shapes.union(news.shapes))[:MAX_SHAPES])
+    _shrink(list(state.readings.values()))
+
+
+def _shrink(readings: list[Reading]) -> None:
+    """Keep a job with very many failing streams within its state: the weakest findings give way."""
+    excess = len(msgspec.msgpack.encode(readings)) - MAX_READINGS_BYTES
+    if excess <= 0:
+        return
+    found = [(finding, reading) for reading in readings for finding in reading.findings]
+    leads = {id(f) for r in readings for f in {f.step: f for f in reversed(r.findings)}.values()}
+    for finding, reading in sorted(found, key=lambda pair: (id(pair[0]) in leads, pair[0].score)):
+        if excess <= 0:
+            return
+        reading.findings.remove(finding)
+        excess -= len(msgspec.msgpack.encode(finding))

@@ -1,0 +1,185 @@
+"""Works out a job's verdict from all that is known about it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
+from firstfault.core.identity import FAILED, Result, Step, short_hash
+from firstfault.core.settings.diagnosis import DiagnosisSettings
+from firstfault.streams.findings import silent
+from firstfault.streams.findings.job import conclude
+from firstfault.streams.jobs.commands import command_steps, worst
+from firstfault.streams.jobs.reading import Reading
+from firstfault.streams.jobs.state import JobState
+from firstfault.streams.precision.reader import merge_checks
+
+MAX_FINDINGS = 50
+MAX_FAILED_TESTS = 1_000
+
+
+def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Verdict:
+    """Return the verdict with no version or time, so that equal ones compare equal."""
+    readings = _counted_readings(state)
+    result = _result(state, readings)
+    steps = _steps(state, readings)
+    report = state.report
+    waiting = _waiting_for(state, readings)
+    return Verdict(
+        at=0.0,
+        version=0,
+        repo=state.job.run.repo,
+        job_key=job_key,
+        job=state.job,
+        result=result,
+        settled=result != "running" and (state.abandoned or not waiting),
+        partial=any(reading.partial for reading in readings) or (state.abandoned and waiting),
+        source=next((reading.stream.source for reading in readings if reading.stream.kind != "rank"), None)
+        or next((reading.stream.source for reading in readings), ""),
+        queued_at=report.queued_at if report else None,
+        started_at=(report and report.started_at) or state.first_at,
+        finished_at=None if result == "running" else _finished_at(state),
+        steps=tuple(steps),
+        streams=tuple(reading.stream for reading in readings),
+        findings=_findings(state, readings, steps, result, settings),
+        failed_tests=tuple(dict.fromkeys(t for r in readings for t in r.failed_tests))[:MAX_FAILED_TESTS],
+        loss_checks=tuple(merge_checks([check for reading in readings for check in reading.loss_checks])),
+        analysis=next((reading.analysis for reading in readings), ""),
+    )
+
+
+def _has_finished_log(readings: list[Reading]) -> bool:
+    return any(reading.stream.kind == "finished" for reading in readings)
+
+
+def _counted_readings(state: JobState) -> list[Reading]:
+    """The finished log replaces the live consoles; rank files add to either."""
+    readings = list(state.readings.values())
+    if _has_finished_log(readings):
+        readings = [reading for reading in readings if reading.stream.kind != "console"]
+    started = {command.step: command.started_at for command in state.commands.values()}
+
+    def order(reading: Reading) -> tuple[float, int, str, str]:
+        stream = reading.stream
+        return (
+            started.get(stream.step, 0.0),
+            -1 if stream.rank is None else stream.rank,
+            stream.source,
+            stream.id,
+        )
+
+    return sorted(readings, key=order)
+
+
+def _waiting_for(state: JobState, readings: list[Reading]) -> bool:
+    """Whether lines are still expected."""
+    awaited = set(state.report.streams if state.report else ())
+    if not _has_finished_log(readings):
+        awaited |= state.awaited - {stream for stream, command in state.commands.items() if command.lost}
+    return any(stream not in state.readings or not state.readings[stream].ended for stream in awaited)
+
+
+def _result(state: JobState, readings: list[Reading]) -> Result:
+    reported = state.report.result if state.report else "running"
+    if reported not in ("running", "unknown"):
+        return reported
+    logs = [reading.result for reading in readings if reading.stream.kind == "finished"]
+    if reported == "unknown" and not state.commands:
+        if _waiting_for(state, readings) and not state.abandoned:
+            return "running"
+        return worst(logs or (reading.result for reading in readings))
+    return worst(logs) if worst(logs) != "unknown" else _runners_result(state, is_over=reported == "unknown")
+
+
+def _runners_result(state: JobState, is_over: bool) -> Result:
+    if state.finished and state.finished[0] != "unknown":
+        return state.finished[0]
+    results = [command.result for command in state.commands.values()]
+    is_over = is_over or state.abandoned or state.finished is not None or "error" in results
+    return worst(results) if is_over else "running"
+
+
+def _steps(state: JobState, readings: list[Reading]) -> list[Step]:
+    seen = [step for reading in readings for step in reading.steps] or command_steps(state.commands.values())
+    if not (state.report and state.report.steps and state.report.result != "running"):
+        return seen
+    exit_codes = {step.name: step.exit_code for step in seen}
+    reported = [replace(step, exit_code=exit_codes.get(step.name)) for step in state.report.steps]
+    names = {step.name for step in reported}
+    # A step that was wrapped under another name than the CI's still has findings to account for.
+    wrapped = {reading.stream.step for reading in readings}
+    return reported + [s for s in command_steps(state.commands.values()) if s.name in wrapped - names]
+
+
+def _finished_at(state: JobState) -> float:
+    if state.report and state.report.finished_at:
+        return state.report.finished_at
+    signs = [command.last_sign_at for command in state.commands.values()]
+    return max([state.first_at, *signs, *(state.finished[1:] if state.finished else ())])
+
+
+def _findings(
+    state: JobState, readings: list[Reading], steps: list[Step], result: Result, settings: DiagnosisSettings
+) -> tuple[Finding, ...]:
+    found = [finding for reading in readings for finding in _worth_showing(reading, state)]
+    if not _has_finished_log(readings):
+        found += _from_silence(state, settings)
+    if not _waiting_for(state, readings) or state.abandoned or result == "running":
+        found += _unexplained(found, readings, steps, result, state)
+    traces = {reading.stream.id: reading.traces for reading in readings}
+    concluded = conclude(found, traces, steps, result, settings.depends_on)[:MAX_FINDINGS]
+    job = state.job
+    return tuple(
+        replace(
+            finding, id=short_hash(job.run.attempt_key, job.name, finding.step, finding.signature, length=6)
+        )
+        for finding in concluded
+    )
+
+
+def _worth_showing(reading: Reading, state: JobState) -> list[Finding]:
+    """Guesses are only for a command that is known to have gone wrong."""
+    commands = [command for command in state.commands.values() if command.step == reading.stream.step]
+    if reading.stream.id in state.commands:
+        commands = [state.commands[reading.stream.id]]
+    elif reading.stream.kind == "finished" or (reading.ended and not commands):
+        return reading.findings
+    went_wrong = any(command.exit_code and not command.cancelled for command in commands)
+    return [finding for finding in reading.findings if went_wrong or finding.certain]
+
+
+def _from_silence(state: JobState, settings: DiagnosisSettings) -> Iterator[Finding]:
+    for stream, command in state.commands.items():
+        line, text = state.readings[stream].last_line if stream in state.readings else (1, "")
+        if command.lost:
+            seconds = settings.runner_lost_after
+            yield silent.runner_lost(stream=stream, step=command.step, line=line, text=text, seconds=seconds)
+        elif command.hung and command.exit_code != 0:
+            yield silent.hang(
+                stream=stream, step=command.step, line=line, text=text, seconds=settings.hang_after
+            )
+
+
+def _unexplained(
+    found: list[Finding], readings: list[Reading], steps: list[Step], result: Result, state: JobState
+) -> Iterator[Finding]:
+    """A failure with no finding would look like no failure at all."""
+    failed: dict[str | None, int | None] = {
+        step.name: step.exit_code for step in steps if step.result in FAILED
+    }
+    if result in FAILED and not failed and not found:
+        failed[None] = next(
+            (command.exit_code for command in state.commands.values() if command.exit_code), None
+        )
+    explained = {finding.step for finding in found}
+    for step, exit_code in failed.items():
+        own = [reading for reading in readings if reading.stream.step == step] or readings
+        if step in explained or (
+            result == "running" and not any(r.ended and r.stream.step == step for r in own)
+        ):
+            continue
+        line, text = own[0].last_line if own else (1, "")
+        yield silent.exit_only(
+            stream=own[0].stream.id if own else "", step=step, line=line, text=text, exit_code=exit_code
+        )

@@ -1,0 +1,1 @@
+"""Verdicts as people and programs read them: the pull request comment, and JSON."""

@@ -1,0 +1,84 @@
+"""Which jobs speak for a pull request: those of its head commit, each in its latest attempt."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.streams.report.views import JobView
+
+MAX_RUNS = 200
+MAX_VIEWS_BYTES = 200 * 1024
+
+
+class SeenRun(Struct, array_like=True):
+    sha: str
+    started_at: float
+
+
+class Board(Struct, omit_defaults=True):
+    runs: dict[str, SeenRun] = {}
+    views: dict[str, JobView] = {}  # by job key
+
+    @property
+    def head(self) -> str:
+        """The commit of the newest run that names one."""
+        return next((self.runs[run].sha for run in reversed(self.run_order()) if self.runs[run].sha), "")
+
+    def run_order(self) -> list[str]:
+        """Oldest first. Run numbers beat times, since a stale run's last job can start at any time."""
+        if all(run.isdecimal() for run in self.runs):
+            return sorted(self.runs, key=lambda run: (len(run), run))
+        return sorted(self.runs, key=lambda run: (self.runs[run].started_at, run))
+
+    def jobs(self) -> list[JobView]:
+        return sorted(self.views.values(), key=lambda view: (view.workflow, view.name, view.url))
+
+
+def post(board: Board, verdict: Verdict, view: JobView) -> None:
+    run = verdict.job.run
+    seen = board.runs.setdefault(run.id, SeenRun(run.sha, verdict.started_at))
+    seen.sha, seen.started_at = seen.sha or run.sha, min(seen.started_at, verdict.started_at)
+    known = board.views.get(verdict.job_key)
+    if known is None or known.version < verdict.version:
+        board.views[verdict.job_key] = view
+    _drop_outdated(board)
+    _shrink(board)
+
+
+def _drop_outdated(board: Board) -> None:
+    order = {run: place for place, run in enumerate(board.run_order()[-MAX_RUNS:])}
+    board.runs = {run: board.runs[run] for run in order}
+    head = board.head
+    current = {
+        key: v
+        for key, v in board.views.items()
+        if v.run_id in order and board.runs[v.run_id].sha in (head, "")
+    }
+    latest: dict[tuple[str, str], tuple[int, int]] = {}
+    for view in current.values():
+        slot, age = (view.workflow, view.name), (order[view.run_id], view.attempt)
+        latest[slot] = max(age, latest.get(slot, age))
+    board.views = {
+        k: v for k, v in current.items() if latest[v.workflow, v.name] == (order[v.run_id], v.attempt)
+    }
+
+
+def _shrink(board: Board) -> None:
+    """With hundreds of failing jobs, the last lose their excerpts, then their findings. They stay red."""
+    excess = len(msgspec.msgpack.encode(board.views)) - MAX_VIEWS_BYTES
+    for lighten in (_without_excerpts, _without_findings):
+        for key, view in reversed(board.views.items()):
+            if excess <= 0:
+                return
+            board.views[key] = lighter = lighten(view)
+            excess -= len(msgspec.msgpack.encode(view)) - len(msgspec.msgpack.encode(lighter))
+
+
+def _without_excerpts(view: JobView) -> JobView:
+    problems = tuple(replace(p, finding=replace(p.finding, excerpt=())) for p in view.problems)
+    return replace(view, problems=problems, failed_tests=())
+
+
+def _without_findings(view: JobView) -> JobView:
+    return replace(view, problems=(), losses=view.losses[:1], url="")

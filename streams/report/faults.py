@@ -1,0 +1,42 @@
+"""Groups the problems of many jobs by their cause."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from firstfault.core.findings import Finding
+from firstfault.streams.report.views import JobView, Problem
+
+
+class Place(NamedTuple):
+    job: JobView
+    problem: Problem
+
+
+@dataclass
+class Fault:
+    """One root cause, everywhere that it struck, and the steps that it took down."""
+
+    places: list[Place] = field(default_factory=list)
+    knock_ons: list[Place] = field(default_factory=list)
+
+    @property
+    def finding(self) -> Finding:
+        return self.places[0].problem.finding
+
+
+def group_faults(places: Iterable[Place]) -> list[Fault]:
+    """Faults that a rerun will not cure come first; otherwise the order is kept."""
+    places = list(places)
+    faults: dict[object, Fault] = {}
+    by_step: dict[tuple[int, str | None], Fault] = {}
+    for place in sorted(places, key=lambda place: place.problem.finding.role == "knock_on"):
+        finding = place.problem.finding
+        if fault := finding.role == "knock_on" and by_step.get((id(place.job), finding.caused_by)):
+            fault.knock_ons.append(place)
+        else:
+            # Failures with a generic signature only look alike.
+            fault = faults.setdefault(id(place) if finding.generic else finding.signature, Fault())
+            fault.places.append(place)
+        by_step[id(place.job), finding.step] = fault
+    return sorted(faults.values(), key=lambda fault: fault.finding.transient)

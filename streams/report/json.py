@@ -1,0 +1,53 @@
+"""The public JSON of `analyze` and the HTTP API. Fields may be added, never changed or removed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding, Language
+from firstfault.core.losses import loss_check_json
+
+
+def jobs_json(
+    verdicts: Iterable[Verdict], language: Language = "en", explain: bool = False
+) -> dict[str, Any]:
+    return {"jobs": [_job(verdict, language, explain) for verdict in verdicts]}
+
+
+def _job(verdict: Verdict, language: Language, explain: bool) -> dict[str, Any]:
+    sources = {stream.id: stream.source for stream in verdict.streams}
+    return {
+        "name": verdict.job.name,
+        "source": verdict.source,
+        "attempt": verdict.job.run.attempt,
+        "settled": verdict.settled,
+        "partial": verdict.partial,
+        "result": verdict.result,
+        "findings": [_finding(f, sources.get(f.stream, ""), language, explain) for f in verdict.findings],
+        "failed_tests": list(verdict.failed_tests),
+        "loss_checks": [loss_check_json(check) for check in verdict.loss_checks],
+        "analysis": verdict.analysis,
+    }
+
+
+def _finding(finding: Finding, source: str, language: Language, explain: bool) -> dict[str, Any]:
+    fields = {
+        "id": finding.id,
+        "category": finding.category,
+        "role": finding.role,
+        "caused_by": finding.caused_by,
+        "blame": finding.blame,
+        "transient": finding.transient,
+        "step": finding.step,
+        "rank": finding.rank,
+        "source": source,
+        "line": finding.line,
+        "text": finding.text,
+        "lines": list(finding.lines),
+        "signature": finding.signature,
+        "generic": finding.generic,
+        "rule": finding.rule or None,
+        "cause": finding.cause.say(language),
+        "advice": finding.advice.say(language),
+    }
+    return fields | {"why": list(finding.why)} if explain else fields

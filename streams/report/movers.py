@@ -1,0 +1,83 @@
+"""Says what moved a pull request's losses, from what the base branch last printed."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.baselines import baseline_key
+from firstfault.core.events.base import Message
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.identity import Repo
+from firstfault.core.losses import LossCheck
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.tables import Facts, Table
+from firstfault.streams.report.views import JobView, Mover
+
+FORGET_SECONDS = 30 * 86400.0
+
+
+class BranchLoss(Struct, frozen=True):
+    """A case's newest final result on a branch."""
+
+    digest: str
+    passed: bool
+    started_at: float
+    version: int
+
+
+BRANCH_LOSSES = Table("branch-losses", BranchLoss)
+
+
+def with_movers(job: JobView, facts: Facts, repo: Repo, default_branch: str) -> JobView:
+    def mover(check: LossCheck) -> Mover:
+        key = baseline_key(repo, job.base_branch or default_branch, check.case, check.hardware)
+        return _mover(check, BRANCH_LOSSES.get(facts, key))
+
+    return replace(job, losses=tuple(replace(loss, mover=mover(loss.check)) for loss in job.losses))
+
+
+def _mover(check: LossCheck, base: BranchLoss | None) -> Mover:
+    if not check.final or check.verdict not in ("drift", "diverged"):
+        return "unknown"
+    if base and check.digest and base.digest == check.digest and not base.passed:
+        return "base"
+    if check.equals_version is not None:
+        return "stale_branch"
+    # A base branch that fails in another way may explain all of the difference, or none of it.
+    return "this_change" if base and base.passed else "unknown"
+
+
+@dataclass(frozen=True)
+class BranchLosses:
+    """The processor that records those results. A pull request's own runs are no evidence."""
+
+    name = "branch-losses"
+    state_type = BranchLoss
+
+    def keys(self, message: Message) -> list[str]:
+        return list(_checks(message)) if isinstance(message, Verdict) else []
+
+    def handle(self, state: BranchLoss | None, message: Message, context: Context) -> Outcome[BranchLoss]:
+        now = context.now
+        version = max(state.version + 1 if state else 0, int(now * 1000))
+        if not isinstance(message, Verdict):
+            return Outcome(None, [BRANCH_LOSSES.fact(context.key, None, version=version, at=now)])
+        if state and state.started_at > message.started_at:
+            return Outcome(state, deadline=now + FORGET_SECONDS)
+        check = _checks(message)[context.key]
+        row = BranchLoss(check.digest, check.passed, message.started_at, version)
+        return Outcome(
+            row, [BRANCH_LOSSES.fact(context.key, row, version=version, at=now)], now + FORGET_SECONDS
+        )
+
+
+def _checks(verdict: Verdict) -> dict[str, LossCheck]:
+    run = verdict.job.run
+    if run.pr is not None or run.trigger.startswith("pull_request") or not run.branch or not verdict.settled:
+        return {}
+    return {
+        baseline_key(run.repo, run.branch, check.case, check.hardware): check
+        for check in verdict.loss_checks
+        if check.final and check.verdict not in ("incomplete", "no_baseline")
+    }

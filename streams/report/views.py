@@ -1,0 +1,139 @@
+"""The part of a verdict that a comment needs, small enough to keep for every job of a pull request."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
+from firstfault.core.identity import FAILED, Result
+from firstfault.core.losses import PASSING, LossCheck
+
+MAX_PROBLEMS = 12
+MAX_TESTS = 10
+SAID_BY_NUMBERS = frozenset({"loss_diff", "approval_missing"})
+
+# What made the numbers differ: this change, the base branch, or a baseline newer than the branch.
+Mover = Literal["this_change", "base", "stale_branch", "unknown"]
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    finding: Finding
+    url: str = ""
+    file: str = ""  # a rank's file, whose lines the CI's own log does not have
+
+
+class LossView(Struct, frozen=True, omit_defaults=True):
+    """A loss check that fails."""
+
+    check: LossCheck
+    url: str = ""
+    follows: str = ""  # the failing case whose checkpoint this one started from
+    mover: Mover = "unknown"
+
+
+class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: int
+    run_id: str
+    attempt: int
+    base_branch: str = ""
+    workflow: str = ""
+    name: str
+    url: str = ""
+    result: Result
+    partial: bool = False
+    problems: tuple[Problem, ...] = ()
+    failed_tests: tuple[str, ...] = ()
+    failed_test_count: int = 0
+    losses: tuple[LossView, ...] = ()
+    cases: int = 0  # loss checks in all, passing or not
+
+    @property
+    def failing(self) -> bool:
+        return self.result in FAILED or bool(self.problems or self.losses)
+
+
+def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobView:
+    job = verdict.job
+    tests = () if verdict.result == "success" else verdict.failed_tests
+    leading = _leading(verdict)
+    # A case that crashed is reported as its crash; one that only differs, by its numbers.
+    crashed = {finding.step for finding in leading if finding.category not in SAID_BY_NUMBERS}
+    checks = [
+        check
+        for check in verdict.loss_checks
+        if check.verdict not in PASSING
+        and check.step not in crashed
+        and not (check.verdict == "incomplete" and verdict.result == "cancellation")
+    ]
+    numbered = {check.step for check in checks}
+    problems = [_problem(verdict, finding) for finding in leading if finding.step not in numbered]
+    return JobView(
+        version=verdict.version,
+        run_id=job.run.id,
+        attempt=job.run.attempt,
+        base_branch=job.run.base_branch,
+        workflow=job.run.workflow,
+        name=job.name,
+        url=job.url or job.run.url,
+        result=verdict.result,
+        partial=verdict.partial,
+        problems=tuple(problems[:MAX_PROBLEMS]),
+        failed_tests=tests[:MAX_TESTS],
+        failed_test_count=len(tests),
+        losses=tuple(_loss(verdict, check, checks[:n], depends_on) for n, check in enumerate(checks)),
+        cases=len(verdict.loss_checks),
+    )
+
+
+def _leading(verdict: Verdict) -> list[Finding]:
+    """One finding for each step that went wrong: a wrong line costs more trust than a missing one."""
+    failed_steps = {step.name for step in verdict.steps if step.result in FAILED}
+    by_step: dict[str | None, Finding] = {}
+    for finding in verdict.findings:
+        # Whatever a cancelled command printed on its way out is no fault of the change.
+        interrupted = verdict.result == "cancellation" and finding.step not in failed_steps
+        if finding.role != "forgiven" and not (interrupted and finding.category != "hang"):
+            by_step.setdefault(finding.step, finding)
+    leading = list(by_step.values())
+    return [f for n, f in enumerate(leading) if n == 0 or f.certain or f.step in failed_steps]
+
+
+def _problem(verdict: Verdict, finding: Finding) -> Problem:
+    stream = next((stream for stream in verdict.streams if stream.id == finding.stream), None)
+    file = stream.source if stream and stream.kind == "rank" else ""
+    return Problem(
+        replace(finding, why=()), _url(verdict, finding.step, None if file else finding.step_line), file
+    )
+
+
+def _loss(
+    verdict: Verdict, check: LossCheck, earlier: list[LossCheck], depends_on: Mapping[str, Sequence[str]]
+) -> LossView:
+    needs = depends_on.get(check.step or "", ())
+    upstream = (other for other in reversed(earlier) if other.step in needs or _starts_from(check, other))
+    line = next(
+        (f.step_line for f in verdict.findings if (f.step, f.category) == (check.step, "loss_diff")), None
+    )
+    return LossView(
+        replace(check, observed=()),
+        _url(verdict, check.step, line),
+        next((other.case for other in upstream), ""),
+    )
+
+
+def _starts_from(check: LossCheck, upstream: LossCheck) -> bool:
+    if not (check.loaded_checkpoint and upstream.saved_checkpoint):
+        return False
+    loaded, saved = PurePosixPath(check.loaded_checkpoint), PurePosixPath(upstream.saved_checkpoint)
+    return loaded.is_relative_to(saved) or saved.parent == loaded
+
+
+def _url(verdict: Verdict, step: str | None, step_line: int | None) -> str:
+    number = next((known.number for known in verdict.steps if known.name == step), None)
+    if verdict.job.url and number:
+        return f"{verdict.job.url}#step:{number}:{step_line or 1}"
+    return verdict.job.url or verdict.job.run.url

@@ -1,0 +1,106 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import FIRSTFAULT, firstfault
+from tests.support.runners import TRACEBACK
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "train.log"
+    path.write_text("loading\n" + TRACEBACK)
+    return path
+
+
+def jobs(*arguments, **options):
+    done = firstfault("analyze", "--format", "json", *arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["jobs"]
+
+
+def test_json_has_every_public_field(log):
+    (job,) = jobs(log)
+    expected = {"name": "train", "source": str(log), "settled": True, "result": "unknown"}
+    assert job.items() >= (expected | {"failed_tests": [], "loss_checks": []}).items()
+    finding = job["findings"][0]
+    expected = {"category": "exception", "role": "root_cause", "blame": "unknown", "transient": False}
+    place = {"step": None, "rank": None, "line": 7, "lines": [2, 7], "text": "KeyError: 'hidden_size'"}
+    assert finding.items() >= (expected | place).items()
+    assert finding["id"]
+    assert finding["signature"]
+
+
+def test_a_log_reads_the_same_however_it_was_saved(log, tmp_path):
+    text = log.read_text()
+    forms = {
+        "crlf.log": text.replace("\n", "\r\n").encode("utf-8-sig"),
+        "wide.log": text.encode("utf-16"),
+        "cut.log": text.rstrip().encode(),
+        "packed.log.gz": gzip.compress(text.encode()),
+    }
+    for name, data in forms.items():
+        (tmp_path / name).write_bytes(data)
+    found = jobs(log, *(tmp_path / name for name in forms), "-", input=text)
+    assert len(found) == 6
+    assert len({(f["line"], f["text"], f["signature"]) for job in found for f in job["findings"]}) == 1
+
+
+def test_the_terminal_report_shows_text_as_text(tmp_path):
+    path = tmp_path / "[red]x.log"
+    path.write_text(TRACEBACK.replace("'hidden_size'", "'[/bold]\x1b]0;title\x07'"))
+    report = firstfault("analyze", "--explain", path).stdout
+    assert "▶ KeyError: '[/bold]'" in report
+    assert f"{path}:6" in report
+    assert "why: " in report
+    assert "\x1b" not in report
+
+
+def test_markdown_in_chinese(log):
+    assert firstfault("analyze", "--format", "markdown", "--lang", "zh", log).stdout.startswith(
+        "### ❌ `train`：程序异常"
+    )
+
+
+def test_a_passing_log_lowers_what_it_also_prints(tmp_path):
+    errors = ["ERROR: the upload of shard 3 failed\n", "ERROR: the schema check failed\n"]
+    (tmp_path / "fail.log").write_text(("working\n" * 20).join(["", *errors, ""]))
+    for benign, cause in (errors, errors[::-1]):
+        (tmp_path / "pass.log").write_text(benign)
+        (job,) = jobs(tmp_path / "fail.log", "--passing", tmp_path / "pass.log")
+        assert job["findings"][0]["text"] == cause.strip()
+
+
+def test_a_baseline_gives_a_loss_check(tmp_path):
+    (tmp_path / "sft.log").write_text("loss: 4.5, global_step: 1\nloss: 3.0, global_step: 2\n")
+    (tmp_path / "gt.txt").write_text("1 4.5\n2 4.0\n")
+    (job,) = jobs(tmp_path / "sft.log", "--baseline", tmp_path / "gt.txt")
+    (check,) = job["loss_checks"]
+    assert (check["verdict"], check["first_mismatch"], check["max_abs_diff"]) == ("diverged", 2, 1.0)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["absent.log"], ["--format", "yaml", "-"], ["--passing", "absent.log", "-"], []]
+)
+def test_bad_usage_exits_with_2(arguments, tmp_path):
+    done = firstfault("analyze", *arguments, cwd=tmp_path, input="")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Traceback" not in done.stderr
+
+
+def test_the_scenarios(shared):
+    runs = [shared / "scenarios/cascade", shared / "scenarios/precision"]
+    command = [sys.executable, shared / "tools/check_scenario.py", "--command", FIRSTFAULT, *runs]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_precision_comment_leads_with_the_outlier_on_one_screen(shared):
+    opening = firstfault("analyze", "--format", "markdown", shared / "scenarios/precision").stdout.split(
+        "<details>"
+    )[0]
+    assert opening.startswith("### ❌ `GLM4.5 lora` on `Integration test (A100)`")
+    assert len(opening.splitlines()) < 15
