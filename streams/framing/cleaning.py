@@ -6,19 +6,20 @@ Everything here keeps the count of lines and treats each line by itself, so chun
 import codecs
 import re
 
-_ESCAPE = re.compile(
+import numpy as np
+
+_ESC, _CR, _LF = b"\x1b\r\n"
+_CONSOLE_NOTE = re.compile(rb"\x1b\[8mha:[^\x1b\n]*+\x1b\[0m")  # Jenkins hides a payload in these
+_OTHER_ESCAPE = re.compile(
     rb"""\x1b(?:
-        \[(?: 8mha:[^\x1b\n]*+\x1b\[0m          # a Jenkins console note, with its payload
-            | [0-?]*+[ -/]*+[@-~]? )            # colours and cursor movement
-      | [\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)  # titles, links, Buildkite's timestamps
+        [\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)  # titles, links, Buildkite's timestamps
       | [ -/]*+[0-~]?                           # character sets, and the rest
     )""",
     re.VERBOSE,
 )
-_TO_FIRST_COLUMN = b"\x1b[1G"
+_LONGEST_CSI = 64
 _ONE_CHARACTER_CSI = "\x9b".encode()
 _SILENT_CONTROLS = b"\x00\x0e\x0f"
-_RETURNS = re.compile(rb"\r\r++")
 _BACKSPACES = re.compile(rb"\x08\x08*+")
 _DOUBLE_BYTE = re.compile(rb"([\xa1-\xfe][\xa1-\xfe])|[\x81-\xfe].")
 
@@ -28,38 +29,82 @@ MARKER_LINES = (
     r"section_(start|end):\d+:",
     r"^(##\[|::)(end)?group(\]|::)",
 )
-_MARKER = re.compile(
-    rb"(?:travis_(?:fold|time):(?:start|end)|section_(?:start|end):\d+):[^\r]*"
-    rb"|^(?:\#\#\[|::)(?:end)?group(?:\]|::)"
-)
+_GROUP_MARKERS = (b"##[group]", b"##[endgroup]", b"::group::", b"::endgroup::")
+_MARKER = re.compile(rb"travis_(?:fold|time):(?:start|end):[^\r]*|section_(?:start|end):\d+:[^\r]*")
 
 
 def clean(data: bytes) -> bytes:
-    """Return valid UTF-8 with no escapes, byte order marks or carriage returns at the ends of lines."""
+    """Return whole lines as valid UTF-8 with no escapes, byte order marks or spare carriage returns."""
+    # Looking for one byte is many times faster than any of the steps that it spares.
     if any(control in data for control in _SILENT_CONTROLS):
         data = data.translate(None, _SILENT_CONTROLS)
     if not data.isascii():
-        data = _as_utf8(data).replace(codecs.BOM_UTF8, b"").replace(_ONE_CHARACTER_CSI, b"\x1b[")
-    if b"\x1b" in data:
-        data = _ESCAPE.sub(b"", data.replace(_TO_FIRST_COLUMN, b"\r"))
+        data = _as_utf8(data)
+        if codecs.BOM_UTF8[0] in data:
+            data = data.replace(codecs.BOM_UTF8, b"")
+        if _ONE_CHARACTER_CSI[0] in data:
+            data = data.replace(_ONE_CHARACTER_CSI, b"\x1b[")
+    if _ESC in data:
+        data = _without_csi(data)
+    if _ESC in data:
+        data = _OTHER_ESCAPE.sub(b"", data)
     if b"\x07" in data:
         data = data.replace(b"\x07", b"")
     if b"\x08" in data:
         data = _BACKSPACES.sub(b"\r", data)
-    if b"\r" in data:
-        data = _RETURNS.sub(b"\r", data).replace(b"\r\n", b"\n")
-    return data
+    return _without_spare_returns(data) if _CR in data else data
 
 
 def without_stamps(text: bytes, stamp: re.Pattern[bytes] | None) -> bytes:
     """Remove what precedes the output on each line. `stamp` starts with the newline before it."""
-    if stamp is not None:
-        text = stamp.sub(b"\n", b"\n" + text)[1:]
-    return text.replace(b"\n\r", b"\n").removeprefix(b"\r") if b"\r" in text else text
+    if stamp is None:
+        return text
+    text = stamp.sub(b"\n", b"\n" + text)[1:]
+    return _without_spare_returns(text) if _CR in text else text
 
 
 def without_markers(line: bytes) -> bytes:
-    return b"\r".join(filter(None, _MARKER.sub(b"", line).split(b"\r")))
+    if line.startswith(_GROUP_MARKERS):
+        return next(line[len(marker) :] for marker in _GROUP_MARKERS if line.startswith(marker)).lstrip(b"\r")
+    line = _MARKER.sub(b"", line)
+    return b"\r".join(filter(None, line.split(b"\r"))) if _CR in line else line
+
+
+def _without_csi(data: bytes, notes: bool = True) -> bytes:
+    """Remove colours and cursor movements, all at once: some logs have one every twenty bytes."""
+    text = np.frombuffer(data, np.uint8)
+    at = np.flatnonzero(text == _ESC)
+    at = at[text[at + 1] == ord("[")]
+    if notes and (text[at + 2] == ord("8")).any():
+        return _without_csi(_CONSOLE_NOTE.sub(b"", data), notes=False)
+    text = text.copy()
+    keep = np.ones(len(text), np.bool_)
+    keep[at] = keep[at + 1] = False
+    at += 2
+    for parameters in range(_LONGEST_CSI):
+        if not at.size:
+            break
+        byte = text[at]
+        keep[at] = (byte < 0x20) | (byte > 0x7E)
+        if parameters <= 1:  # a move to the start of the line is how some tools write a carriage return
+            returns = at[byte == ord("G")]
+            text[returns], keep[returns] = _CR, True
+        at = at[(byte >= 0x20) & (byte < 0x40)] + 1
+    return text[keep].tobytes()
+
+
+def _without_spare_returns(data: bytes) -> bytes:
+    """Keep one carriage return of each run that has text on both sides."""
+    text = np.frombuffer(data, np.uint8)
+    at = np.flatnonzero(text == _CR)
+    firsts, lasts = at[text[at - 1] != _CR], at[text[at + 1] != _CR]
+    # Index -1 is the newline that ends the chunk, which stands in for the one before it.
+    inner = lasts[(text[firsts - 1] != _LF) & (text[lasts + 1] != _LF)]
+    if not inner.size:
+        return data.replace(b"\r", b"")
+    keep = text != _CR
+    keep[inner] = True
+    return text[keep].tobytes()
 
 
 def _as_utf8(data: bytes) -> bytes:

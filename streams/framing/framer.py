@@ -61,7 +61,7 @@ def feed(state: Framing, line: int, data: bytes) -> list[Passage]:
         return []
     if line > state.next_line:
         _skip_to(state, line)
-    text = clean(data)
+    text = clean(data if data.endswith(b"\n") else data + b"\n")
     walk = _Walk(state)
     if isinstance(state.dialect, Raw):
         start, end, dialect = _detect(text)
@@ -180,7 +180,7 @@ class _Walk:
         for held in range(number - state.held, number):
             self._add(held, b"\n")
         state.held = 0
-        self._add(number, without_markers(kept) + b"\n")
+        self._add(number, without_markers(kept) + b"\n" if kept else b"\n")
 
     def _add(self, line: int, text: bytes) -> None:
         found = self._state.outline.sections

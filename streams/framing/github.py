@@ -34,6 +34,7 @@ _OPENERS = {
     b"A job started hook has been configured": "Set up runner",
     b"A job completed hook has been configured": "Complete runner",
 }
+_OPENER_STARTS = tuple(_OPENERS)
 _MAX_ECHO_LINES = 3000
 _MAX_BLANKS_BEFORE_SCRIPT = 3
 _EXIT_CODE = re.compile(rb"Process completed with exit code (-?\d{1,10})")
@@ -73,6 +74,8 @@ class GitHub(Dialect):
     depth: int = 0  # of composite actions, where the runner marks them
     annotated_at: int = 0  # the last line on which the open script reported an error
     errors: bool = False  # the open step printed one
+    container: bool = False  # the open step is a Docker action, which fails without a word
+    doubts: list[int] = []  # sections whose last words were an error that may or may not have been theirs
     step: int = -1  # the open one's index in the CI's list
     matched: dict[int, int] = {}  # section to index in the CI's list
     complete: bool = False
@@ -113,8 +116,10 @@ class GitHub(Dialect):
             self._inner_step(outline, text)
             return b""
         elif text.startswith(b"##[command]"):
+            self.container = self.container or (not self.script and b"docker run " in text[:60])
             return b""
-        elif title := next((title for start, title in _OPENERS.items() if text.startswith(start)), None):
+        elif text.startswith(_OPENER_STARTS):
+            title = next(title for start, title in _OPENERS.items() if text.startswith(start))
             self._runners_step(outline, title, line)
         return line.text
 
@@ -137,7 +142,8 @@ class GitHub(Dialect):
         if bad:
             outline.result = "error" if "error" in bad else bad[0]
         else:
-            outline.result = "success" if self.complete and "unknown" not in results else "unknown"
+            doubted = any(results[index] == "unknown" for index in (*self.doubts, *outline.holed))
+            outline.result = "success" if self.complete and not doubted else "unknown"
 
     def _settle_header(self, outline: Outline, title: str, following: str, line: int) -> None:
         self.header = None
@@ -177,9 +183,12 @@ class GitHub(Dialect):
         elif name and name == outline.current.step and self.action:
             return False
         # An annotation that nothing follows may be about a step that never got to open.
-        if not self.annotated_at or self.annotated_at < line - 1:
+        if self.annotated_at == line - 1 > 0:
+            if outline.index not in self.doubts:
+                self.doubts.append(outline.index)
+        elif not self.container:
             outline.passed(outline.index)
-        self.annotated_at, self.errors = 0, False
+        self.annotated_at, self.errors, self.container = 0, False, False
         if step is None:
             outline.open(name or opener.title, line)
         else:

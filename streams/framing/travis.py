@@ -30,6 +30,7 @@ _ENDINGS: dict[bytes, Result] = {
     b"Done: Job Cancelled": "cancellation",
     b"failed to deploy": "failure",
 }
+_ENDING_STARTS = tuple(_ENDINGS)
 
 
 class Travis(Dialect):
@@ -43,6 +44,7 @@ class Travis(Dialect):
     timers: int = 0  # how many are running: a command may time its own parts
     timed_at: int = 0  # the line on which the outermost one started
     afterwards: bool = False  # the script is over
+    deferred: bool = False  # the command saves its exit status for a later one to act on
 
     def read(self, outline: Outline, line: Line) -> bytes:
         before, marker, _ = line.text.partition(b"travis_")
@@ -61,7 +63,8 @@ class Travis(Dialect):
             elif self.timers:
                 return line.text
             return line.text[: -len(shown)]
-        self._ending(outline, shown)
+        if not shown.startswith(b"travis_"):
+            self._ending(outline, shown)
         return line.text
 
     def skip(self, outline: Outline) -> None:
@@ -82,8 +85,9 @@ class Travis(Dialect):
 
     def _command(self, outline: Outline, command: str, line: int) -> None:
         self.timed_at = 0
-        if not self.afterwards:
+        if not self.afterwards and not self.deferred:
             outline.passed(outline.index)
+        self.deferred = "$?" in command
         outline.open(command, line)
 
     def _ending(self, outline: Outline, text: bytes) -> None:
@@ -96,9 +100,7 @@ class Travis(Dialect):
             self.timers = 0
             if code := int(ended[2]):
                 outline.stopped("failure", code)
-            elif outline.current.result == "unknown":
+            elif outline.current.result == "unknown" and not self.deferred:
                 outline.current.result, outline.current.exit_code = "success", 0
-        else:
-            for start, result in _ENDINGS.items():
-                if text.startswith(start):
-                    outline.stopped(result)
+        elif text.startswith(_ENDING_STARTS):
+            outline.stopped(next(result for start, result in _ENDINGS.items() if text.startswith(start)))
