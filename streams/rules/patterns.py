@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
@@ -10,7 +11,8 @@ import re2  # type: ignore[import-untyped]
 # RE2's worst case is the size of the program times the length of the text, so the size is capped.
 MAX_PROGRAM = 1_000
 
-_GROUP_NAME = re.compile(r"\(\?P<\w+>")
+_GROUP_NAME = re.compile(r"(?<!\\)\(\?P?<\w+>")
+_BEYOND_THE_LINE = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m)")
 _OPEN_ENDING = re.compile(r"\(\?P<\w+>(\.|\\[Swd]|\[[^\]]+\])([+*])\)$")
 
 
@@ -32,11 +34,14 @@ def check_pattern(pattern: str) -> None:
     """Raise ValueError, with the reason, for a pattern that no rule may have."""
     try:
         compiled = _compiled(pattern)
+        _finder(f"(?:{pattern})")
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").replace("(?m)", "")
         raise ValueError(f"is not valid RE2, which has no look-around or back-references: {reason}") from None
     if compiled.programsize > MAX_PROGRAM:
         raise ValueError("is too complex; split it, or write * or + for a counted repeat such as {500}")
+    if _BEYOND_THE_LINE.search(pattern):
+        raise ValueError("looks beyond its line; write ^ and $ for the line's ends")
     if compiled.search(b""):
         raise ValueError("matches an empty line")
 
@@ -67,16 +72,22 @@ class Re2Scanner:
     """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = [re2.compile(f"(?m){p}".encode(), _options(capture=False)) for p in patterns]
+        self._each = [_finder(pattern) for pattern in patterns]
+        self._any = _finder("|".join(f"(?:{pattern})" for pattern in patterns))
 
     def scan(self, text: bytes) -> list[tuple[int, int, int]]:
+        """Report only the first pattern that matches each line."""
         hits = []
-        for index, pattern in enumerate(self._patterns):
-            position = 0
-            while position < len(text) and (found := pattern.search(text, position)):
-                start = text.rfind(b"\n", 0, found.start()) + 1
-                end = text.find(b"\n", found.start())
-                end = len(text) if end < 0 else end
-                hits.append((index, start, end))
-                position = end + 1
-        return sorted(hits, key=lambda hit: hit[1])
+        position = 0
+        while self._each and position < len(text) and (found := self._any.search(text, position)):
+            start = text.rfind(b"\n", 0, found.start()) + 1
+            end = text.find(b"\n", found.start())
+            end = len(text) if end < 0 else end
+            line = text[start:end]
+            hits += islice(((i, start, end) for i, each in enumerate(self._each) if each.search(line)), 1)
+            position = end + 1
+        return hits
+
+
+def _finder(pattern: str) -> Any:
+    return re2.compile(f"(?m){_GROUP_NAME.sub('(?:', pattern)}".encode(), _options(capture=False))

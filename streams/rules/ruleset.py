@@ -49,7 +49,7 @@ class RuleSet:
                 raise InputError(
                     f"two rules are named {name!r}; `firstfault rules list` shows the built-in ones"
                 )
-        self._base = base
+        self.base = base
         self._owners = [rule for rule in rules for _ in rule.patterns]
         patterns = [pattern for rule in rules for pattern in rule.patterns]
         self._scanner = Re2Scanner(patterns) if base else LineScanner([for_hyperscan(p) for p in patterns])
@@ -66,9 +66,9 @@ class RuleSet:
             if start not in best or index < best[start][0]:
                 best[start] = index, end
         hits = [(self._owners[index], start, end) for start, (index, end) in best.items()]
-        if self._base is None:
+        if self.base is None:
             return hits
-        hits += [hit for hit in self._base.scan(text) if hit[1] not in best]
+        hits += [hit for hit in self.base.scan(text) if hit[1] not in best]
         return sorted(hits, key=lambda hit: hit[1])
 
     def match(self, line: str) -> Rule | None:
