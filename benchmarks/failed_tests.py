@@ -1,0 +1,42 @@
+"""How often the number of failed tests is the one that BugSwarm's maintainers recorded."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from firstfault.core.identity import Stream
+from firstfault.streams.failed_tests import reader
+from firstfault.streams.framing import framer
+
+TARGET = 0.9
+
+
+def failed_tests(log: Path) -> list[str]:
+    framing, tests = framer.begin(Stream(log.name, "finished")), reader.FailedTests()
+    for passage in framer.feed(framing, 1, log.read_bytes()):
+        reader.feed(tests, passage)
+    return reader.failed_tests(tests, framer.sections(framing))
+
+
+def main() -> int:
+    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
+    folder = shared / "corpus" / "bugswarm"
+    if not folder.is_dir():
+        print(f"no logs in {folder}; set FIRSTFAULT_SHARED", file=sys.stderr)
+        return 2
+    labels = [json.loads(line) for line in (folder / "expected.jsonl").read_text().splitlines()]
+    labels = [label for label in labels if label["failed_count"] is not None]
+    right = 0
+    for label in labels:
+        count = len(failed_tests(folder / label["log"]))
+        if count == label["failed_count"]:
+            right += 1
+        else:
+            print(f"{label['log']}: read {count}, expected {label['failed_count']}")
+    print(f"right count in {right} of {len(labels)} logs ({right / len(labels):.0%}; target {TARGET:.0%})")
+    return 0 if right >= TARGET * len(labels) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Reads the ids of failed tests from what test runners print."""

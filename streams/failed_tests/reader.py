@@ -1,0 +1,118 @@
+"""Collects the ids of the tests that failed, as their runners print them."""
+
+import re
+from collections.abc import Sequence
+from typing import get_args
+
+from msgspec import Struct, field
+
+from firstfault.core.identity import FAILED
+from firstfault.streams.failed_tests import javascript, jvm, native, others, python
+from firstfault.streams.failed_tests.tally import Tally
+from firstfault.streams.passages import Passage, Section
+from firstfault.streams.scanning import LineScanner
+
+AnyRunner = (
+    python.Pytest
+    | python.Unittest
+    | native.Ctest
+    | native.GoogleTest
+    | native.Go
+    | native.Rust
+    | jvm.Surefire
+    | jvm.Gradle
+    | jvm.Ant
+    | jvm.TestNG
+    | jvm.Sbt
+    | javascript.Jest
+    | javascript.Mocha
+    | javascript.Tap
+    | others.RSpec
+    | others.Minitest
+    | others.PhpUnit
+    | others.TeamCity
+    | others.Retry
+)
+_RUNNERS: dict[str, type[AnyRunner]] = {runner.__name__: runner for runner in get_args(AnyRunner)}
+_TRIGGERS = [(trigger, name) for name, runner in _RUNNERS.items() for trigger in runner.triggers]
+_SCANNER = LineScanner([trigger for trigger, _ in _TRIGGERS])
+_PASS_SCANNERS = {
+    name: LineScanner(runner.pass_triggers) for name, runner in _RUNNERS.items() if runner.pass_triggers
+}
+_MAX_LINE_BYTES = 1200
+# What GitHub's matchers, Docker's builder, `ctest -V`, Compose, Turborepo and torchrun put before a line.
+_PREFIX = re.compile(
+    r"##\[error\]|#\d+ \d+\.\d+ |\d+: |[\w.-]+ +\| |\[rank\d+\]: ?"
+    r"|(?!ERROR|FAIL)[\w@/.-]+:[\w-]+(?::[\w-]+)?: "
+)
+
+
+class FailedTests(Struct, omit_defaults=True):
+    tally: Tally = field(default_factory=Tally)
+    runners: dict[str, AnyRunner] = {}  # those that have had a line in this section
+    following: list[str] = []  # those that want the next line
+
+
+def feed(state: FailedTests, passage: Passage) -> bool:
+    """Read a passage, and say whether the failed tests changed."""
+    tally = state.tally
+    if passage.section != tally.section:
+        tally.section, tally.within, state.runners, state.following = passage.section, "", {}, []
+    changes = tally.changes
+    text = passage.text.replace(b"\r", b"\n")
+    position = 0
+    for start, names in [*_triggered(state, text), (len(text), {})]:
+        while state.following and position < start:
+            position = _read_line(state, text, position, {})
+        if names:
+            position = _read_line(state, text, start, names)
+    return tally.changes != changes
+
+
+def failed_tests(state: FailedTests, sections: Sequence[Section]) -> list[str]:
+    """Return the ids in the order of their first failure.
+
+    Failures in a step that passed were expected or tried again. They count only when a later step failed
+    and no test accounts for that, as when one step runs the tests and the next checks their report.
+    """
+    failures = state.tally.failures
+    passed = {index for index, section in enumerate(sections) if section.result == "success"}
+    deciding = [test for test, failure in failures.items() if not passed.issuperset(failure.sections)]
+    last_failed = max(
+        (index for index, section in enumerate(sections) if section.result in FAILED), default=0
+    )
+    return deciding or [test for test, failure in failures.items() if failure.sections[0] < last_failed]
+
+
+def _triggered(state: FailedTests, text: bytes) -> list[tuple[int, dict[str, bool]]]:
+    """Return where lines start, and for each interested runner whether the line is more than a pass."""
+    lines: dict[int, dict[str, bool]] = {}
+    present = set(state.runners)
+    for trigger, start, _ in _SCANNER.scan(text):
+        name = _TRIGGERS[trigger][1]
+        lines.setdefault(start, {})[name] = True
+        present.add(name)
+    for name, scanner in _PASS_SCANNERS.items():
+        if name in present:
+            for _, start, _ in scanner.scan(text):
+                lines.setdefault(start, {}).setdefault(name, False)
+    return sorted(lines.items())
+
+
+def _read_line(state: FailedTests, text: bytes, start: int, names: dict[str, bool]) -> int:
+    """Show a line to the runners that want it, and return where the next one starts."""
+    end = text.index(b"\n", start)
+    line = text[start : min(end, start + _MAX_LINE_BYTES)].decode(errors="ignore").rstrip()
+    if prefix := _PREFIX.match(line):
+        line = line[prefix.end() :]
+    state.following = [name for name in state.following if state.runners[name].follow(line, state.tally)]
+    for name, telling in names.items():
+        if telling and name not in state.runners:
+            state.runners[name] = _RUNNERS[name]()
+        if (
+            name in state.runners
+            and state.runners[name].read(line, state.tally)
+            and name not in state.following
+        ):
+            state.following.append(name)
+    return end + 1

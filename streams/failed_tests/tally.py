@@ -1,0 +1,88 @@
+"""The failed tests of a stream, and what a test runner's reader needs to add to them."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from msgspec import Struct
+
+MAX_BYTES = 18_000
+MAX_ID_LENGTH = 400
+
+
+class Failure(Struct, array_like=True):
+    source: str  # the runner that reported it, and the run or list where that matters
+    sections: list[int]
+    within: str = ""  # the ctest test whose output it was part of
+
+
+class Tally(Struct, omit_defaults=True):
+    failures: dict[str, Failure] = {}  # by id, in the order they were first seen
+    size: int = 0
+    section: int = 0
+    within: str = ""
+    changes: int = 0
+
+    def fail(self, test: str, source: str) -> None:
+        test = _id(test)
+        known = self.failures.get(test)
+        if known is None:
+            failure = Failure(source, [self.section], self.within)
+            if test and self.size + _size(test, failure) <= MAX_BYTES:
+                self.failures[test] = failure
+                self.size += _size(test, failure)
+                self.changes += 1
+            return
+        self.size -= _size(test, known)
+        known.source = source
+        if known.sections[-1] != self.section:
+            known.sections = [*known.sections[:3], self.section]
+            self.changes += 1
+        self.size += _size(test, known)
+
+    def fail_another(self, test: str, source: str) -> None:
+        """Record a test that is not the one of the same name that `source` has already reported."""
+        name, count = _id(test)[: MAX_ID_LENGTH - 10], 1
+        test = name
+        while test in self.failures and self.failures[test].source == source:
+            count += 1
+            test = f"{name} ({count})"
+        self.fail(test, source)
+
+    def source_of(self, test: str) -> str | None:
+        failure = self.failures.get(_id(test))
+        return failure.source if failure else None
+
+    def withdraw(self, test: str) -> None:
+        """Forget a test that passed when it was tried again, or that has a better id now."""
+        test = _id(test)
+        if failure := self.failures.pop(test, None):
+            self.size -= _size(test, failure)
+            self.changes += 1
+
+    def withdraw_all(self, which: Callable[[str, Failure], object]) -> None:
+        for test in [test for test, failure in self.failures.items() if which(test, failure)]:
+            self.withdraw(test)
+
+
+class Runner(Struct, tag=True, omit_defaults=True):
+    """What one test runner's lines mean. Its state lasts for a section."""
+
+    # Where to look. A line may have a prefix, such as Docker's, which `read` does not see.
+    triggers: ClassVar[tuple[str, ...]]
+    # Lines about tests that passed. They are many, so they are looked for only once the runner has spoken.
+    pass_triggers: ClassVar[tuple[str, ...]] = ()
+
+    def read(self, line: str, tally: Tally) -> bool:
+        """Return True to be given the next line, whatever it holds, through `follow`."""
+        raise NotImplementedError
+
+    def follow(self, line: str, tally: Tally) -> bool:
+        return False
+
+
+def _id(test: str) -> str:
+    return test.strip()[:MAX_ID_LENGTH].rstrip()
+
+
+def _size(test: str, failure: Failure) -> int:
+    return len((test + failure.source + failure.within).encode()) + 12
