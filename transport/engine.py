@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class Row(msgspec.Struct, frozen=True):
     offset: int
     deadline: float | None
-    state: bytes
+    state: bytes  # empty: the key was forgotten at this offset
     format: int = 1
 
 
@@ -77,6 +77,7 @@ class _Slot:
     state: Any
     deadline: float | None
     confirmed: int  # the offset of the stored row
+    stored: bool = True
     changed_by: Cause | None = None
 
 
@@ -116,7 +117,9 @@ class Workspace:
             [
                 _write(name, key, slot, slot.changed_by, limit)
                 for key, slot in slots.items()
-                if slot.changed_by and slot.changed_by.offset >= since
+                if slot.changed_by
+                and slot.changed_by.offset >= since
+                and (slot.stored or slot.state is not None)
             ]
             for name, slots in reversed(self._slots.items())
         ]
@@ -159,8 +162,8 @@ class Workspace:
         slots = self._slots[processor.name]
         if key not in slots:
             row = self._rows.get(processor.name, key)
-            if row is None:
-                slots[key] = _Slot(None, None, -1)
+            if row is None or not row.state:
+                slots[key] = _Slot(None, None, row.offset if row else -1, stored=False)
             else:
                 state = msgspec.msgpack.decode(row.state, type=processor.state_type)
                 slots[key] = _Slot(state, row.deadline, row.offset)

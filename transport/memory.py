@@ -1,5 +1,7 @@
 """Rows and facts held in memory, and a host without a log for `firstfault analyze`."""
 
+import math
+import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,13 +14,19 @@ from firstfault.transport.engine import Row, Workspace, Write
 class MemoryRows:
     def __init__(self) -> None:
         self._rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+        # No deadline is earlier than this, which spares most ticks a look at every row.
+        self._earliest: defaultdict[str, float] = defaultdict(lambda: math.inf)
 
     def get(self, processor: str, key: str) -> Row | None:
         return self._rows[processor].get(key)
 
     def due(self, processor: str, now: float) -> list[str]:
+        if now < self._earliest[processor]:
+            return []
         rows = self._rows[processor]
-        return [key for key, row in rows.items() if row.deadline is not None and row.deadline <= now]
+        deadlines = {key: row.deadline for key, row in rows.items() if row.deadline is not None}
+        self._earliest[processor] = min(deadlines.values(), default=math.inf)
+        return [key for key, deadline in deadlines.items() if deadline <= now]
 
     def apply(self, writes: Iterable[Write]) -> None:
         for processor, key, row in writes:
@@ -26,25 +34,31 @@ class MemoryRows:
                 self._rows[processor].pop(key, None)
             else:
                 self._rows[processor][key] = row
+                if row.deadline is not None:
+                    self._earliest[processor] = min(self._earliest[processor], row.deadline)
 
 
 class MemoryFacts:
-    """One thread may apply facts while others read."""
+    """Safe in any thread."""
 
     def __init__(self) -> None:
         self._tables: defaultdict[str, dict[str, Fact]] = defaultdict(dict)
+        self._lock = threading.Lock()
 
-    def apply(self, fact: Fact) -> None:
-        table = self._tables[fact.table]
-        if fact.key not in table or table[fact.key].version <= fact.version:
-            table[fact.key] = fact
+    def apply(self, fact: Fact) -> Fact:
+        """Return the one that now holds: this, or a higher version."""
+        with self._lock:
+            table = self._tables[fact.table]
+            if fact.key not in table or table[fact.key].version <= fact.version:
+                table[fact.key] = fact
+            return table[fact.key]
 
     def get(self, table: str, key: str) -> bytes | None:
-        fact = self._tables[table].get(key)
+        fact = self._tables.get(table, {}).get(key)
         return None if fact is None else fact.value
 
     def scan(self, table: str, prefix: str) -> Iterator[tuple[str, bytes]]:
-        rows = self._tables[table].copy()
+        rows = self._tables.get(table, {}).copy()
         for key in sorted(key for key in rows if key.startswith(prefix)):
             if (value := rows[key].value) is not None:
                 yield key, value

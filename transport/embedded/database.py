@@ -18,7 +18,8 @@ MIGRATIONS = (
             size INTEGER NOT NULL, payload BLOB NOT NULL)""",
         "CREATE INDEX events_by_topic ON events (topic, offset, size, received_at)",
         """CREATE TABLE positions (
-            consumer TEXT PRIMARY KEY, topic TEXT NOT NULL, offset INTEGER NOT NULL, seen_at REAL NOT NULL)""",
+            consumer TEXT PRIMARY KEY, topic TEXT NOT NULL, offset INTEGER NOT NULL,
+            seen_at REAL NOT NULL)""",
         """CREATE TABLE states (
             consumer TEXT NOT NULL, processor TEXT NOT NULL, key TEXT NOT NULL,
             offset INTEGER NOT NULL, deadline REAL, format INTEGER NOT NULL, state BLOB NOT NULL,
@@ -105,6 +106,6 @@ class Database:
         version: int = self._writer.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
             raise InputError(
-                f"{self._path} has format {version}, from a newer firstfault; this one reads {len(MIGRATIONS)}"
+                f"{self._path} has format {version}, from a newer firstfault; this reads {len(MIGRATIONS)}"
             )
         return version

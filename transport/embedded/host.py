@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +16,7 @@ from firstfault.core.processing import Progress, Sink, Stage
 from firstfault.core.tables import Facts
 from firstfault.transport.embedded.log import EventLog
 from firstfault.transport.records import readable_events
+from firstfault.transport.threads import join_all, spawn
 from firstfault.transport.watch import Watch
 from firstfault.transport.worker import Worker, workers_for
 
@@ -65,13 +67,8 @@ class EmbeddedHost:
         self._lock_file = _lock(self._folder)
         self._watch.round()
         self._readers = [_Reader(w, self._log.attend(w.name, w.consumer.topic)) for w in workers]
-        self._threads = [
-            threading.Thread(target=self._consume, args=(reader,), name=reader.worker.name, daemon=True)
-            for reader in self._readers
-        ]
-        self._threads.append(threading.Thread(target=self._keep_house, name="ticks", daemon=True))
-        for thread in self._threads:
-            thread.start()
+        self._threads = [spawn(r.worker.name, partial(self._consume, r)) for r in self._readers]
+        self._threads.append(spawn("ticks", self._keep_house))
 
     def publish(self, events: Sequence[Event]) -> None:
         try:
@@ -99,9 +96,7 @@ class EmbeddedHost:
             log.warning("stopping with events waiting: %s", error)
         self._stopping.set()
         self._wake(set(Topic))
-        deadline = time.monotonic() + STOP_SECONDS
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        join_all(self._threads, STOP_SECONDS)
         self._log.close()
         if self._lock_file:
             self._lock_file.close()

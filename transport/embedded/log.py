@@ -37,7 +37,8 @@ class StoredRows:
         self._consumer = consumer
 
     def get(self, processor: str, key: str) -> Row | None:
-        sql = "SELECT offset, deadline, state, format FROM states WHERE consumer = ? AND processor = ? AND key = ?"
+        sql = """SELECT offset, deadline, state, format FROM states
+            WHERE consumer = ? AND processor = ? AND key = ?"""
         found = self._database.query(sql, self._consumer, processor, key)
         return Row(*found[0]) if found else None
 
@@ -123,7 +124,7 @@ class EventLog:
             position = records[-1].offset
 
     def prune(self) -> bool:
-        """Delete some of the events that nobody needs, in a short transaction. Say whether there may be more."""
+        """Delete a few events that nobody needs, and say whether there may be more."""
         now, more = self._clock(), False
         for topic, keep in KEEP_SECONDS.items():
             sql = "SELECT min(offset) FROM positions WHERE topic = ? AND seen_at > ?"

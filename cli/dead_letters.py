@@ -1,0 +1,115 @@
+"""`firstfault dead-letters`: events that could not be processed. It works beside a running server."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.hosts import DEFAULT_DATA, DataOption, events_folder, open_host
+from firstfault.core.errors import InputError
+from firstfault.core.events import codec
+from firstfault.core.events.base import Event, Topic
+from firstfault.core.events.system import DeadLetter, Fact, Tick
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Host
+from firstfault.core.tables import Table
+
+REPLAYED = Table("replayed-letters", float)  # by letter: when
+
+RoleOption = Annotated[str | None, typer.Option("--role", metavar="ROLE", help="Only this role's letters.")]
+
+app = typer.Typer(
+    help="List and replay events that could not be processed.", add_completion=False, no_args_is_help=True
+)
+
+
+@app.command("list")
+def list_letters(
+    role: RoleOption = None, config: ConfigOption = None, data: DataOption = DEFAULT_DATA
+) -> None:
+    """Show the letters that have not been replayed, oldest first."""
+    count = 0
+    with closing(_open(config, data)) as host:
+        for letter_id, letter in _waiting(host, role):
+            count += 1
+            when = datetime.fromtimestamp(letter.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            place = f"{letter.source}/{letter.partition}@{letter.offset}"
+            event = _event(letter)
+            kind = "unreadable" if event is None else type(event).__name__
+            print(_printable(f"{letter_id}  {when}  {letter.role}  {place}  {kind}  {letter.reason}"))
+    if not count:
+        typer.echo("There are no dead letters.", err=True)
+
+
+@app.command()
+def replay(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="As `list` shows them.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Replay all that `list` shows.")] = False,
+    role: RoleOption = None,
+    config: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Publish the original events again. They notify nobody."""
+    if bool(ids) == every:
+        raise InputError("name the letters to replay, or give --all, but not both")
+    with closing(_open(config, data)) as host:
+        # Chosen beforehand, since an event that fails again makes a new letter.
+        chosen = {letter_id for letter_id, _ in _waiting(host, role)}
+        if unknown := set(ids or ()) - chosen:
+            raise InputError(f"no dead letter is waiting with the id {', '.join(sorted(unknown))}")
+        chosen = set(ids or chosen)
+        replayed = 0
+        for letter_id, letter in _waiting(host, role):
+            if letter_id in chosen:
+                replayed += _replay(host, letter_id, letter)
+    print(f"Replayed {replayed} of {len(chosen)}.")
+    if ids and replayed < len(chosen):
+        raise InputError("this version of firstfault cannot read every event that you named")
+
+
+def _open(config: Path | None, data: Path) -> Host:
+    settings = load_settings(config)
+    if settings.kafka is None and not events_folder(data).is_dir():
+        raise InputError(f"there is no event log in {data}; give the --data or --config that the server has")
+    return open_host(settings, data)
+
+
+def _waiting(host: Host, role: str | None) -> Iterator[tuple[str, DeadLetter]]:
+    seen = {f.key for f in host.read(Topic.FACTS) if isinstance(f, Fact) and f.table == REPLAYED.name}
+    for letter in host.read(Topic.DEAD_LETTERS):
+        if isinstance(letter, DeadLetter) and role in (None, letter.role):
+            letter_id = short_hash(letter.partition_key, letter.offset, letter.at, length=12)
+            if letter_id not in seen:
+                seen.add(letter_id)  # a worker that crashed may have written it twice
+                yield letter_id, letter
+
+
+def _replay(host: Host, letter_id: str, letter: DeadLetter) -> bool:
+    event = _event(letter)
+    if event is None:
+        typer.echo(f"{letter_id} stays: its event cannot be read.", err=True)
+        return False
+    # A deadline that failed comes round again by itself.
+    if not isinstance(event, Tick):
+        host.publish([msgspec.structs.replace(event, origin="replay")])
+    now = time.time()
+    host.publish([REPLAYED.fact(letter_id, now, version=1, at=now)])
+    return True
+
+
+def _event(letter: DeadLetter) -> Event | None:
+    try:
+        return codec.decode(letter.payload)
+    except InputError:
+        return None
+
+
+def _printable(text: str) -> str:
+    """A reason may quote a log, which must not drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

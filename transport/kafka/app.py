@@ -1,0 +1,150 @@
+"""A Faust app that only delivers records. Everything that leans on Faust's internals is here.
+
+Faust acknowledges an event whose agent raised, and can commit past one that was never acknowledged.
+So acknowledgements are off, and the feed commits offsets itself.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Mapping
+from typing import Any, TypeVar
+
+import faust
+from aiokafka import TopicPartition
+from faust.transport.drivers import aiokafka as driver
+from mode.threads import WorkerThread
+
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.transport.kafka.connection import security_options
+
+T = TypeVar("T")
+
+# A fetch for idle partitions holds up the next one for a busy partition. Faust's own wait is 1.5 s.
+FETCH_WAIT_MS = 100
+CALL_SECONDS = 5.0
+
+
+class _DaemonThread(WorkerThread):
+    """A shutdown that hangs must not keep the process alive."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    Worker = _DaemonThread
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
+        return consumer
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust would log that it never commits. The feed watches for stalls."""
+
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        """Faust would print a traceback. The feed logs the reason."""
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    def on_buffer_full(self, tp: Any) -> None:
+        """A full buffer already blocks the fetcher. Faust would also pause the partition, for a second."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False  # it is not idempotent
+        enable_sensors = False
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk."""
+
+
+def build_app(settings: KafkaSettings, group: str) -> App:
+    return App(
+        group,
+        loop=asyncio.get_running_loop(),
+        broker=[f"kafka://{address}" for address in settings.addresses],
+        broker_client_id="firstfault",
+        broker_credentials=_credentials(settings),
+        broker_session_timeout=float(settings.session_timeout),
+        broker_heartbeat_interval=min(1.0, settings.session_timeout / 6),
+        broker_rebalance_timeout=settings.session_timeout + 15,
+        broker_request_timeout=settings.session_timeout + 20,
+        # A sink may hold its partitions through an outage of any length.
+        broker_max_poll_interval=7 * 86400.0,
+        broker_max_poll_records=256,
+        consumer_auto_offset_reset="earliest",
+        stream_buffer_maxsize=64,
+        stream_wait_empty=False,
+        store="memory://",
+        table_standby_replicas=0,
+        key_serializer="raw",
+        value_serializer="raw",
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+
+
+class Offsets:
+    """Asks about a topic's offsets as the app's member of its group, within a time limit."""
+
+    def __init__(self, app: App, topic: str) -> None:
+        consumer: Any = app.consumer
+        self._thread = consumer._thread
+        self._topic = topic
+
+    async def committed(self, partition: int) -> int | None:
+        offset: int | None = await self._call(self._client.committed(TopicPartition(self._topic, partition)))
+        return offset
+
+    async def starts(self, partitions: Iterable[int]) -> dict[int, int]:
+        return _by_number(await self._call(self._client.beginning_offsets(self._named(partitions))))
+
+    async def ends(self, partitions: Iterable[int]) -> dict[int, int]:
+        return _by_number(await self._call(self._client.end_offsets(self._named(partitions))))
+
+    async def commit(self, offsets: Mapping[int, int]) -> None:
+        """The broker refuses this from a member that has lost its partitions."""
+        await self._call(self._client.commit(dict(zip(self._named(offsets), offsets.values(), strict=True))))
+
+    @property
+    def _client(self) -> Any:
+        return self._thread._ensure_consumer()
+
+    def _named(self, partitions: Iterable[int]) -> list[Any]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
+
+    async def _call(self, call: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._thread.thread_loop))
+        try:
+            return await asyncio.wait_for(future, CALL_SECONDS)
+        except TimeoutError:
+            raise TimeoutError(f"no answer in {CALL_SECONDS:.0f} s") from None
+
+
+def _by_number(offsets: Mapping[Any, int]) -> dict[int, int]:
+    return {name.partition: offset for name, offset in offsets.items()}
+
+
+def _credentials(settings: KafkaSettings) -> Any:
+    options = security_options(settings)
+    if settings.sasl_mechanism:
+        return faust.SASLCredentials(
+            username=settings.username,
+            password=options["sasl_plain_password"],
+            mechanism=settings.sasl_mechanism,
+            ssl_context=options["ssl_context"],
+        )
+    return faust.SSLCredentials(options["ssl_context"]) if settings.tls else None

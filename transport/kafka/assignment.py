@@ -1,0 +1,58 @@
+"""The partitions that a consumer holds between two rebalances, shared by its feed and its runner.
+
+The feed appends to `Claim.waiting` and the runner removes from its front, so neither needs a lock.
+"""
+
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+
+from firstfault.core.events.system import Tick
+from firstfault.transport.kafka.state import PartitionState
+from firstfault.transport.records import Record
+
+
+@dataclass
+class Claim:
+    """Each offset is that of the next record: committed <= position <= received <= end."""
+
+    partition: int
+    committed: int
+    position: int  # all before it are handled, with durable results
+    received: int
+    end: int
+    state: PartitionState | None = None  # sinks have none
+    tick: int = -1  # the offset of the last tick written
+    waiting: deque[Record] = field(default_factory=deque)
+    bytes_received: int = 0
+    bytes_handled: int = 0
+
+    def add(self, record: Record) -> None:
+        self.bytes_received += len(record.payload)
+        self.received = record.offset + 1
+        self.end = max(self.end, self.received)
+        self.waiting.append(record)
+
+    def advance(self, record: Record) -> None:
+        self.waiting.popleft()
+        self.bytes_handled += len(record.payload)
+        self.position = record.offset + 1
+
+
+@dataclass
+class Assignment:
+    generation: int
+    partitions: list[int]
+    claims: dict[int, Claim] | None = None  # None until offsets and state are loaded
+    tick: Tick | None = None  # None while the brokers do not answer
+    closing: bool = False  # begin no more batches
+    revoked: bool = False  # write nothing more
+    busy: threading.Lock = field(default_factory=threading.Lock)  # held during a batch
+
+    def each(self) -> list[Claim]:
+        return list((self.claims or {}).values())
+
+    def has_room(self, max_records: int, max_bytes: int) -> bool:
+        claims = self.each()
+        size = sum(claim.bytes_received - claim.bytes_handled for claim in claims)
+        return bool(claims) and size < max_bytes and sum(len(claim.waiting) for claim in claims) < max_records

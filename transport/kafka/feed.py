@@ -1,0 +1,196 @@
+"""One life of a Faust app: it takes partitions, passes their records to the runner, and commits offsets.
+
+It trusts Faust for nothing that it can check. Records must arrive without a gap from the committed
+offset on. After a gap, a stall or a crash the feed ends, and the next one starts from what was committed.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Set
+from contextlib import suppress
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from firstfault.core.errors import InputError, Unavailable
+from firstfault.core.events.base import Topic
+from firstfault.core.processing import Stage
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.transport.kafka.app import Offsets, build_app
+from firstfault.transport.kafka.assignment import Assignment, Claim
+from firstfault.transport.kafka.connection import full_name
+from firstfault.transport.kafka.runner import Runner
+from firstfault.transport.kafka.state import load_states
+from firstfault.transport.kafka.topics import state_topic
+from firstfault.transport.records import Record
+from firstfault.transport.watch import Watch
+
+ROUND_SECONDS = 0.5
+HAND_OVER_SECONDS = 3.0
+# Faust is known to hang after an outage of the brokers.
+SILENCE_SECONDS = 20.0
+
+log = logging.getLogger(__name__)
+
+
+class Feed:
+    def __init__(self, settings: KafkaSettings, runner: Runner, tick_seconds: float) -> None:
+        self._settings = settings
+        self._runner = runner
+        self._worker = runner.worker
+        self._topic = full_name(settings, self._worker.consumer.topic)
+        self._round_seconds = min(ROUND_SECONDS, tick_seconds)
+        self._watch = Watch(tick_seconds)
+        self._assignment: Assignment | None = None
+        self._assigned = asyncio.Event()
+        self._failure: Exception | None = None
+        self._contact_at = self._flowed_at = time.monotonic()
+        self.app = build_app(settings, full_name(settings, self._worker.name))
+        self.app.agent(self.app.topic(self._topic, acks=False, allow_empty=True), name="feed")(self._agent)
+        self.app.on_partitions_assigned.connect(self._on_assigned)
+        self.app.on_partitions_revoked.connect(self._on_revoked)
+        self._offsets = Offsets(self.app, self._topic)
+
+    async def run(self) -> None:
+        """Return when the runner has finished, or raise the reason to start again. Then stop `app`."""
+        starting = asyncio.ensure_future(self.app.start())
+        try:
+            while not self._runner.finished:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._assigned.wait(), self._round_seconds)
+                self._assigned.clear()
+                self._check(starting)
+                await self._round()
+        finally:
+            await self._give_up()
+            starting.cancel()
+
+    def _check(self, starting: "asyncio.Future[None]") -> None:
+        if starting.done():
+            starting.result()
+        if self._failure:
+            raise self._failure
+        if self.app.crashed:
+            raise Unavailable(f"Faust crashed: {self.app.crash_reason!r}")
+        if time.monotonic() - self._contact_at > SILENCE_SECONDS + self._settings.session_timeout:
+            raise Unavailable(f"it cannot take part in its group on Kafka at {self._settings.servers}")
+
+    async def _round(self) -> None:
+        assignment = self._assignment
+        if assignment is None or assignment.closing:
+            return
+        try:
+            if assignment.claims is None:
+                await self._take(assignment)
+            await self._commit(assignment)
+            ends = await self._offsets.ends(assignment.partitions) if assignment.partitions else {}
+        except (KafkaError, OSError, Unavailable) as error:
+            log.info("%s missed a round with Kafka: %r", self._worker.name, error)
+            self._watch.interrupt()
+            assignment.tick = None
+            self._flowed_at = time.monotonic()
+            return
+        self._contact_at = self._runner.contact_at = time.monotonic()
+        assignment.tick = self._watch.round()
+        for claim in assignment.each():
+            claim.end = max(claim.end, ends[claim.partition])
+        if all(claim.received >= claim.end for claim in assignment.each()) or not self._has_room(assignment):
+            self._flowed_at = time.monotonic()
+        elif time.monotonic() - self._flowed_at > SILENCE_SECONDS:
+            raise Unavailable("Faust delivers nothing although events are waiting")
+
+    async def _take(self, assignment: Assignment) -> None:
+        claims = await self._claims(assignment.partitions) if assignment.partitions else {}
+        if claims and isinstance(stage := self._worker.consumer, Stage):
+            states = await asyncio.to_thread(load_states, self._settings, state_topic(stage), list(claims))
+            for partition, state in states.items():
+                claims[partition].state = state
+            # This proves that we still own the partitions, so no row just read is a later owner's.
+            if not assignment.closing:
+                await self._offsets.commit({partition: claim.position for partition, claim in claims.items()})
+        if not assignment.closing:
+            log.info("%s has partitions %s", self._worker.name, assignment.partitions)
+            self._watch.interrupt()
+            self._flowed_at = time.monotonic()
+            assignment.claims = claims
+            self._runner.assignment = assignment
+
+    async def _claims(self, partitions: list[int]) -> dict[int, Claim]:
+        committed = {partition: await self._offsets.committed(partition) for partition in partitions}
+        starts, ends = await asyncio.gather(self._offsets.starts(partitions), self._offsets.ends(partitions))
+        claims = {}
+        for partition, offset in committed.items():
+            position = max(offset or 0, starts[partition])
+            if position > ends[partition]:
+                raise InputError(f"{self._topic} ends before its committed offset; was it created again?")
+            if offset is not None and offset < position:
+                log.error(
+                    "%d events of %s expired before %s read them",
+                    position - offset,
+                    self._topic,
+                    self._worker.name,
+                )
+            claims[partition] = Claim(partition, position, position, position, ends[partition])
+        return claims
+
+    async def _commit(self, assignment: Assignment) -> None:
+        moved = [(claim, claim.position) for claim in assignment.each() if claim.position > claim.committed]
+        if moved and not assignment.revoked:
+            await self._offsets.commit({claim.partition: position for claim, position in moved})
+            for claim, position in moved:
+                claim.committed = position
+
+    async def _give_up(self) -> None:
+        """Let the batch in hand finish, and commit, so that the next owner repeats nothing."""
+        assignment, self._assignment = self._assignment, None
+        if assignment is None:
+            return
+        assignment.closing = True
+        deadline = time.monotonic() + HAND_OVER_SECONDS
+        while assignment.busy.locked() and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        try:
+            await self._commit(assignment)
+        except Exception as error:
+            log.info("%s leaves its last events to be handled again: %r", self._worker.name, error)
+        finally:
+            assignment.revoked = True
+
+    async def _on_assigned(self, sender: Any, assigned: Set[Any], **_: Any) -> None:
+        await self._give_up()
+        partitions = sorted(name.partition for name in assigned)
+        self._assignment = Assignment(self.app.consumer_generation_id, partitions)
+        self._assigned.set()
+
+    async def _on_revoked(self, sender: Any, revoked: Set[Any], **_: Any) -> None:
+        await self._give_up()
+
+    async def _agent(self, stream: Any) -> None:
+        async for event in stream.noack().events():
+            message, assignment = event.message, self._assignment
+            if assignment is None or message.generation_id != assignment.generation:
+                continue
+            while not assignment.closing and not self._has_room(assignment):
+                await asyncio.sleep(0.01)
+            if not assignment.closing and assignment.claims and not self._failure:
+                record = Record(message.offset, message.timestamp, message.value or b"")
+                self._deliver(assignment.claims[message.partition], record)
+
+    def _has_room(self, assignment: Assignment) -> bool:
+        """One batch may gather while another is handled."""
+        room = assignment.has_room(2 * self._worker.max_records, 2 * self._worker.max_bytes)
+        return room and not self._runner.draining.is_set()
+
+    def _deliver(self, claim: Claim, record: Record) -> None:
+        self._flowed_at = time.monotonic()
+        if record.offset > claim.received and self._worker.consumer.topic is not Topic.FACTS:
+            gap = claim.partition, claim.received, record.offset
+            # One that a fresh start finds again is really in the log, such as a transaction's marker.
+            if gap not in self._runner.gaps:
+                self._runner.gaps.append(gap)
+                self._failure = Unavailable("in partition {}, Faust skipped from {} to {}".format(*gap))
+                return
+        if record.offset >= claim.received:
+            claim.add(record)
+            self._runner.wake.set()

@@ -1,0 +1,111 @@
+"""Runs stages and sinks on Kafka. Each has a Faust app that feeds it, and a thread that runs it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+
+from firstfault.core.events.base import Event, Topic
+from firstfault.core.processing import Progress, Sink, Stage
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.core.tables import Facts
+from firstfault.transport.kafka.app import App
+from firstfault.transport.kafka.facts import FactsTail
+from firstfault.transport.kafka.feed import Feed
+from firstfault.transport.kafka.publisher import KafkaPublisher
+from firstfault.transport.kafka.reader import TopicReader
+from firstfault.transport.kafka.runner import Runner
+from firstfault.transport.kafka.topics import create_topics
+from firstfault.transport.records import readable_events
+from firstfault.transport.threads import join_all, spawn
+from firstfault.transport.worker import workers_for
+
+DRAIN_SECONDS = 5.0
+STOP_SECONDS = 10.0
+RESTART_SECONDS = 1.0
+# They log every retry of an outage as an error. The host reports each problem once.
+_NOISY_LIBRARIES = ("faust", "mode", "aiokafka", "kafka", App.__module__)
+
+log = logging.getLogger(__name__)
+
+
+class ClusterHost:
+    """It can `publish` and `read` without being started, once its topics exist."""
+
+    def __init__(self, settings: KafkaSettings, *, tick_seconds: float = 1.0) -> None:
+        self._settings = settings
+        self._tick_seconds = tick_seconds
+        self._publisher = KafkaPublisher(settings)
+        self._tail = FactsTail(settings, self._publisher)
+        self._runners: list[Runner] = []
+        self._running: list[threading.Thread] = []
+        self._feeding: list[threading.Thread] = []
+        for library in map(logging.getLogger, _NOISY_LIBRARIES):
+            if library.level == logging.NOTSET and not log.isEnabledFor(logging.DEBUG):
+                library.setLevel(logging.CRITICAL)
+
+    @property
+    def facts(self) -> Facts:
+        return self._tail.facts
+
+    def start(self, consumers: Sequence[Stage | Sink]) -> None:
+        workers = workers_for(consumers)
+        create_topics(self._settings, [consumer for consumer in consumers if isinstance(consumer, Stage)])
+        self._tail.start()
+        self._runners = [Runner(w, self._publisher, self._tail, self._tick_seconds) for w in workers]
+        for runner in self._runners:
+            self._running.append(spawn(runner.worker.name, runner.run))
+            self._feeding.append(spawn(f"{runner.worker.name} keeper", partial(self._keep_fed, runner)))
+
+    def publish(self, events: Sequence[Event]) -> None:
+        self._publisher.publish(events)
+        self._tail.published(events)
+
+    def progress(self) -> Sequence[Progress]:
+        return [runner.progress() for runner in self._runners]
+
+    def read(self, topic: Topic) -> Iterable[Event]:
+        with closing(TopicReader(self._settings, topic)) as reader:
+            yield from readable_events(message.value or b"" for message in reader.catch_up())
+
+    def close(self) -> None:
+        for runner in self._runners:
+            runner.draining.set()
+            runner.wake.set()
+        join_all(self._running, DRAIN_SECONDS)
+        for runner in self._runners:
+            runner.finished = True
+        join_all(self._feeding, STOP_SECONDS)
+        self._tail.close()
+        self._publisher.close()
+
+    def _keep_fed(self, runner: Runner) -> None:
+        """Each feed has its own loop and thread, since stopping Faust can block the loop for good."""
+        while not runner.finished:
+            ended = threading.Event()
+            thread = spawn(f"{runner.worker.name} feed", partial(self._feed, runner, ended.set))
+            ended.wait()
+            thread.join(STOP_SECONDS)
+            if not runner.finished:
+                time.sleep(RESTART_SECONDS)
+
+    def _feed(self, runner: Runner, on_end: Callable[[], None]) -> None:
+        async def live() -> None:
+            feed = Feed(self._settings, runner, self._tick_seconds)
+            try:
+                await feed.run()
+            finally:
+                on_end()
+                await feed.app.stop()
+
+        try:
+            asyncio.run(live())
+        except (Exception, asyncio.CancelledError) as error:
+            runner.feed_error = str(error) or repr(error)
+            if not runner.finished:
+                log.warning("%s joins its group again: %s", runner.worker.name, runner.feed_error)
+        finally:
+            on_end()

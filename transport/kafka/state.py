@@ -1,0 +1,117 @@
+"""One partition's state, kept in a compacted topic and fenced against a former owner that is still running.
+
+Invariants:
+- A row's Kafka key names its owner, who is new with each assignment. So a frozen worker that wakes
+  overwrites nobody's rows, and of a row's copies the one with the highest input offset wins.
+- A copy is deleted only after a better one is durable.
+- A forgotten key leaves a grave, an empty row, so that a replay does not bring the key back to life.
+
+A Faust table would do, but it restores a changelog ten times as slowly, and a takeover waits for that.
+"""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import closing
+
+import msgspec
+
+from firstfault.core.errors import InputError
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.transport.engine import Row, Write
+from firstfault.transport.kafka.publisher import Outgoing
+from firstfault.transport.kafka.reader import TopicReader
+from firstfault.transport.memory import MemoryRows
+
+# A worker that stays frozen for longer than this could bring a forgotten key back.
+GRAVE_SECONDS = 3600.0
+
+_Name = tuple[str, str]  # processor and key
+_KEY = msgspec.json.Decoder(tuple[str, str, str])
+_ROW = msgspec.msgpack.Decoder(Row)
+
+
+class PartitionState:
+    def __init__(self, topic: str, partition: int) -> None:
+        self.rows = MemoryRows()
+        self._topic = topic
+        self._partition = partition
+        self._owner = uuid.uuid4().hex[:12]
+        self._keys: dict[_Name, bytes] = {}  # where each row's winning copy is
+        self._graves: dict[_Name, tuple[float, int]] = {}  # when, and at which offset
+        self._obsolete: list[bytes] = []
+
+    def restore(self, key: bytes, row: Row, written_at: float) -> None:
+        processor, name, _ = _KEY.decode(key)
+        held = self.rows.get(processor, name)
+        if held is not None and held.offset > row.offset:
+            self._obsolete.append(key)
+        else:
+            self._keep((processor, name), key, row, written_at)
+
+    def messages(self, wave: Sequence[Write], offset: int) -> list[Outgoing]:
+        """Return what stores a wave of writes from a batch that ends at `offset`."""
+        return [
+            self._message(self._key(write), msgspec.msgpack.encode(_row(write, offset))) for write in wave
+        ]
+
+    def confirm(self, wave: Sequence[Write], offset: int, now: float) -> None:
+        for write in wave:
+            self._keep((write.processor, write.key), self._key(write), _row(write, offset), now)
+
+    def sweep(self, committed: int, now: float) -> list[Outgoing]:
+        """Return the deletions of outdone copies and then of old graves. Send them before any other write."""
+        for name, (buried_at, offset) in tuple(self._graves.items()):
+            if offset < committed and now - buried_at > GRAVE_SECONDS:
+                del self._graves[name]
+                self.rows.apply([Write(*name, None)])
+                self._obsolete.append(self._keys.pop(name))
+        obsolete, self._obsolete = self._obsolete, []
+        return [self._message(key, None) for key in obsolete]
+
+    def _keep(self, name: _Name, key: bytes, row: Row, now: float) -> None:
+        if self._keys.setdefault(name, key) != key:
+            self._obsolete.append(self._keys[name])
+            self._keys[name] = key
+        self.rows.apply([Write(*name, row)])
+        if row.state:
+            self._graves.pop(name, None)
+        else:
+            self._graves[name] = now, row.offset
+
+    def _key(self, write: Write) -> bytes:
+        return msgspec.json.encode((write.processor, write.key, self._owner))
+
+    def _message(self, key: bytes, value: bytes | None) -> Outgoing:
+        return Outgoing(self._topic, key, value, self._partition)
+
+
+def load_states(
+    settings: KafkaSettings, topic: str, partitions: Collection[int]
+) -> dict[int, PartitionState]:
+    copies: defaultdict[int, dict[bytes, tuple[Row, float]]] = defaultdict(dict)
+    with closing(TopicReader(settings, topic, partitions)) as reader:
+        for partition, written_at, key, value in reader.catch_up():
+            if value is None:
+                copies[partition].pop(key, None)
+                continue
+            row, held = _decode(topic, value), copies[partition].get(key)
+            # A write that timed out may still have landed, after its successors.
+            if held is None or held[0].offset <= row.offset:
+                copies[partition][key] = row, written_at
+    states = {partition: PartitionState(topic, partition) for partition in partitions}
+    for partition, state in states.items():
+        for key, (row, written_at) in copies[partition].items():
+            state.restore(key, row, written_at)
+    return states
+
+
+def _row(write: Write, offset: int) -> Row:
+    return write.row or Row(offset, None, b"")
+
+
+def _decode(topic: str, value: bytes) -> Row:
+    row = _ROW.decode(value)
+    if row.format != 1:
+        raise InputError(f"{topic} has state of format {row.format}, from a newer firstfault")
+    return row
