@@ -35,8 +35,8 @@ class Destination(msgspec.Struct, omit_defaults=True):
     phase: Literal["sending", "waiting", "idle"] = "idle"
     deadline: float = 0.0
     number: int = 0  # of the current try
-    sent: int | None = None  # the version in the last Attempt
-    sent_digest: str = ""
+    sent_digest: str = ""  # of the effect in the last Attempt
+    sent_since: int = 0  # every Attempt from this version on had that effect
     shown_digest: str = ""  # of the effect that is there now; empty once a later try may have changed it
     delivered: int | None = None
     delivered_at: float = 0.0
@@ -94,11 +94,13 @@ def _delivered(state: Destination, answer: Attempted, context: Context) -> Seque
         # An older version was written over the newer one.
         state.number, state.shown_digest, state.delivered_at = state.number + 1, "", answer.at
         return _send(state, context) if state.wanted else ()
-    if answer.version == state.delivered and (state.phase == "idle" or answer.at <= state.delivered_at):
+    awaited = state.phase == "sending" and (answer.version, answer.number) == (state.version, state.number)
+    if answer.version == state.delivered and not awaited:
         return ()
-    state.delivered, state.delivered_at, state.memo = answer.version, answer.at, answer.memo
+    state.delivered, state.memo = answer.version, answer.memo
+    state.delivered_at = max(state.delivered_at, answer.at)
     state.failures = state.failures_before = 0
-    if answer.version == state.sent:
+    if answer.version >= state.sent_since:
         state.shown_digest = state.sent_digest
     return _send(state, context) if state.wanted else ()
 
@@ -133,7 +135,9 @@ def _send(state: Destination, context: Context, reminders: int = 0) -> Sequence[
         state.phase, state.deadline = "idle", context.now + KEEP_EFFECT
         return ()
     state.phase, state.deadline, state.reminders = "sending", context.now + REMIND_AFTER, reminders
-    state.sent, state.sent_digest, state.shown_digest = state.version, digest, ""
+    state.shown_digest = ""
+    if digest != state.sent_digest:
+        state.sent_digest, state.sent_since = digest, state.version
     return (Attempt(wanted=state.wanted, memo=state.memo, number=state.number),)
 
 

@@ -37,9 +37,10 @@ def send_comment(client: GitHubClient, comment: Comment, memo: str) -> str:
     kept = _keep_one(client, comment, ours, bodies)
     if kept or not comment.create:
         return kept
-    created = _create(client, comment, bodies)
+    body, created = _first_accepted(partial(_create, client, comment), bodies)
     by_id = {posted.id: posted for posted in created + _find(client, comment)}
-    if kept := _keep_one(client, comment, [by_id[number] for number in sorted(by_id)], bodies):
+    ours = [by_id[number] for number in sorted(by_id)]
+    if kept := _keep_one(client, comment, ours, bodies[bodies.index(body) :]):
         return kept
     raise Unavailable("the comment was deleted while it was being written")
 
@@ -54,21 +55,18 @@ def _find(client: GitHubClient, comment: Comment) -> list[Posted]:
     ]
 
 
-def _create(client: GitHubClient, comment: Comment, bodies: Sequence[str]) -> list[Posted]:
+def _create(client: GitHubClient, comment: Comment, body: str) -> list[Posted]:
     """Return the new comment, or nothing if another worker made one while we waited to write."""
     path = f"issues/{comment.pr}/comments"
-
-    def post(body: str) -> bytes | None:
-        return client.write("POST", comment.repo, path, {"body": body}, lambda: not _find(client, comment))
-
-    answer = _first_accepted(post, bodies)
+    answer = client.write("POST", comment.repo, path, {"body": body}, lambda: not _find(client, comment))
     return [] if answer is None else [decode(answer, Posted)]
 
 
 def _keep_one(client: GitHubClient, comment: Comment, ours: Sequence[Posted], bodies: Sequence[str]) -> str:
     """Update the first that still exists, and delete the rest. Return its id, or nothing."""
     for position, posted in enumerate(ours):
-        if _first_accepted(partial(_edit, client, comment, posted), bodies):
+        _, exists = _first_accepted(partial(_edit, client, comment, posted), bodies)
+        if exists:
             for duplicate in ours[position + 1 :]:
                 _change(client, "DELETE", comment, duplicate)
             return str(posted.id)
@@ -91,11 +89,11 @@ def _change(client: GitHubClient, method: str, comment: Comment, posted: Posted,
     return True
 
 
-def _first_accepted(write: Callable[[str], T], bodies: Sequence[str]) -> T:
+def _first_accepted(write: Callable[[str], T], bodies: Sequence[str]) -> tuple[str, T]:
     for body in bodies[:-1]:
         try:
-            return write(body)
+            return body, write(body)
         except Refused as error:
             if error.status not in (413, 422):
                 raise
-    return write(bodies[-1])
+    return bodies[-1], write(bodies[-1])

@@ -1,5 +1,6 @@
 """Keeping within GitHub's rate limits, and recognising when we have not."""
 
+import re
 import threading
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from firstfault.transport.http import retry_after
 LONGEST_QUEUE = 30.0
 _UNSTATED_WAIT = 60.0
 _LONGEST_WAIT = 3_700.0  # quotas are hourly
+# Sometimes only the words tell a limit from a missing permission or an invalid request.
+_LIMIT_WORDS = re.compile("rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
 class Limits:
@@ -63,11 +66,10 @@ class Limits:
 
 
 def _is_limit(response: httpx.Response, message: str) -> bool:
-    if response.status_code == 403:
-        stated = "retry-after" in response.headers or response.headers.get("x-ratelimit-remaining") == "0"
-        return stated or "rate limit" in message.lower() or "abuse detection" in message.lower()
-    # Comments that are created too fast are turned down as if they were invalid.
-    return response.status_code == 429 or (response.status_code == 422 and "submitted too quickly" in message)
+    status, headers = response.status_code, response.headers
+    if status == 403 and ("retry-after" in headers or headers.get("x-ratelimit-remaining") == "0"):
+        return True
+    return status == 429 or (status in (403, 422) and _LIMIT_WORDS.search(message) is not None)
 
 
 def _stated_wait(response: httpx.Response, now: float) -> float | None:
