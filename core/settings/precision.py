@@ -117,7 +117,7 @@ class PrecisionSettings(Section, frozen=True, kw_only=True):
 @lru_cache(maxsize=256)
 def compile_pattern(regex: str) -> Any:
     """Compile for bytes with RE2, which never backtracks, so that no pattern can stall a stream."""
-    import re2
+    import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.never_nl = True

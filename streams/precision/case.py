@@ -11,6 +11,7 @@ from firstfault.streams.precision import checker, checkpoints, log, pinning, pro
 from firstfault.streams.precision.checker import Report
 from firstfault.streams.precision.checkpoints import Checkpoints
 from firstfault.streams.precision.curve import Point
+from firstfault.streams.precision.formats import Record
 from firstfault.streams.precision.log import Line, Log
 from firstfault.streams.precision.names import Standing, plain, standing
 from firstfault.streams.precision.pinning import Pin
@@ -86,7 +87,7 @@ class Reading:
     def __init__(self, case: Case, setup: Setup) -> None:
         self.case, self._setup = case, setup
         self.changed = False
-        self.points: dict[tuple[int, int], tuple[Point, str]] = {}  # with their metric
+        self.points: dict[tuple[int, int], Point] = {}  # by training and step
         self._expected: Expected | None = None
         self._metric = case.metric()
 
@@ -112,21 +113,18 @@ class Reading:
         if case.report and not case.report.done:
             self._read_report(case.report, number, text)
         for point in log.read(case.log, line, self._setup.settings.patterns, self._metric):
-            training = case.log.curve.training
-            assert training is not None
-            if training.first.standing[0] is Standing.EVALUATION:
+            if point.source.standing[0] is Standing.EVALUATION:
                 continue
-            if training.first.step is None:
-                point = point._replace(step=self.expected.step_of(point.step))
-            self._add(point, training.first.metric)
+            counted = point.source.step is None
+            self._add(point._replace(step=self.expected.step_of(point.step)) if counted else point)
 
-    def _add(self, point: Point, metric: str) -> None:
+    def _add(self, point: Point) -> None:
         case = self.case
         if point.training != case.progress.training:
             case.progress = Progress(point.training)
         changed = progress.add(case.progress, point, self.expected)
         self.changed |= changed and (case.declared or case.pin is not None)
-        self.points[point.training, point.step] = point, metric
+        self.points[point.training, point.step] = point
 
     def _begin_report(self, number: int) -> None:
         case = self.case
@@ -138,7 +136,8 @@ class Reading:
         if listed := checker.read(report, number, text):
             report.values = tally.tallied(report.values, [listed], _ANY)
             if not self.case.progress.training:  # the training's own output went to a file
-                self._add(Point(0, *listed, number, text[:200].decode(errors="replace").strip()), "")
+                source = Record(listed[1], "", (Standing.MAIN, 0), listed[0])
+                self._add(Point(0, *listed, number, text[:200].decode(errors="replace").strip(), source))
         self.changed |= bool(report.outcome)
 
 

@@ -33,7 +33,7 @@ _LINE = re.compile(
             "other_rows": r"Extracted \d+ loss values from ground truth|(?:GT|Ground truth) values",
             "passed": r"All loss checks passed",
             "failed": r"Check Failed!|Not equal to tolerance",
-            "short": r"Error: (?:Step \d+ not found in log|No common steps|No loss values)|\(shapes .* mismatch",
+            "short": r"Error: (?:Step \d+ not found in log|No common steps|No loss values)|\(shapes \(",
             "no_baseline": r"Error: Step \d+ not found in ground truth|To request precision checks",
             "counts": rf"Mismatched elements: {_STEP} / {_STEP}",
             "max_abs": rf"Max absolute difference(?: among violations)?: {_N}",

@@ -28,12 +28,14 @@ class Point(NamedTuple):
     value: float
     line: int
     text: str
+    source: Record  # the training's first record
+    replaces: int = 0  # a training that turned out to be another rank's, or a stray line
 
 
 class Training(Struct, omit_defaults=True):
     first: Record
+    replaces: int = 0
     rank: int | None = None
-    first_step: int = 0
     highest_step: int = -1
     count: int = 0  # of steps
     last: Record | None = None
@@ -51,7 +53,7 @@ class Curve(Struct, omit_defaults=True):
 def take(curve: Curve, printed: Printed) -> list[Point]:
     record, training = printed.record, curve.training
     if training is None or _replaces(training, record):
-        _begin(curve, record)
+        _begin(curve, record, replaces=curve.number)
     elif not _same_loss(training.first, record):
         return _challenge(curve, training, printed)
     elif None not in (training.rank, record.rank) and training.rank != record.rank:
@@ -93,13 +95,13 @@ def _challenge(curve: Curve, training: Training, printed: Printed) -> list[Point
     stopped = curve.boundary or training.count < ESTABLISHED or record.standing < training.first.standing
     if len(rivals) < ESTABLISHED or not stopped:
         return []
-    _begin(curve, rivals[0].record)
+    _begin(curve, rivals[0].record, replaces=curve.number if training.count < ESTABLISHED else 0)
     return [point for rival in rivals for point in take(curve, rival)]
 
 
-def _begin(curve: Curve, record: Record) -> Training:
+def _begin(curve: Curve, record: Record, replaces: int = 0) -> Training:
     curve.number += 1
-    curve.training = Training(record, record.rank)
+    curve.training = Training(record, replaces, record.rank)
     return curve.training
 
 
@@ -111,8 +113,6 @@ def _advance(curve: Curve, printed: Printed) -> list[Point]:
     step = _count(training, record) if record.step is None else _overall_step(training, record, record.step)
     if step is None or not 0 <= step < MAX_STEP:
         return []
-    if not training.count:
-        training.first_step = step
     if step > training.highest_step:
         training.highest_step = step
         training.count += 1
@@ -120,7 +120,9 @@ def _advance(curve: Curve, printed: Printed) -> list[Point]:
         training.rank = record.rank
     training.last, curve.boundary = record, False
     curve.rivals.clear()
-    return [Point(curve.number, step, record.value, printed.line, printed.text)]
+    return [
+        Point(curve.number, step, record.value, printed.line, printed.text, training.first, training.replaces)
+    ]
 
 
 def _starts_again(training: Training, record: Record, boundary: bool) -> bool:

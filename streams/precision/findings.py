@@ -16,6 +16,7 @@ _SCORES: dict[LossVerdict, tuple[float, float]] = {
     "no_baseline": (0.6, 0.6),
     "incomplete": (0.3, 0.3),  # whatever cut the run short matters more
 }
+_CUT_SHORT = ("incomplete", "no_baseline")  # what a crash may turn out to explain
 _ADVICE: dict[LossVerdict, Words] = {
     "non_finite": Words(
         "Find where the NaN or infinity first appears. A run like this cannot be approved.",
@@ -58,7 +59,7 @@ def finding_for(checked: Checked, section: Section) -> Finding | None:
         advice=_advice(check),
         rule="loss-check",
         score=_score(check),
-        certain=check.final or not (checked.tentative or check.verdict == "no_baseline"),
+        certain=check.source == "checker" or (check.verdict not in _CUT_SHORT and not checked.tentative),
         why=(f"the loss check's verdict is {check.verdict}",),
     )
 
@@ -66,7 +67,7 @@ def finding_for(checked: Checked, section: Section) -> Finding | None:
 def _crashed(check: LossCheck, section: Section) -> bool:
     """A step that died explains its missing losses, unless it was the checker that failed it."""
     stopped = section.result in FAILED or section.result == "cancellation"
-    return stopped and check.source != "checker" and check.verdict in ("incomplete", "no_baseline")
+    return stopped and check.source != "checker" and check.verdict in _CUT_SHORT
 
 
 def _score(check: LossCheck) -> float:

@@ -13,7 +13,10 @@ MAX_RECORD = 4_000  # characters either side of the loss
 MAX_STEP = 10**15
 
 # For hyperscan: lines that may hold a record.
-LOSS_LINE = r"""(?i)loss[\w/]*["']?[ \t:=]+["'(\[]*[-+]?(?:\.?\d|nan|inf|tensor\(|np\.)|\bs:\d+ t(?:rl|el):"""
+LOSS_LINE = (
+    r"""(?i)loss[\w/]*(?:", "value)?["']?[ \t:=]+["'(\[]*[-+]?(?:\.?\d|nan|inf|tensor\(|np\.)"""
+    r"|\bs:\d+ t(?:rl|el):"
+)
 
 _VALUE = rf"""["']?(?: *[:=]\s*|\s+)["']?(?:tensor\(|np\.float\d+\()?\[?({NUMBER})(?![\w%]|\.\d|/\d)"""
 _LOSS = re.compile(rf"(loss[\w/]{{0,40}}){_VALUE}", re.ASCII)

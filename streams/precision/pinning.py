@@ -37,12 +37,12 @@ def expected(setup: Setup, pin: Pin | None, rules: Comparison) -> Expected | Non
     if pin is None:
         return _expected(None, rules)
     row = baselines.baseline_version(setup.facts, pin.key, pin.version)
-    return row and _expected(row.losses, rules)
+    return _expected(row.losses, rules) if row else None
 
 
 @lru_cache(maxsize=32)
 def _expected(losses: PackedLosses | None, rules: Comparison) -> Expected:
-    return Expected(losses and losses.series(), rules)
+    return Expected(losses.series() if losses else None, rules)
 
 
 def equal_earlier_version(setup: Setup, pin: Pin, check: LossCheck, rules: Comparison) -> int | None:

@@ -154,11 +154,11 @@ def _silent_cases(
 
 def _events(reading: Reading, setup: Setup) -> Iterator[LossPoints]:
     case = reading.case
-    stored = case.pin if case.pin and case.pin.key != EVERY_CASE else None
-    for (training, metric), group in groupby(reading.points.values(), lambda one: (one[0].training, one[1])):
-        points = [point for point, _ in group]
+    version = case.pin.version if case.pin and case.pin.key != EVERY_CASE else None
+    for training, group in groupby(reading.points.values(), lambda point: point.training):
+        points = list(group)
         for start in range(0, len(points), MAX_POINTS):
-            _, steps, values, lines, _ = zip(*points[start : start + MAX_POINTS], strict=True)
+            _, steps, values, lines, *_ = zip(*points[start : start + MAX_POINTS], strict=True)
             yield LossPoints(
                 at=setup.at,
                 origin=setup.origin,
@@ -171,8 +171,8 @@ def _events(reading: Reading, setup: Setup) -> Iterator[LossPoints]:
                 case=case.name,
                 hardware=case.hardware,
                 training=training,
-                metric=metric,
-                baseline_version=stored and stored.version,
+                metric=points[0].source.metric,
+                baseline_version=version,
                 steps=steps,
                 values=values,
                 lines=lines,

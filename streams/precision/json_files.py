@@ -1,0 +1,138 @@
+"""Megatron's golden values, a trainer's saved state, and other JSON documents that hold a series."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from firstfault.core.errors import InputError
+from firstfault.core.losses import Series
+from firstfault.streams.precision.formats import MAX_STEP
+from firstfault.streams.precision.names import best_losses, plain, step_name
+
+
+def parse_document(text: str) -> Any:
+    """Return None for what is no single JSON document, such as JSON lines or a log."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_conflicts)
+    except RecursionError as error:
+        raise InputError("its JSON is nested too deeply") from error
+    except ValueError as error:
+        first_line = text.lstrip().partition("\n")[0].strip()
+        one_line = first_line == text.strip() and first_line.startswith('{"')
+        if first_line in ("{", "[") or one_line:
+            raise InputError(f"it is not valid JSON: {error}") from error
+        return None
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if repr(members.setdefault(key, value)) != repr(value):
+            raise InputError(f"its JSON gives the key {key[:40]!r} two different values; keep one of them")
+    return members
+
+
+def read_document(document: Any, metric: str) -> Series:
+    if isinstance(document, dict) and "log_history" in document:  # Hugging Face's trainer_state.json
+        document = [entry for entry in _listed(document["log_history"]) if "train_runtime" not in str(entry)]
+    if isinstance(document, list):
+        if document and all(isinstance(entry, dict) for entry in document):
+            return _records(document, metric)
+        return _values(document, None, "")
+    if document and all(key.isdigit() for key in document):
+        return _values(document, None, "")
+    name = _loss_name(document, metric)
+    found, steps = document[name], document.get(step_name(document))
+    if isinstance(found, dict) and "values" in found:
+        return _golden(found, name)
+    if isinstance(found, dict | list):
+        return _values(found, steps if isinstance(steps, list) else None, name)
+    return _records([document], metric)
+
+
+def _listed(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise InputError(f"its JSON has {_shown(value)} where a list belongs")
+    return value
+
+
+def _loss_name(names: Iterable[str], metric: str) -> str:
+    names = list(dict.fromkeys(names))
+    losses = best_losses(names, metric)
+    if len(losses) != 1:
+        problem = "several keys could be the loss" if losses else f"no key is named {metric or 'loss'}"
+        choices = ", ".join((losses or names)[:20])
+        raise InputError(
+            f"{problem}; choose one of {choices} with --metric" if choices else "its JSON is empty"
+        )
+    return losses[0]
+
+
+def _golden(metric: dict[str, Any], name: str) -> Series:
+    values = metric["values"]
+    if isinstance(values, dict):
+        pairs = list(values.items())
+    else:  # older files list every `step_interval`th value
+        start, every = _step(metric.get("start_step", 0)), _step(metric.get("step_interval", 1))
+        pairs = [(start + index * every, value) for index, value in enumerate(_listed(values))]
+    return _series([(step, value) for step, value in pairs if value != "nan"], name)  # "nan": not recorded
+
+
+def _values(found: dict[str, Any] | list[Any], steps: list[Any] | None, name: str) -> Series:
+    if isinstance(found, dict):
+        return _series(found.items(), name)
+    if steps is not None:
+        if len(steps) != len(found):
+            raise InputError(f"its JSON lists {len(steps)} steps but {len(found)} losses")
+        return _series(zip(steps, found, strict=True), name)
+    if all(isinstance(entry, list) and len(entry) in (2, 3) for entry in found):
+        return _series((entry[-2:] for entry in found), name)  # TensorBoard puts the time first
+    return _series(enumerate(found, 1), name, counted=True)
+
+
+def _records(records: list[dict[str, Any]], metric: str) -> Series:
+    name = _loss_name((key for record in records for key in record), metric)
+    records = [record for record in records if name in record]
+    if step := step_name(records[0]):
+        return _series(((record.get(step), record[name]) for record in records), name)
+    return _series(enumerate((record[name] for record in records), 1), name, counted=True)
+
+
+def _series(pairs: Iterable[Iterable[Any]], name: str, counted: bool = False) -> Series:
+    values: dict[int, float] = {}
+    for step, value in pairs:
+        if value is None:
+            continue
+        number = _loss(value, step)
+        if repr(earlier := values.setdefault(_step(step), number)) != repr(number):
+            raise InputError(f"step {step} is both {earlier} and {number}; keep one of them")
+    if not values:
+        raise InputError("it records no losses")
+    steps = tuple(sorted(values))
+    return Series(
+        steps=steps, values=tuple(map(values.__getitem__, steps)), metric=plain(name), counted=counted
+    )
+
+
+def _step(value: Any) -> int:
+    number = _number(value)
+    if number is None or not (0 <= number < MAX_STEP and number.is_integer()):
+        raise InputError(f"the step {_shown(value)} is not a whole number, 0 or more")
+    return int(number)
+
+
+def _loss(value: Any, step: Any) -> float:
+    if (number := _number(value)) is None:
+        raise InputError(f"the loss {_shown(value)} of step {_shown(step)} is not a number")
+    return number
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:40]
