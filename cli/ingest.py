@@ -43,9 +43,8 @@ def main(argv: list[str]) -> int:
     except KeyboardInterrupt:
         print("firstfault: interrupted; the same command can be run again safely", file=sys.stderr)
         return 130
-    print(
-        f"Sent {_count(len(jobs), 'job')} ({_count(lines, 'line')}, {size / 1e6:.1f} MB) to {destination.address}"
-    )
+    amount = f"{_count(lines, 'line')}, {size / 1e6:.1f} MB"
+    print(f"Sent {_count(len(jobs), 'job')} ({amount}) to {destination.address}")
     return 0
 
 

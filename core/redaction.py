@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
-from firstfault.core.secrets import keys, names
+from firstfault.core.secrets import assignments, keys, names
 from firstfault.core.secrets.known import MIN_SECRET_BYTES, KnownSecrets
 from firstfault.core.secrets.scanning import Scanner, Span, line_around
 from firstfault.core.secrets.shapes import SHAPES
@@ -23,8 +23,8 @@ _MASK_COMMAND = re.compile(
     rb"(?:(?:\xef\xbb\xbf)?(?:\d{4}-\S{1,40} )?(?:\s|\x1b\[[\d;?]*+[A-Za-z])*+::add-mask::|.*?##\[add-mask\])"
     rb"([^\r]*)"
 )
-_MASK_TRIGGER = rb"add-mask(::|\])"
-_PATTERNS = (*(shape.trigger for shape in SHAPES), *names.TRIGGERS, keys.TRIGGER, _MASK_TRIGGER)
+_MASK_TRIGGER = b"add-mask"
+_PATTERNS = (*(shape.trigger for shape in SHAPES), *assignments.TRIGGERS, keys.TRIGGER, _MASK_TRIGGER)
 _KEY, _COMMAND = len(_PATTERNS) - 2, len(_PATTERNS) - 1
 # A mask can make a secret of the text beside it, by ending a word.
 _MAX_PASSES = 4
@@ -81,13 +81,24 @@ class Redactor:
     def _redact_part(self, data: bytes, matches: Matches | None = None) -> bytes:
         if matches is None:
             matches = _scanner().matches(data)
-        spans = list(self._key_spans(data, matches))
+        spans = sorted([*self._key_spans(data, matches), *self._spans(data, matches)])
+        parts = []
+        done = 0
+        # Only the lines that change are looked at again.
+        for (start, end), inside in _by_line(data, spans):
+            parts += [data[done:start], self._settled(_mask(data[start : end + 1], inside))]
+            done = end + 1
+        return b"".join([*parts, data[done:]])
+
+    def _settled(self, line: bytes) -> bytes:
         for _ in range(_MAX_PASSES):
-            masked = _mask(data, [*spans, *self._known.spans(data), *_recognised(data, matches)])
-            if masked == data:
+            before, line = line, _mask(line, sorted(self._spans(line, _scanner().matches(line))))
+            if line == before:
                 break
-            data, spans, matches = masked, [], _scanner().matches(masked)
-        return data
+        return line
+
+    def _spans(self, data: bytes, matches: Matches) -> list[Span]:
+        return [*self._known.spans(data), *_recognised(data, matches)]
 
     def _key_spans(self, data: bytes, matches: Matches) -> Iterator[Span]:
         position = 0
@@ -125,18 +136,29 @@ def _recognised(data: bytes, matches: Matches) -> Iterator[Span]:
     masked_to = 0
     for position, index in matches:
         is_name = len(SHAPES) <= index < _KEY and position > masked_to
-        if is_name and (span := names.assigned_value(data, position)):
+        if is_name and (span := assignments.assigned_value(data, position)):
             masked_to = span[1]
             yield span
 
 
-def _mask(data: bytes, spans: list[Span]) -> bytes:
-    if not spans:
-        return data
+def _by_line(data: bytes, spans: list[Span]) -> list[tuple[Span, list[Span]]]:
+    """Give each line that has spans, and those spans counted from its start."""
+    lines: list[tuple[Span, list[Span]]] = []
+    start = end = -1
+    for first, last in spans:
+        if first > end:
+            start, end = line_around(data, first)
+            lines.append(((start, end), []))
+        lines[-1][1].append((first - start, last - start))
+    return lines
+
+
+def _mask(line: bytes, spans: list[Span]) -> bytes:
+    """Spans are sorted. Those that touch or overlap share one mask."""
     parts = []
     done = -1
-    for start, end in sorted(spans):
+    for start, end in spans:
         if start > done:
-            parts += [data[max(done, 0) : start], MASK]
+            parts += [line[max(done, 0) : start], MASK]
         done = max(done, end)
-    return b"".join([*parts, data[done:]])
+    return b"".join([*parts, line[max(done, 0) :]])

@@ -4,7 +4,7 @@ import re
 
 from firstfault.core.secrets.scanning import Span
 
-TRIGGER = rb"BEGIN [A-Z0-9 ]*PRIVATE KEY"
+TRIGGER = b"PRIVATE KEY"
 
 _MARKER = re.compile(rb"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 _RUN = re.compile(rb"(?<!\\)[A-Za-z0-9+/=]++")

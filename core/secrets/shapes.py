@@ -10,6 +10,7 @@ from firstfault.core.secrets.scanning import Span
 class Shape:
     """`trigger` cheaply picks lines. On those, the last group of `pattern` that matches is the secret.
 
+    A trigger that is more than a few plain strings adds much to the time to start.
     A pattern must take linear time: it never fails after a repeat that has no bound.
     """
 
@@ -42,25 +43,25 @@ SHAPES = (
     _token(rb"github_pat_", rb"\w{20,}+"),
     _token(rb"gl(?:pat|rt|dt|cbt|ptt|oas)-", rb"[\w-]{20,}+(?:\.[\w-]++)*+"),  # GitLab
     _token(rb"bk(?:ua|ct|aa)_", rb"[\w-]{30,}+"),  # Buildkite
-    Shape(rb"A[KS]IA[A-Z0-9]{4}", _APART + rb"(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9])"),  # AWS
+    Shape(rb"A[KS]IA", _APART + rb"(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9])"),  # AWS
     Shape(rb"LTAI", _APART + rb"(LTAI[A-Za-z0-9]{12,20})(?![A-Za-z0-9])"),  # Alibaba Cloud
     Shape(rb"AKID", _APART + rb"(AKID[A-Za-z0-9]{32})(?![A-Za-z0-9])"),  # Tencent Cloud
     _token(rb"bce-v3/ALTAK", rb"[\w/-]{20,}+"),  # Baidu AI Cloud
     Shape(rb"AIza", _APART + rb"(AIza[\w-]{35,}+)"),  # Google
     _token(rb"ya29\.", rb"(?:c\.)?[\w-]{20,}+"),
     _token(rb"GOCSPX-", rb"[\w-]{20,}+"),
-    Shape(rb"hf_[A-Za-z0-9]{8}", rb"(hf_[A-Za-z0-9]{30,}+)"),  # Hugging Face
+    Shape(rb"hf_", rb"(hf_[A-Za-z0-9]{30,}+)"),  # Hugging Face
     _token(rb"wandb_v1_", rb"\w{30,}+"),
     _token(rb"nvapi-", rb"[\w-]{30,}+"),
     Shape(  # OpenAI, Anthropic, and the many services that copy their form
-        rb"[^ai]sk-|^sk-",
+        rb"sk-",
         _APART + rb"(sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}+|[A-Za-z0-9]{32,}+))",
     ),
     _token(rb"[sr]k_(?:live|test)_", rb"[A-Za-z0-9]{20,}+"),  # Stripe
     _token(rb"xox[abeprs]-", rb"[A-Za-z0-9-]{10,}+"),  # Slack
-    _token(rb"xapp-\d-", rb"[A-Za-z0-9-]{10,}+"),
+    _token(rb"xapp-", rb"\d-[A-Za-z0-9-]{10,}+"),
     _token(rb"pypi-Ag", rb"[\w-]{30,}+"),
-    Shape(rb"npm_[A-Za-z0-9]{8}", rb"(npm_[A-Za-z0-9]{36,}+)"),
+    Shape(rb"npm_", rb"(npm_[A-Za-z0-9]{36,}+)"),
     _token(rb"dckr_pat_", rb"[\w-]{20,}+"),
     _token(rb"hvs\.", rb"[\w-]{24,}+"),  # Vault
     _token(rb"glsa_", rb"\w{30,}+"),  # Grafana
@@ -73,10 +74,11 @@ SHAPES = (
     ),
     Shape(  # a password in a URL, which may itself hold an @; or a token in place of the user
         rb"://[^\s/@]+@",
-        rb"://(?:[^\s/:\"'<>]{0,256}+:(?!\$[{(A-Z_]|\{|<|\[\w+\]@)([^\s/\"]{1,2048})|([\w-]{32,2048}+))@",
+        rb"://(?:[^\s/:\"'<>]{0,256}+:(?!\$[{(A-Z_]|\{|<|\[\w+\]@|\d{1,5}[?,'])([^\s/\"]{1,2048})"
+        rb"|([\w-]{32,2048}+))@(?!sha256:)",
     ),
     Shape(
-        rb"(?i)authorization[\\\"']*(: |[:=,])",
+        rb"(?i)authorization",
         rb"(?i)authorization[\\\"']{0,2}[:=,] {0,4}b?[\\\"']{0,2}"
         rb"(?:(?:basic|bearer|token|negotiate|ntlm|apikey|bot) {1,4}" + _LITERAL + rb"([\w.~+/=:-]{4,}+)"
         rb"|(?:digest|oauth|aws4-hmac-sha256|aws|sharedkey) (\w{1,32}[=:][^'\r\x1b]*+)"
@@ -84,7 +86,7 @@ SHAPES = (
     ),
     Shape(rb"Bearer ", rb"Bearer (?=[A-Za-z_.-]{0,64}\d)([\w.~+/=-]{20,}+)"),
     Shape(
-        rb" (-u|--user) ?[^\s:]+:",
+        rb"curl ",
         rb"\bcurl\b.{0,400}? (?:-u ?|--user )[\"']?[^\s:]{1,128}+:" + _LITERAL + rb"([^\s\"'\x1b]++)",
     ),
     Shape(

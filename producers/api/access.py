@@ -70,9 +70,7 @@ class Access:
             return _LOCAL
         scheme, _, value = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not value.strip():
-            raise _unauthorized(
-                "this server needs a token; set FIRSTFAULT_TOKEN, or send it as a Bearer token"
-            )
+            raise _unauthorized("this server needs a Bearer token; set FIRSTFAULT_TOKEN")
         offered = _digest(value.strip())
         found = [caller for digest, caller in self._callers.items() if hmac.compare_digest(digest, offered)]
         if not found:
@@ -85,7 +83,7 @@ def media_type(request: Request) -> str:
 
 
 def _refuse_strangers(request: Request) -> None:
-    """Loopback is open to this machine's programs, but not to pages in its browser or to a proxy's clients."""
+    """Loopback is open to this machine's programs, but not to web pages or to a proxy's clients."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not is_loopback(re.sub(r":\d+$", "", host)) or any(name in request.headers for name in _PROXY_HEADERS):
         raise HTTPException(403, "without [[server.tokens]], this server answers only directly, as localhost")

@@ -32,7 +32,7 @@ _NOT_A_LOG = re.compile(
     r"|pyi?|sh|bat|ps1|[jt]sx?|c|cc|cpp|cu|h|hpp|go|rs|java|rb|sql|pem|key|crt"
     r"|whl|jar|egg|npz|pt|pth|ckpt|pdparams|safetensors|docx|xlsx|pptx)"
 )
-_GITHUB_STAMP = re.compile(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7}Z ")
+_GITHUB_STAMP = re.compile(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z ")
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
     first = next(blocks, b"")
     sample = first[: content.SAMPLE_BYTES]
     match content.kind_of(sample):
-        case "binary" if file.given:
+        case "binary" if file.given or file.name == JOB_LIST:
             raise InputError(f"{file.source} is not a log: it is {content.describe_binary(sample)}")
         case "junit" if file.given:
             raise InputError(f"{file.source} is a JUnit report, not a log")

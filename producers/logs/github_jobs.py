@@ -105,6 +105,8 @@ def parse_job_list(text: str, source: str) -> list[GitHubJob]:
         raise InputError(f"{source} is not GitHub's list of a run's jobs: {error}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid JSON: {error}") from error
+    if not jobs:
+        raise InputError(f"{source} lists no jobs")
     # Pages overlap when a job is added while they are fetched.
     return list({str(job.id): job for job in jobs}.values())
 

@@ -62,27 +62,26 @@ def _listed_jobs(file: File) -> Iterator[Group]:
 
 
 def _by_name(files: Sequence[File]) -> list[Group]:
-    numbered = {file.path: match[1] for file in files if (match := _NUMBERED.fullmatch(file.name))}
+    # Step files are left out beside a whole log, so other files with such names must not be taken for them.
+    from_github = [file for file in files if not file.given and (file.from_github or not file.size)]
+    numbered = {file.path: match[1] for file in from_github if (match := _NUMBERED.fullmatch(file.name))}
     whole_logs = {path.parent / job for path, job in numbered.items()}
     step_folders = whole_logs | {file.path.parent for file in files if file.name == _FIRST_STEP}
-    folders = {file.path.parent for file in files}
     groups: dict[object, Group] = {}
 
     def add(key: object, name: str, folder: PurePath, part: Part) -> None:
         groups.setdefault(key, Group(printable(name) or part.file.stem, folder)).parts.append(part)
 
     for file in files:
-        folder, label = file.path.parent, None if file.given else numbered.get(file.path)
+        folder, label = file.path.parent, numbered.get(file.path)
         if worker := _WORKER_LOG.fullmatch(file.name):
             name, home = (worker[1], folder) if worker[1] else (folder.name, folder.parent)
             add((folder, worker[1]), name, home, Part(file, rank=int(worker[2])))
         elif folder in step_folders and (label or (file.name == _RUNNER_LOG and not file.given)):
             if label and folder not in whole_logs:
                 add(folder, folder.name, folder.parent, Part(file, step=label))
-        elif label and (file.from_github or folder / label in folders or folder.suffix == ".zip"):
-            add(file.path, label, folder, Part(file))
         else:
-            add(file.path, file.stem, folder, Part(file))
+            add(file.path, label or file.stem, folder, Part(file))
     for group in groups.values():
         group.parts.sort(key=lambda part: part.rank or 0)
     return list(groups.values())

@@ -1,0 +1,260 @@
+import base64
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from firstfault.core.redaction import MAX_LEARNED, Redactor, secret_values
+
+# Joined here, so that no scanner takes this file for a leak.
+BODY = "a1B2c3D4e5" * 4
+JWT = "ey" + "JhbGciOiJIUzI1NiJ9." + "ey" + "JzdWIiOiJjaSJ9." + BODY
+BEGIN, END = (f"-----{word} RSA PRIV" + "ATE KEY-----" for word in ("BEGIN", "END"))
+KEY_LINES = [base64.b64encode(random.Random(n).randbytes(48)).decode() for n in range(3)] + ["QUJDRA=="]
+
+TOKENS = [
+    *(
+        prefix + "_" + BODY
+        for prefix in ("ghp", "gho", "ghs", "github_pat", "hf", "npm", "sk_live", "wandb_v1")
+    ),
+    *(
+        prefix + "-" + BODY
+        for prefix in ("glpat", "sk", "sk-proj", "sk-ant-api03", "xoxb", "nvapi", "xapp-1")
+    ),
+    "ghs" + "_1234567_" + JWT,
+    "AK" + "IA" + "A1B2C3D4E5F6G7H8",
+    "AI" + "za" + BODY[:35],
+    "pypi-" + "Ag" + BODY,
+    JWT,
+]
+# In each, «this» is the secret.
+SECRETS = [
+    "fatal: unable to access 'https://ci:«p@ss.word»@git.example.com/a.git/'",
+    "redis://:«letmein»@cache:6379/0",
+    f"git clone https://«{BODY}»@git.example.com/a.git",
+    "> Authorization: Basic «Y2k6cGFzcw==»",
+    "curl -H 'authorization: token «abcdefgh»' https://example.com",
+    "{'Authorization': 'Bearer «abc.def»', 'Accept': '*/*'}",
+    f"Authorization: «{BODY}»",
+    f"curl -H 'PRIVATE-TOKEN: «{BODY}»' -s",
+    f"X-Api-Key: «{BODY}»",
+    "+ curl -s -u ci:«letmein» https://example.com",
+    "+ docker login -u ci -p «letmein» registry.example.com",
+    "+ export HUB_TOKEN=«letmein»",
+    "++ DB_PASSWORD='«two '\\'' words»'",
+    "+ password=«letmein»",
+    "+ docker run -e 'DB_PASSWORD=«two words»' -e A=1 image",
+    "+ tool --password «letmein» --verbose",
+    "tool --api-key=«letmein» --verbose",
+    f"tool --token «{BODY}»",
+    'declare -x AWS_SECRET_ACCESS_KEY="«a/b+c»"',
+    "PGPASSWORD=«two words; more»",
+    "SK=«abcdef»",
+    "STRIPE_KEY=«abcdef»",
+    "DEPLOY_TOKEN_PROD=«abcdef»\r",
+    "\x1b[32mAPI_TOKEN=«abcdef»\x1b[0m",
+    "2026-05-29T10:15:42.1234567Z   UPLOAD_TOKEN: «abc,def»",
+    "environ({'HOME': '/root', 'WANDB_API_KEY': '«abcdef»', 'A': '1'})",
+    '{"user": "ci", "password": "«let \\" me in»"}',
+    f'"{{\\"accessToken\\": \\"«{BODY}»\\"}}"',
+    f"aws_secret_access_key = «{BODY}»",
+    f"Namespace(lr=0.1, hub_token=«{BODY}»)",
+    f"//registry.example.com/:_authToken=«{BODY}»",
+    "GET https://example.com/a?access_token=«abcdef»&page=2",
+    "Server=db;Password=«letmein»;Database=ci",
+    f"https://hooks.slack.com/services/«T0/B0/{BODY}»",
+    "+ echo ::add-mask::«letmein»",
+    f'{{"key": "{BEGIN}«\\n{KEY_LINES[0]}\\nQUJD\\n»{END}\\n", "id": 1}}',
+]
+ORDINARY = [
+    "step 10 | loss: 2.5 | tokens_per_second: 12345.6 | ms/token: 0.123456789 | max_tokens=4096",
+    "eos_token: <|endoftext|>, pad_token='[PAD]', bos_token_id=1, unk_token='token_12345'",
+    "EOS_TOKEN=</s> MAX_NEW_TOKENS=512 TOKENIZERS_PARALLELISM=false TIME_PER_TOKEN=12.5ms",
+    "hub_token=<HUB_TOKEN>, use_auth_token=True, token=None",
+    "    model = load(name, token=token, password=self.password, api_key=config.api_key2)",
+    '    api_key = os.environ["API_KEY"]',
+    "SECRET_KEY = load_key()",
+    '    password = input("Your password: ")',
+    "    assert token == 'abc12345'",
+    "SyntaxError: Unexpected token: punc",
+    "run.sh: line 3: HF_TOKEN: unbound variable",
+    "KeyError: 'HF_TOKEN'",
+    "WARNING! Using --password via the CLI is insecure. Use --password-stdin.",
+    "+ tool --password --verbose",
+    'export HF_TOKEN="$HF_TOKEN" OTHER_TOKEN=${{ secrets.OTHER }} EMPTY_TOKEN= A=1',
+    'echo "::add-mask::$VALUE"',
+    'echo "UPLOAD_TOKEN=" >> "$GITHUB_ENV"',
+    "  token: ***",
+    "  id-token: write",
+    "$ export DEPLOY_TOKEN=[secure]",
+    "TOKEN_FILE=/run/token CACHE_KEY=linux-py311-0a1b2c TASK=pretrain MASK=causal OLDPWD=/src",
+    "FORWARD_PASS: 12.5ms",
+    "INFO botocore.credentials:credentials.py:1278 Found credentials",
+    "docker://alpine:3.20@sha256:0a1b2c ssh://git@example.com:22/a http://example.com:80?to=a@b",
+    "https://ci:${TOKEN}@example.com/a.git",
+    f"task-{BODY} hf_hub_download npm_config_cache",
+    "Authorization: failed for user",
+    "训练 token: 你好",
+]
+
+
+def redact(text, *secrets):
+    return Redactor(secrets).redact(text.encode() + b"\n").decode()[:-1]
+
+
+def unmarked(line):
+    return line.replace("«", "").replace("»", "")
+
+
+@pytest.mark.parametrize("token", TOKENS, ids=range(len(TOKENS)))
+@pytest.mark.parametrize("around", ["{}", "got '{}'.", "\x1b[1m{}\x1b[0m", "a\\n{} b"])
+def test_tokens_are_known_by_their_shape(token, around):
+    assert redact(around.format(token)) == around.format("***")
+
+
+@pytest.mark.parametrize("line", SECRETS, ids=range(len(SECRETS)))
+def test_only_the_secret_is_masked(line):
+    assert redact(unmarked(line)) == line[: line.index("«")] + "***" + line[line.index("»") + 1 :]
+
+
+@pytest.mark.parametrize("line", ORDINARY)
+def test_ordinary_lines_are_kept(line):
+    assert redact(line) == line
+
+
+@pytest.mark.parametrize("prefix", ["", "2026-05-29T10:15:42.1234567Z ", "#7 0.31 "])
+def test_a_private_key_is_masked_across_calls_and_other_output(prefix):
+    lines = [BEGIN, *KEY_LINES[:2], "step 3 done", *KEY_LINES[2:], END, KEY_LINES[0]]
+    redactor = Redactor()
+    result = [redactor.redact(f"{prefix}{line}\r\n".encode()).decode() for line in lines]
+    expected = [BEGIN, "***", "***", "step 3 done", "***", "***", END, KEY_LINES[0]]
+    assert result == [f"{prefix}{line}\r\n" for line in expected]
+
+
+def test_a_key_that_never_ends_does_not_swallow_the_log():
+    text = "\n".join([f"ValueError: expected {BEGIN}", *["Traceback (most recent call last):"] * 6, BODY])
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize("command", ["::add-mask::", "  ::add-mask::", "##[add-mask]"])
+def test_a_mask_holds_from_its_line_on(command):
+    redactor = Redactor()
+    text = f"50%off\n{command}50%25off\r\nit is 50%off\n"
+    assert redactor.redact(text.encode()).decode() == f"50%off\n{command}***\r\nit is ***\n"
+    assert redactor.learned == {"50%off"}
+
+
+def test_each_line_of_a_long_mask_is_masked_but_not_its_punctuation():
+    text = "::add-mask::{%0A  first-part%0D%0Asecond-part%0A}\n{ second-part first-part }"
+    assert redact(text) == "::add-mask::***\n{ *** *** }"
+
+
+def test_a_tiny_mask_is_not_applied_to_every_number():
+    assert redact("::add-mask::1\nloss 1.01") == "::add-mask::***\nloss 1.01"
+
+
+def test_masks_are_bounded_and_all_that_are_kept_apply():
+    values = [f"value-{number:05}" for number in range(MAX_LEARNED + 5)]
+    redactor = Redactor()
+    commands = redactor.redact("".join(f"::add-mask::{value}\n" for value in values).encode())
+    assert b"value" not in commands
+    assert redactor.redact("\n".join([*values, ""]).encode()).split() == [b"***"] * MAX_LEARNED + [
+        value.encode() for value in values[MAX_LEARNED:]
+    ]
+
+
+@pytest.mark.parametrize("padding", ["", "." * 1_000_000], ids=["searched", "compiled"])
+def test_known_secrets_are_masked_in_their_encodings(padding):
+    secret = 'pä&ss "wo/rd" <1>'
+    forms = [
+        secret,
+        json.dumps(secret)[1:-1],
+        quote(secret, safe=""),
+        base64.b64encode(secret.encode()).decode(),
+    ]
+    forms.append("pä&amp;ss &quot;wo/rd&quot; &lt;1&gt;")
+    assert redact(" | ".join(forms) + padding, secret) == " | ".join(["***"] * 5) + padding
+    for user in ("a", "ab", "abc"):
+        encoded = base64.b64encode(f"{user}:{secret}\n".encode()).decode()
+        assert len(redact(encoded + padding, secret)) - len(padding) <= 14
+
+
+def test_overlapping_and_very_long_secrets_leave_nothing():
+    long = random.Random(0).randbytes(20_000).hex()
+    assert redact(f"<abcdefghij> <{long}>", "abcdefg", "defghij", long) == "<***> <***>"
+    assert redact(f"<{TOKENS[0]}>", BODY[3:9]) == "<***>"
+
+
+def test_secret_values():
+    secret = {
+        "HF_TOKEN": "abc123",
+        "db_password": "swordfish",
+        "SERVICE_KEY": "two\nlines",
+        "INPUT_GITHUB-TOKEN": "def-456",
+        "SLACK_WEBHOOK_URL": "https://chat.example.com/x",
+    }
+    harmless = {
+        "PWD": "/work/project",
+        "POSTGRES_PASSWORD": "postgres",
+        "SHORT_TOKEN": "1",
+        "PIN_SECRET": "123456",
+        "EOS_TOKEN": "<|endoftext|>",
+        "MAX_TOKENS": "1000000000000",
+        "TOKEN_FILE": "token-1.txt",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/etc/ci/account.json",
+        "SSH_AUTH_SOCK": "agent.1234",
+        "BUILDKITE_STEP_KEY": "unit-tests",
+    }
+    assert secret_values(secret | harmless) == sorted(secret.values())
+
+
+FRAGMENTS = [
+    *TOKENS,
+    *map(unmarked, SECRETS),
+    *ORDINARY,
+    *KEY_LINES,
+    *[
+        BEGIN,
+        END,
+        "::add-mask::",
+        "known-1",
+        "learnt-2",
+        "TOKEN",
+        "password",
+        "=",
+        ": ",
+        "+ ",
+        "'",
+        '"',
+        "*",
+        " ",
+    ],
+    *["\n"] * 60,
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=30))
+def test_lines_are_kept_and_neither_boundaries_nor_repeats_matter(fragments):
+    text = "".join([*fragments, "\n"]).encode()
+    whole = Redactor(["known-1"]).redact(text)
+    by_line = Redactor(["known-1"])
+    assert b"".join(by_line.redact(line + b"\n") for line in text.split(b"\n")[:-1]) == whole
+    assert whole.count(b"\n") == text.count(b"\n")
+    assert Redactor(["known-1"]).redact(whole) == whole
+
+
+def test_redactors_work_side_by_side_in_threads():
+    text = f"{'.' * 1000} {TOKENS[0]}\n" * 300
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(redact, [text] * 8)) == {text.replace(TOKENS[0], "***")}
+
+
+def test_real_training_logs_are_untouched(shared):
+    logs = [*shared.glob("corpus/paddle/**/*log*.*"), *shared.glob("corpus/training/**/*.[lo][ou][gt]")]
+    assert logs
+    assert [log for log in logs if Redactor().redact(data := log.read_bytes()) != data] == []
