@@ -23,7 +23,8 @@ from firstfault.core.findings import Language
 from firstfault.core.identity import Repo, Run
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
-from firstfault.producers.logs.importing import find_jobs, job_events
+from firstfault.producers.logs.events import job_events
+from firstfault.producers.logs.find import find_jobs
 from firstfault.streams.passing import given_profile
 from firstfault.streams.report.comment import comment_bodies
 from firstfault.streams.report.json import jobs_json
