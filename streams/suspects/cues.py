@@ -1,6 +1,7 @@
 """The cues of cues.toml, and their scanners."""
 
 import tomllib
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -22,11 +23,18 @@ CUES = ALARMS + HINTS
 COLUMN = {cue.name: column for column, cue in enumerate(CUES)}
 
 
+@cache
+def bits(*names: str) -> int:
+    """Return the mask of these cues, for a sheet's `marks`."""
+    return sum(1 << COLUMN[name] for name in names)
+
+
 class CueScanner:
-    """`scan` is a LineScanner's, and `columns` gives the cue of each of its patterns."""
+    """`scan` is a LineScanner's, and `columns` and `bits` give the cue of each of its patterns."""
 
     def __init__(self, cues: tuple[Cue, ...]) -> None:
         self.columns = [COLUMN[cue.name] for cue in cues for _ in cue.patterns]
+        self.bits = [1 << column for column in self.columns]
         self.scan = LineScanner([pattern for cue in cues for pattern in cue.patterns]).scan
 
 

@@ -37,6 +37,12 @@ class Alarm(NamedTuple):
     fatal: bool  # the CI says here that the section failed
 
 
+class Run(NamedTuple):
+    section: int
+    line: int
+    text: bytes  # consecutive lines, joined by newlines
+
+
 class Page(Struct, array_like=True):
     worth: int
     line: int
@@ -90,12 +96,21 @@ def keep(keeper: Keeper, passage: Passage, ends: list[int], alarms: list[Alarm])
     keeper.window = lines(boundary, keeper.next_line)
 
 
-def runs(keeper: Keeper) -> Iterator[tuple[int, int, bytes]]:
-    """Yield what is kept, in order, as (section, first line, lines joined by newlines)."""
+def runs(keeper: Keeper) -> Iterator[Run]:
+    """Yield what is kept, in the order of the log."""
     for page in keeper.pages:
-        yield page.section, page.line, page.text
+        yield Run(page.section, page.line, page.text)
     if keeper.window:
-        yield keeper.section, keeper.next_line - len(keeper.window), b"\n".join(keeper.window)
+        yield Run(keeper.section, keeper.next_line - len(keeper.window), b"\n".join(keeper.window))
+
+
+def ending(keeper: Keeper, section: int) -> tuple[int, bytes] | None:
+    """Return the number and text of a section's last line that is not blank."""
+    if section == keeper.section:
+        for back, line in enumerate(reversed(keeper.window), 1):
+            if line.strip():
+                return keeper.next_line - back, line
+    return keeper.endings.get(section)
 
 
 def _shorten(text: bytes) -> list[bytes]:
@@ -162,10 +177,8 @@ def _settle_window(keeper: Keeper) -> None:
 
 
 def _close_section(keeper: Keeper) -> None:
-    for back, line in enumerate(reversed(keeper.window), 1):
-        if line.strip():
-            keeper.endings[keeper.section] = (keeper.next_line - back, line[:ENDING_BYTES])
-            break
+    if last := ending(keeper, keeper.section):
+        keeper.endings[keeper.section] = (last[0], last[1][:ENDING_BYTES])
     if len(keeper.endings) > MAX_ENDINGS:
         del keeper.endings[min(keeper.endings)]
     _settle_window(keeper)

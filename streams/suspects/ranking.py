@@ -1,60 +1,128 @@
 """Turns what was kept of a log into suspects."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
 from firstfault.core.findings import MAX_TEXT
+from firstfault.core.identity import FAILED
 from firstfault.streams.passages import Section
-from firstfault.streams.rules.ruleset import RuleSet
-from firstfault.streams.suspects.cues import CUES
-from firstfault.streams.suspects.keeper import Keeper, runs
+from firstfault.streams.rules.ruleset import Rule, RuleSet
+from firstfault.streams.suspects.contest import Contest, Entrant, Pick
+from firstfault.streams.suspects.keeper import Keeper, Run, ending, runs
+from firstfault.streams.suspects.lineup import Knowledge, Lineup, is_decisive, line_up
+from firstfault.streams.suspects.model import Model
 from firstfault.streams.suspects.shapes import shape
-from firstfault.streams.suspects.sheet import read_sheet
 from firstfault.streams.suspects.suspect import Suspect
-from firstfault.streams.suspects.tracebacks import chains
 
-_STRENGTH = {"cause": 6.0, "symptom": 1.0, "wrapper": -2.0, "harmless": -8.0}
+_PASSED = ("success", "skip")
+_OWED = FAILED | {"running", "cancellation"}  # such a section always gets a suspect
+_MAX_FORGIVEN = 5
+_FORGIVEN_DISCOUNT = 0.1
+_LAST_LINE_SCORE = 0.001
+_BLOCK_EDGE = 15  # lines that a long block keeps at each end, and either side of its head
+_CONTEXT_LINES = 64  # around an error in a section that passed
+# Scripts try commands and files all the time, and go on without them.
+_ROUTINE_CATEGORIES = ("dependency", "permission", "workflow_config", "lint", "exception")
 
 
-def rank(
-    keeper: Keeper,
-    seen: Mapping[int, int],
-    sections: Sequence[Section],
-    rules: RuleSet,
-    passing: frozenset[int],
-) -> list[Suspect]:
-    kept = list(runs(keeper))
-    if not kept:
-        return []
-    sheet = read_sheet(kept, rules)
-    scores = (sheet.cues * np.array([cue.level for cue in CUES])).max(axis=1) + 0.0
-    scores -= 3.5 * sheet.has("exit", "relay", "trace", "warning") + 99 * sheet.blank
-    for row, rule in sheet.rules.items():
-        scores[row] += _STRENGTH[rule.strength]
-    blocks = {chain.head: (chain.first, chain.last) for chain in chains(sheet)}
-    scores[list(blocks)] += 3
-    for row in (scores > 0).nonzero()[0]:
-        scores[row] -= 8 * (shape(sheet.texts[row]) in passing)
-    suspects = []
-    for index in np.unique(sheet.sections).tolist():
-        rows = (sheet.sections == index).nonzero()[0]
-        row = int(rows[scores[rows].argmax()])
-        if sheet.blank[row] or (sections[index].result == "success" and sheet.strength(row) != "cause"):
-            continue
-        first, last = blocks.get(row, (row, min(row + 3, int(rows[-1]))))
-        block = {
-            int(sheet.numbers[r]): sheet.texts[r].decode(errors="ignore") for r in range(first, last + 1)
-        }
-        line = int(sheet.numbers[row])
-        suspects.append(
-            Suspect(
-                section=index,
-                line=line,
-                text=block[line][:MAX_TEXT],
-                lines=(min(block), max(block)),
-                block=tuple(block.items()),
-                score=float(1 / (1 + np.exp(2 - scores[row] / 2))),
-            )
+def rank(keeper: Keeper, sections: Sequence[Section], knowledge: Knowledge, model: Model) -> list[Suspect]:
+    lineup = line_up(worth_reading(keeper, sections, knowledge), sections, knowledge)
+    suspects = _contested(Contest(lineup, model, knowledge.rules), sections) if lineup else []
+    covered = {suspect.section for suspect in suspects}
+    owed = [index for index, section in enumerate(sections) if section.result in _OWED]
+    if not owed and all(sections[index].result in _PASSED for index in covered):
+        owed = [index for index, section in enumerate(sections) if section.result == "unknown"][-1:]
+    suspects += [_last_line(keeper, index, sections[index]) for index in owed if index not in covered]
+    return sorted(suspects, key=lambda suspect: (sections[suspect.section].result in _PASSED, -suspect.score))
+
+
+def worth_reading(keeper: Keeper, sections: Sequence[Section], knowledge: Knowledge) -> list[Run]:
+    """Return what was kept of the sections that did not pass, and of the others what is near an error."""
+    kept = [run for run in runs(keeper) if run.section < len(sections)]
+    passed = [run for run in kept if sections[run.section].result in _PASSED]
+    text = b"".join([run.text + b"\n" for run in passed])
+    starts = list(accumulate([len(run.text) + 1 for run in passed], initial=0))
+    errors = {
+        passed[bisect_right(starts, start) - 1]
+        for rule, start, end in knowledge.rules.scan(text)
+        if _is_real(rule, text[start:end], knowledge.rules)
+        and shape(text[start:end]) not in knowledge.passing
+    }
+    return [
+        run
+        for run in kept
+        if sections[run.section].result not in _PASSED
+        or any(
+            error.section == run.section and abs(error.line - run.line) <= _CONTEXT_LINES for error in errors
         )
-    return sorted(suspects, key=lambda s: (sections[s.section].result == "success", -s.score))
+    ]
+
+
+def _is_real(rule: Rule | None, line: bytes, rules: RuleSet) -> bool:
+    """Say whether an error is worth a mention although its step passed."""
+    if rule is None or rule.strength != "cause":
+        return False
+    return (
+        rule.category not in _ROUTINE_CATEGORIES
+        or b"Error" in line
+        or b"Exception" in line
+        or is_decisive(rule, rules)
+    )
+
+
+def _contested(contest: Contest, sections: Sequence[Section]) -> list[Suspect]:
+    sheet, by_section = contest.lineup.sheet, dict[int, list[Entrant]]()
+    for entrant in contest.entrants():
+        row = contest.lineup.rows[entrant.candidate]
+        if sections[entrant.section].result not in _PASSED or _is_real(
+            sheet.rules.get(row), sheet.texts[row], contest.rules
+        ):
+            by_section.setdefault(entrant.section, []).append(entrant)
+    passed = [index for index in by_section if sections[index].result in _PASSED]
+    others = [index for index in by_section if index not in passed]
+    suspects = []
+    for index in others[:1] + [i for i in others[1:] if sections[i].result in _OWED] + passed[:_MAX_FORGIVEN]:
+        forgiven = index in passed
+        for pick in contest.picks(by_section[index], alone=forgiven):
+            score = contest.model.confidence(pick.entrant.score) * (_FORGIVEN_DISCOUNT if forgiven else 1)
+            suspects.append(_suspect(contest.lineup, pick, score, contest.why(pick.entrant)))
+    return suspects
+
+
+def _suspect(lineup: Lineup, pick: Pick, score: float, why: tuple[str, ...]) -> Suspect:
+    sheet, head = lineup.sheet, pick.entrant.head
+    rows = list(range(pick.first, pick.last + 1))
+    if speaker := sheet.speaker(head):
+        rows = [row for row in rows if sheet.speaker(row) in (speaker, b"")]
+    if len(rows) > 4 * _BLOCK_EDGE:
+        middle = rows.index(head)
+        near = rows[max(middle - _BLOCK_EDGE, 0) : middle + _BLOCK_EDGE]
+        rows = sorted({*rows[:_BLOCK_EDGE], *near, *rows[-_BLOCK_EDGE:], lineup.rows[pick.entrant.candidate]})
+    numbers = sheet.numbers[rows].tolist()
+    return Suspect(
+        section=pick.entrant.section,
+        line=int(sheet.numbers[head]),
+        text=_text(sheet.texts[head])[:MAX_TEXT],
+        lines=(numbers[0], numbers[-1]),
+        block=tuple(zip(numbers, [_text(sheet.texts[row]) for row in rows], strict=True)),
+        score=round(score, 6),
+        why=why,
+    )
+
+
+def _last_line(keeper: Keeper, index: int, section: Section) -> Suspect:
+    line, last = ending(keeper, index) or (section.last_line, b"")
+    return Suspect(
+        section=index,
+        line=line,
+        text=_text(last),
+        lines=(line, line),
+        block=((line, _text(last)),),
+        score=_LAST_LINE_SCORE,
+        why=("nothing stands out, and this is the step's last line",),
+    )
+
+
+def _text(line: bytes) -> str:
+    return line.decode(errors="ignore")  # shortening may have cut a character in two

@@ -13,6 +13,8 @@ from firstfault.streams.rules.ruleset import RuleSet
 from firstfault.streams.suspects import keeper as keeping
 from firstfault.streams.suspects.cues import ALARM_SCANNER, ALARMS, COLUMN
 from firstfault.streams.suspects.keeper import Alarm, Keeper
+from firstfault.streams.suspects.lineup import Knowledge
+from firstfault.streams.suspects.model import builtin_model
 from firstfault.streams.suspects.ranking import rank
 from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.suspect import Suspect
@@ -55,7 +57,7 @@ def ranked(
     state: Suspects, sections: Sequence[Section], rules: RuleSet, passing: frozenset[int]
 ) -> list[Suspect]:
     """Return the best few suspects of the log, and at least one for each failed or unfinished section."""
-    return rank(state.keeper, state.shapes, sections, rules, passing)
+    return rank(state.keeper, sections, Knowledge(rules, state.shapes, passing), builtin_model())
 
 
 def shapes(state: Suspects) -> list[int]:
@@ -63,7 +65,7 @@ def shapes(state: Suspects) -> list[int]:
 
 
 def model_version() -> str:
-    return "1"
+    return builtin_model().version
 
 
 def _alarms(state: Suspects, passage: Passage, ends: list[int], rules: RuleSet) -> list[Alarm]:

@@ -1,16 +1,17 @@
 """The kept lines of a log as a table: one row a line, with its cues and the rule that knows it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firstfault.streams.rules.ruleset import Rule, RuleSet
-from firstfault.streams.suspects.cues import ALARM_SCANNER, COLUMN, CUES, HINT_SCANNER
+from firstfault.streams.suspects.cues import ALARM_SCANNER, HINT_SCANNER
+from firstfault.streams.suspects.keeper import Run
 
 Flags = NDArray[np.bool_]
 Ints = NDArray[np.intp]
@@ -30,22 +31,18 @@ _SPEAKER_ONLY = re.compile(rb"\[(?:rank|default)\d+\]|\[\d+,\d+\]|#\d+ |\(\w+ pi
 class Sheet:
     texts: list[bytes]
     bodies: list[bytes]  # the texts without their prefixes
+    words: list[bytes]  # the bodies without their indentation
+    indents: Ints
+    lengths: Ints  # of the words; 0 for a blank line
     numbers: Ints
     sections: Ints
-    cues: Flags  # rows by cues
+    marks: list[int]  # each row's cues, as bits
+    cues: Ints  # the same as an array
     rules: dict[int, Rule]  # by row
+    breaks: list[int]  # the rows at which runs start, and the number of rows
 
     def __len__(self) -> int:
         return len(self.texts)
-
-    def has(self, *names: str) -> Flags:
-        flags = self.cues[:, COLUMN[names[0]]]
-        for name in names[1:]:
-            flags = flags | self.cues[:, COLUMN[name]]
-        return flags
-
-    def row_has(self, row: int, *names: str) -> bool:
-        return any(self.cues[row, COLUMN[name]] for name in names)
 
     def strength(self, row: int) -> str:
         rule = self.rules.get(row)
@@ -53,58 +50,58 @@ class Sheet:
 
     def speaker(self, row: int) -> bytes:
         """Name the rank or process that printed a row, where a prefix shows it."""
-        found = _SPEAKER_ONLY.search(self.texts[row], 0, len(self.texts[row]) - len(self.bodies[row]))
+        prefix = len(self.texts[row]) - len(self.bodies[row])
+        found = _SPEAKER_ONLY.search(self.texts[row], 0, prefix) if prefix else None
         return found[0] if found else b""
 
     def span(self, row: int) -> tuple[int, int]:
         """Return the first row of a row's section, and the row after its last."""
-        return int(self.section_start[row]), int(self.section_stop[row])
+        start, stop = self.sections.searchsorted([self.sections[row], self.sections[row] + 1]).tolist()
+        return start, stop
 
-    @cached_property
-    def section_start(self) -> Ints:
-        return self.sections.searchsorted(self.sections, "left")
-
-    @cached_property
-    def section_stop(self) -> Ints:
-        return self.sections.searchsorted(self.sections, "right")
-
-    @cached_property
-    def lengths(self) -> Ints:
-        """Of the bodies, without their indentation."""
-        return np.fromiter(map(len, map(bytes.lstrip, self.bodies)), np.intp, len(self))
-
-    @cached_property
-    def indents(self) -> Ints:
-        return np.fromiter(map(len, self.bodies), np.intp, len(self)) - self.lengths
-
-    @cached_property
-    def blank(self) -> Flags:
-        return self.lengths == 0
+    def run(self, row: int) -> tuple[int, int]:
+        """Do the same for the consecutive lines of one section that a row is among."""
+        index = bisect_right(self.breaks, row)
+        return self.breaks[index - 1], self.breaks[index]
 
 
-def read_sheet(runs: Sequence[tuple[int, int, bytes]], rules: RuleSet) -> Sheet:
-    """Build the table from (section, first line, lines joined by newlines), given in order."""
-    text = b"\n".join([lines for _, _, lines in runs])
-    counts = np.array([lines.count(b"\n") + 1 for _, _, lines in runs])
-    offsets = np.array([line for _, line, _ in runs]) - (counts.cumsum() - counts)
+def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
+    text = b"\n".join([run.text for run in runs])
     texts = text.split(b"\n")
     plain = _PREFIX.sub(b"\n", b"\n" + text)[1:]
     bodies = texts if len(plain) == len(text) else plain.split(b"\n")
+    words = list(map(bytes.lstrip, bodies))
     rows = _rows_by_offset(bodies)
-    cues = np.zeros((len(texts), len(CUES)), np.bool_)
+    marks = [0] * len(texts)
     for scanner in (ALARM_SCANNER, HINT_SCANNER):
-        found, columns = scanner.scan(plain + b"\n"), scanner.columns
-        cues[[rows[start] for _, start, _ in found], [columns[pattern] for pattern, _, _ in found]] = True
+        cue_bits = scanner.bits
+        for pattern, start, _ in scanner.scan(plain + b"\n"):
+            marks[rows[start]] |= cue_bits[pattern]
     if bodies is not texts:
         rows = _rows_by_offset(texts)
+    counts = np.array([run.text.count(b"\n") + 1 for run in runs])
+    offsets = np.array([run.line for run in runs]) - (counts.cumsum() - counts)
+    numbers = offsets.repeat(counts) + np.arange(len(texts))
+    sections = np.array([run.section for run in runs]).repeat(counts)
+    parted = (numbers[1:] - numbers[:-1] != 1) | (sections[1:] != sections[:-1])
+    lengths = _lengths(words)
     return Sheet(
         texts=texts,
         bodies=bodies,
-        numbers=offsets.repeat(counts) + np.arange(len(texts)),
-        sections=np.array([section for section, _, _ in runs]).repeat(counts),
-        cues=cues,
+        words=words,
+        indents=_lengths(bodies) - lengths,
+        lengths=lengths,
+        numbers=numbers,
+        sections=sections,
+        marks=marks,
+        cues=np.array(marks),
         rules={rows[start]: rule for rule, start, _ in rules.scan(text + b"\n")},
+        breaks=[0, *(parted.nonzero()[0] + 1).tolist(), len(texts)],
     )
+
+
+def _lengths(lines: list[bytes]) -> Ints:
+    return np.fromiter(map(len, lines), np.intp, len(lines))
 
 
 def _rows_by_offset(lines: list[bytes]) -> dict[int, int]:

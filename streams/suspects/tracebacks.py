@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from firstfault.streams.suspects.cues import bits
 from firstfault.streams.suspects.sheet import Sheet
 
 _MAX_FOREIGN = 8  # lines of other output in a row, after which a traceback counts as cut off
@@ -52,7 +53,11 @@ class Chain(NamedTuple):
 
 
 def chains(sheet: Sheet) -> list[Chain]:
-    starts = [row for row in sheet.has("trace", "frame").nonzero()[0].tolist() if _opens(sheet.bodies[row])]
+    starts = [
+        row
+        for row in (sheet.cues & bits("trace", "frame")).nonzero()[0].tolist()
+        if _opens(sheet.bodies[row])
+    ]
     found: list[Chain] = []
     done = 0
     for start in starts:

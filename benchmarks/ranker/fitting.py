@@ -1,0 +1,138 @@
+"""Fits the ranker's linear models with numpy."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.ranker import examples
+from benchmarks.ranker.corpus import Case
+from firstfault.streams.rules.ruleset import builtin_rules
+from firstfault.streams.suspects.contest import Contest
+from firstfault.streams.suspects.extents import walks
+from firstfault.streams.suspects.lineup import Lineup, line_up
+from firstfault.streams.suspects.model import Model, sigmoid
+from firstfault.streams.suspects.ranking import worth_reading
+from firstfault.streams.suspects.sheet import Flags, Floats
+
+LINE_DECAY = 0.01
+EXTENT_DECAY = 0.002
+LOGS_PER_PROJECT = 4  # a project's logs are much alike, so together they weigh at most this much
+EXAMPLE_WEIGHT = 0.6
+# The other sets label whole steps, or every error of a step with its wrappers.
+EXTENT_SOURCES = ("logchunks", examples.SOURCE)
+_ROUNDS = 150
+_PACE = 0.1
+
+
+@dataclass(frozen=True)
+class Lesson:
+    case: Case
+    lineup: Lineup
+    right: Flags  # of the candidates
+    weight: float
+
+
+def lessons(cases: Sequence[Case]) -> list[Lesson]:
+    sizes = Counter(case.label.project for case in cases)
+    found = []
+    for case in cases:
+        label, knowledge = case.label, case.knowledge()
+        lineup = line_up(worth_reading(case.state.keeper, case.sections, knowledge), case.sections, knowledge)
+        if lineup:
+            right = np.isin(lineup.sheet.numbers[lineup.heads], list(label.telling))
+            weight = EXAMPLE_WEIGHT if label.source == examples.SOURCE else 1
+            found.append(
+                Lesson(case, lineup, right, weight * min(1, LOGS_PER_PROJECT / sizes[label.project]))
+            )
+    return found
+
+
+def fit(taught: Sequence[Lesson]) -> Model:
+    line = _fit_line([lesson for lesson in taught if lesson.right.any() and not lesson.right.all()])
+    draft = Model({"line": line, "above": {}, "below": {}, "confidence": {}})
+    ranked = [(lesson, Contest(lesson.lineup, draft, builtin_rules()).entrants()) for lesson in taught]
+    heads = [
+        (lesson, next(entrant.head for entrant in entrants if lesson.right[entrant.candidate]))
+        for lesson, entrants in ranked
+        if lesson.right.any() and lesson.case.label.source in EXTENT_SOURCES
+    ]
+    # A label that is a whole step makes any line right, which says nothing of how sure to be.
+    winners = [(lesson, entrants[0]) for lesson, entrants in ranked if lesson.case.label.source != "logsage"]
+    confidence = _fit_logistic(
+        ("slope", "bias"),
+        np.array([(entrant.score, 1) for _, entrant in winners], np.float32),
+        np.array([lesson.right[entrant.candidate] for lesson, entrant in winners]),
+        np.array([lesson.weight for lesson, _ in winners], np.float32),
+        decay=0,
+    )
+    return Model(
+        {
+            "line": line,
+            "above": _fit_extent(heads, 0),
+            "below": _fit_extent(heads, 1),
+            "confidence": confidence,
+        }
+    )
+
+
+def _fit_line(taught: Sequence[Lesson]) -> dict[str, float]:
+    """Maximise the chance that a softmax over a log's candidates gives to its right ones together."""
+    values = np.concatenate([lesson.lineup.features.values for lesson in taught])
+    points = np.concatenate([lesson.lineup.points for lesson in taught])
+    right = np.concatenate([lesson.right for lesson in taught])
+    sizes = np.array([len(lesson.right) for lesson in taught])
+    starts = sizes.cumsum() - sizes
+    weights = np.array([lesson.weight for lesson in taught], np.float32)
+    weights = (weights / weights.sum()).repeat(sizes)
+
+    def shares(odds: Floats) -> Floats:
+        return odds / np.add.reduceat(odds, starts).repeat(sizes)
+
+    def gradient(vector: Floats) -> Floats:
+        scores = values @ vector + points
+        odds = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(sizes)) + np.float32(1e-20)
+        return ((shares(odds) - shares(odds * right)) * weights) @ values + LINE_DECAY * vector
+
+    return _descend(taught[0].lineup.features.names, gradient)
+
+
+def _fit_extent(heads: Sequence[tuple[Lesson, int]], side: int) -> dict[str, float]:
+    """Learn from each line that a labelled block takes in, and from the first that it leaves out."""
+    values, inside, weights = [], [], []
+    for lesson, head in heads:
+        sheet = lesson.lineup.sheet
+        walk = walks(sheet, lesson.lineup.traits, head)[side]
+        answer = next(answer for answer in lesson.case.label.answers if sheet.numbers[head] in answer)
+        goes_on = np.logical_and.accumulate(
+            [number in answer for number in sheet.numbers[walk.rows].tolist()]
+        )[1:]
+        steps = min(goes_on.sum() + 1, len(goes_on))
+        values.append(walk.steps.values[:steps])
+        inside.append(goes_on[:steps])
+        weights.append(lesson.weight / (1 + np.arange(steps, dtype=np.float32) / 50))
+    return _fit_logistic(
+        walk.steps.names, *map(np.concatenate, (values, inside, weights)), decay=EXTENT_DECAY
+    )
+
+
+def _fit_logistic(
+    names: Sequence[str], values: Floats, right: Flags, weights: Floats, *, decay: float
+) -> dict[str, float]:
+    weights = weights / weights.sum()
+    return _descend(
+        names, lambda vector: ((sigmoid(values @ vector) - right) * weights) @ values + decay * vector
+    )
+
+
+def _descend(names: Sequence[str], gradient: Callable[[Floats], Floats]) -> dict[str, float]:
+    """Adam on the whole set, from zero: the same data always gives the same weights."""
+    vector, mean, square = np.zeros((3, len(names)), np.float32)
+    for step in range(1, _ROUNDS + 1):
+        slope = gradient(vector)
+        mean += 0.1 * (slope - mean)
+        square += 0.01 * (slope * slope - square)
+        pace = _PACE * min(1, 2 * (1 - step / _ROUNDS) + 0.02)
+        vector -= pace * (mean / (1 - 0.9**step)) / (np.sqrt(square / (1 - 0.99**step)) + 1e-6)
+    return {name: round(weight, 3) for name, weight in zip(names, vector.tolist(), strict=True)}

@@ -1,0 +1,109 @@
+"""Finds the line that speaks for a block: the message under a test's header, a trace's underlying exception."""
+
+import re
+from collections.abc import Sequence
+
+from firstfault.streams.suspects.cues import bits
+from firstfault.streams.suspects.sheet import Sheet
+from firstfault.streams.suspects.tracebacks import Chain
+
+_REACH = 10  # rows from a header to its message
+_LONG_REACH = 250  # where the tool prints source code or frames in between
+_TELLING_BYTES = 14
+
+_HEADER = bits("failed_test", "numbered", "heading", "cross")
+_MESSAGE = bits("exception", "assertion", "crash", "compile", "link", "lint")
+_WEAKER_MESSAGE = bits("error_label", "missing", "unable")
+_OVER = bits("passed", "exit", "stalled")
+_NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "comparison", "trace")
+_PYTEST_HEADER = re.compile(rb"_+ \S.* _+$")
+_PYTEST_END = re.compile(rb"===+ |---+ Captured ")
+_NAMED_EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
+
+
+class Blocks:
+    def __init__(self, sheet: Sheet, chains: Sequence[Chain]) -> None:
+        self._sheet = sheet
+        self._marks = sheet.marks
+        self.chains = {
+            row: chain
+            for chain in chains
+            for row in range(chain.first, chain.last + 1)
+            if sheet.speaker(row) == chain.speaker
+        }
+
+    def head(self, row: int) -> int:
+        """Return the row that says what went wrong in the block that `row` belongs to."""
+        if chain := self.chains.get(row):
+            # Other output can stray into a traceback, and may be the cause.
+            strayed = self._sheet.strength(row) == "cause" and not self._marks[row] & bits("exception")
+            return row if strayed and not self._sheet.indents[row] and row != chain.head else chain.head
+        marks = self._marks[row]
+        if _PYTEST_HEADER.match(self._sheet.bodies[row]):
+            return self._pytest_message(row)
+        if marks & _HEADER and not marks & _MESSAGE:
+            return self._message_below(row)
+        if marks & bits("comparison"):
+            return self._message_above(row)
+        if marks & bits("exception"):
+            return self._innermost_cause(row)
+        return row
+
+    def _following(self, row: int, reach: int) -> range:
+        return range(row + 1, min(row + 1 + reach, self._sheet.run(row)[1]))
+
+    def _pytest_message(self, header: int) -> int:
+        """Take the first line of the last run of `E` lines: those before it were handled."""
+        bodies, found = self._sheet.bodies, header
+        for row in self._following(header, _LONG_REACH):
+            body = bodies[row]
+            if body.startswith(b"E  "):
+                if not bodies[row - 1].startswith(b"E") or self._names_it_late(found, row):
+                    found = row
+            elif row in self.chains and found == header:
+                return self.chains[row].head
+            elif _PYTEST_END.match(body) or (body.startswith(b"__") and _PYTEST_HEADER.match(body)):
+                break
+        return found
+
+    def _names_it_late(self, first: int, row: int) -> bool:
+        """A syntax error's run starts with the file and the code."""
+        bodies = self._sheet.bodies
+        return b'File "' in bodies[first] and _NAMED_EXCEPTION.match(bodies[row]) is not None
+
+    def _message_below(self, header: int) -> int:
+        sheet = self._sheet
+        for row in self._following(header, _REACH):
+            marks = self._marks[row]
+            if row in self.chains:
+                return self.chains[row].head
+            if self._is_message(row, _MESSAGE | _WEAKER_MESSAGE):
+                return self._innermost_cause(row)
+            if marks & _HEADER and self._marks[header] & bits("heading") and not marks & bits("heading"):
+                return self.head(row)
+            if marks & _OVER or (marks & _HEADER and sheet.indents[row] <= sheet.indents[header]):
+                break
+        return header
+
+    def _message_above(self, comparison: int) -> int:
+        for row in range(comparison - 1, max(comparison - 5, self._sheet.run(comparison)[0] - 1), -1):
+            if self._is_message(row, _MESSAGE):
+                return row
+            if self._marks[row] & _HEADER:
+                return row if self._sheet.lengths[comparison] < 2 * _TELLING_BYTES else comparison
+        return comparison
+
+    def _is_message(self, row: int, kinds: int) -> bool:
+        marks = self._marks[row]
+        return bool(marks & kinds) and not marks & _NO_MESSAGE and self._sheet.lengths[row] >= _TELLING_BYTES
+
+    def _innermost_cause(self, exception: int) -> int:
+        """Follow a JVM trace to its last `Caused by:`."""
+        found = exception
+        for row in self._following(exception, _LONG_REACH):
+            body = self._sheet.bodies[row]
+            if body.lstrip().startswith(b"Caused by: ") and self._marks[row - 1] & bits("frame"):
+                found = row
+            elif not self._marks[row] & bits("frame"):
+                break
+        return found

@@ -1,0 +1,162 @@
+"""Scores a lineup's blocks, and says which of them are worth showing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from firstfault.streams.rules.ruleset import RuleSet
+from firstfault.streams.suspects.cues import bits
+from firstfault.streams.suspects.extents import extent
+from firstfault.streams.suspects.lineup import Lineup, is_decisive
+from firstfault.streams.suspects.model import Model
+from firstfault.streams.suspects.shapes import shape
+from firstfault.streams.suspects.traits import LOUD
+
+# How many points an earlier error of the same kind may trail by and still take a later one's place.
+_SIBLING_MARGIN = 1.0
+_COMPILER_MARGIN = 4.0
+_COPY_MARGIN = 3.0
+_RIVAL_MARGIN = 0.7  # a runner-up is shown if it is at least half as likely as the winner
+_COMPANION_MARGIN = 9.0
+_MAX_RIVALS = 2
+_MAX_COMPANIONS = 16
+_MAX_REASONS = 4
+
+
+class Entrant(NamedTuple):
+    score: float
+    head: int
+    section: int
+    candidate: int  # the index of the block's best line in the lineup
+    note: str = ""
+
+
+class Pick(NamedTuple):
+    entrant: Entrant
+    first: int
+    last: int
+
+
+@dataclass
+class Contest:
+    lineup: Lineup
+    model: Model
+    rules: RuleSet
+
+    def entrants(self) -> list[Entrant]:
+        """Return a score for each block, best first. The chances of a block's lines add up."""
+        lineup = self.lineup
+        scores = self.model.line.scores(lineup.features) + lineup.points
+        pooled: dict[int, tuple[float, int]] = {}
+        order = np.argsort(-scores, kind="stable")
+        for index, score in zip(order.tolist(), scores[order].tolist(), strict=True):
+            head = lineup.heads[index]
+            known = pooled.get(head)
+            pooled[head] = (float(np.logaddexp(known[0], score)), known[1]) if known else (score, index)
+        sections = lineup.sheet.sections[list(pooled)].tolist()
+        found = [
+            Entrant(score, head, section, index)
+            for (head, (score, index)), section in zip(pooled.items(), sections, strict=True)
+        ]
+        return sorted(found, key=lambda entrant: -entrant.score)
+
+    def picks(self, entrants: list[Entrant], *, alone: bool) -> list[Pick]:
+        """Return the winner among one section's entrants, and unless `alone`, what deserves to join it."""
+        picks = [self._extended(self._earliest(entrants[0], entrants))]
+        if alone:
+            return picks
+        best = entrants[0].score
+        for entrant in entrants[1:]:
+            if entrant.score < best - _RIVAL_MARGIN or len(picks) > _MAX_RIVALS:
+                break
+            if self._adds_something(entrant, picks):
+                picks.append(self._extended(entrant))
+        picks += self._companions([e for e in entrants if e.score >= best - _COMPANION_MARGIN], picks)
+        return picks
+
+    def why(self, entrant: Entrant) -> tuple[str, ...]:
+        lineup = self.lineup
+        features, row = lineup.features, lineup.rows[entrant.candidate]
+        # What sets the line apart is its difference from the average candidate.
+        own = features.values[entrant.candidate]
+        gains = (
+            own - features.values.mean(axis=0) if len(lineup.rows) > 1 else own
+        ) * self.model.line.vector(features)
+        gains[own == 0] = 0
+        strongest = [i for i in np.argsort(-gains)[:_MAX_REASONS].tolist() if gains[i] >= 0.05]
+        reasons = [f"{reason} ({points:+.1f})" for reason, points in lineup.preferences[entrant.candidate]]
+        reasons += [f"{features.names[i]} ({gains[i]:+.1f})" for i in strongest]
+        if row != entrant.head:
+            reasons.insert(0, f"it speaks for the block of line {lineup.sheet.numbers[row]}, of which:")
+        return (*reasons, entrant.note) if entrant.note else tuple(reasons)
+
+    def _earliest(self, winner: Entrant, entrants: list[Entrant]) -> Entrant:
+        """Of errors of one kind the first is the fault, and the others often follow from it."""
+        sheet = self.lineup.sheet
+        kind, text = self._kind(winner.head), sheet.words[winner.head]
+        margin = _COMPILER_MARGIN if sheet.marks[winner.head] & bits("compile", "link") else _SIBLING_MARGIN
+        first = winner
+        for other in entrants:
+            behind = winner.score - other.score
+            if behind > max(margin, _COPY_MARGIN):
+                break
+            alike = sheet.words[other.head] == text or (
+                behind <= margin and kind and self._kind(other.head) == kind
+            )
+            if alike and other.head < first.head:
+                first = other
+        if first is winner:
+            return winner
+        note = f"it comes before the like error at line {sheet.numbers[winner.head]}"
+        return first._replace(score=winner.score, note=note)
+
+    def _kind(self, row: int) -> str | int:
+        sheet = self.lineup.sheet
+        return sheet.rules[row].name if sheet.strength(row) == "cause" else sheet.marks[row] & LOUD
+
+    def _adds_something(self, entrant: Entrant, picks: list[Pick]) -> bool:
+        sheet, head = self.lineup.sheet, entrant.head
+        if not sheet.marks[head] & LOUD and sheet.strength(head) != "cause":
+            return False
+        if sheet.strength(head) in ("symptom", "wrapper") or sheet.marks[head] & bits("relay", "tally"):
+            return False
+        return not any(
+            pick.first <= head <= pick.last
+            or shape(sheet.words[head]) == shape(sheet.words[pick.entrant.head])
+            for pick in picks
+        )
+
+    def _companions(self, entrants: list[Entrant], picks: list[Pick]) -> list[Pick]:
+        """Other ranks' errors and other decisive faults are shown however far they trail."""
+        taken = {pick.entrant.head for pick in picks}
+        known = {role for head in taken for role in self._roles(head)}
+        found: list[Pick] = []
+        for entrant in entrants:
+            roles = {*self._roles(entrant.head), *self._roles(self.lineup.rows[entrant.candidate])}
+            if entrant.head not in taken and roles - known and len(found) < _MAX_COMPANIONS:
+                found.append(self._extended(entrant))
+            if entrant.head in taken or (found and found[-1].entrant is entrant):
+                known |= roles
+        return found
+
+    def _roles(self, row: int) -> Iterator[str | bytes]:
+        sheet = self.lineup.sheet
+        rule = sheet.rules.get(row)
+        if rule and is_decisive(rule, self.rules):
+            yield rule.category
+        if (sheet.strength(row) == "cause" or row in self.lineup.blocks.chains) and sheet.speaker(row)[
+            :1
+        ] == b"[":
+            yield sheet.speaker(row)
+
+    def _extended(self, entrant: Entrant) -> Pick:
+        lineup = self.lineup
+        first, last = extent(lineup.sheet, lineup.traits, entrant.head, self.model)
+        if chain := lineup.blocks.chains.get(entrant.head):
+            first, last = min(first, chain.first), max(last, chain.last)
+        row = lineup.rows[entrant.candidate]
+        if not lineup.sheet.marks[row] & bits("heading"):
+            first, last = min(first, row), max(last, row)
+        return Pick(entrant, first, last)
