@@ -49,7 +49,7 @@ def write_log(path: Path, megabytes: int) -> int:
     """Write a training log of that size, and return its count of lines."""
     rng = random.Random(1)
     block = "".join(
-        f"\x1b[32m[2027-01-15 08:{step // 60 % 60:02}:{step % 60:02},{rng.randrange(1000):03}] [    INFO]\x1b[0m"
+        f"\x1b[32m[2027-01-15 08:30:{step % 60:02},{step % 997:03}] [    INFO]\x1b[0m"
         f" - loss: {rng.uniform(1, 12):.8f}, learning_rate: {rng.random():.3e}, global_step: {step},"
         f" interval_tokens_per_second_per_device: {rng.uniform(900, 999):.4f}\n"
         for step in range(20_000)

@@ -7,6 +7,7 @@ The agent's command waits for this module, so the events' types and the clients 
 """
 
 import re
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urlsplit
@@ -129,6 +130,8 @@ def open_publisher(args: Namespace, environ: Environment) -> "Publisher":
         from firstfault.transport.kafka.publisher import KafkaPublisher
 
         return KafkaPublisher(KafkaSettings.from_environment(address, environ))
+    # Half of httpx's import goes to its optional command line, with Rich and Pygments. This skips it.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from firstfault.transport.ingest import IngestClient
 
     return IngestClient(address, token_from(environ))

@@ -1,5 +1,6 @@
 """Drains the spool into the pipeline."""
 
+import gc
 import random
 import threading
 import time
@@ -42,6 +43,8 @@ class Courier:
         self._send([*events, *extra])
         self._doubt_refusals(1)
         backlog.remove(segments)
+        # httpx leaves each body in a cycle, and we make too few objects for a collection to come soon.
+        gc.collect(1)
 
     def send_leftover(self, folder: Path) -> bool:
         """Send one batch of it, unless it is in use. Return whether there is more."""
@@ -85,7 +88,7 @@ class Shipper:
     """Spools one invocation's events and delivers them from a thread, so that `send` never waits.
 
     What earlier steps of the same run left goes first, or the job could end before they arrive. What other
-    runs of the repository left goes when there is nothing else to do.
+    runs of the repository left goes once ours flow and there is nothing else to do.
     """
 
     def __init__(self, spool: Spool, run: Run, connect: Callable[[], Publisher]) -> None:
@@ -175,7 +178,7 @@ class Shipper:
         elif self._backlog or self._heartbeats:
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             courier.send_next(self._backlog, [] if self._finishing.is_set() else beats)
-        elif self._others and time.monotonic() >= self._others_due:
+        elif self._others and courier.delivered and time.monotonic() >= self._others_due:
             try:
                 if not courier.send_leftover(self._others[0]):
                     self._others.popleft()

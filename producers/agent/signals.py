@@ -43,6 +43,12 @@ class Signals:
 
     def forward_until_exit(self, pid: int, witness: "Witness", resize: Callable[[], bool]) -> int:
         """Return the command's wait status."""
+        try:
+            return self._forward(pid, witness, resize)
+        except Exception:  # our end would be the command's too
+            return os.waitpid(pid, 0)[1]
+
+    def _forward(self, pid: int, witness: "Witness", resize: Callable[[], bool]) -> int:
         while True:
             number = signal.sigwait(_AWAITED)
             if number == signal.SIGCHLD:

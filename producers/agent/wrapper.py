@@ -36,7 +36,7 @@ def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoRe
     child.release()
     with suppress(OSError):
         process.silence(0)  # whoever writes to it must notice when the command stops reading
-    status = signals.forward_until_exit(child.pid, witness, lambda: any([r.resize() for r in relays]))  # noqa: C419
+    status = signals.forward_until_exit(child.pid, witness, lambda: sum(r.resize() for r in relays) > 0)
     try:
         witness.dismiss()
         drained = _drain(relays, signals)

@@ -6,12 +6,17 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from subprocess import PIPE
 
 import pytest
 
+from firstfault.core.events import codec
+from firstfault.core.events.base import Topic
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobFinished, LogChunk, StreamEnded
 from firstfault.core.settings.server import ServerSettings, TokenSettings
+from firstfault.transport.kafka.reader import TopicReader
+from firstfault.transport.kafka.topics import create_topics
 from tests.support.agent import JOB, text_of
 from tests.support.commands import FIRSTFAULT, clean_environment, eventually, firstfault, free_port
 from tests.support.http import Recorder, ingest_app, serving
@@ -132,6 +137,20 @@ def test_agents_at_once_deliver_a_killed_ones_spool_once(runner):
     lines = sorted(text_of(runner.inbox.events).splitlines())
     assert lines == [b"agent 0", b"agent 1", b"agent 2", b"last words"]
     assert len(runner.inbox.all(CommandFinished)) == 3
+
+
+@pytest.mark.kafka
+def test_kafka_can_take_the_servers_place(runner, kafka_settings):
+    create_topics(kafka_settings, [])
+    runner.env |= {"FIRSTFAULT_SERVER": "", "FIRSTFAULT_KAFKA": kafka_settings.servers}
+    runner.env["FIRSTFAULT_KAFKA_PREFIX"] = kafka_settings.prefix
+    done = runner("run", "seq", "200000", text=False)
+    assert (done.returncode, runner("flush").returncode) == (0, 0)
+    with closing(TopicReader(kafka_settings, Topic.JOBS)) as reader:
+        # Once each: a broker that is slow to start makes `flush` repeat what `run` had in flight.
+        events = list(dict.fromkeys(codec.decode(message.value) for message in reader.catch_up()))
+    assert text_of(events) == done.stdout
+    assert isinstance(events[-1], JobFinished)
 
 
 def small_disk():

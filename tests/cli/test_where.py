@@ -163,6 +163,13 @@ def test_a_destination_flag_overrules_the_other_kinds_variable():
     assert where.destination_from(parse(*FLAGS), environ) == ("server", "https://ci.example.com")
 
 
+def test_pipelines_that_share_brokers_are_different_destinations():
+    args = parse("--kafka", "broker:9092")
+    assert where.destination_key(args, {}) != where.destination_key(
+        args, {"FIRSTFAULT_KAFKA_PREFIX": "staging"}
+    )
+
+
 def test_names_that_are_not_utf8_can_still_be_sent():
     assert where.job_from(parse(*FLAGS, "--job", "caf\udce9"), {}).name == "caf?"
 
