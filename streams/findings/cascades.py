@@ -7,15 +7,13 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding, Words, as_code
-from firstfault.streams.findings.classify import MACHINE_FAULTS
+from firstfault.streams.findings.categories import MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.findings.traces import SectionTrace
 from firstfault.streams.findings.wording import joined
 from firstfault.streams.rules.ruleset import builtin_rules
 
-# A step that fails only on these has written its files.
-_AFTER_WRITING = frozenset({"loss_diff", "approval_missing", "kpi_regression"})
 # No missing file leads to these.
-_INDEPENDENT = MACHINE_FAULTS | _AFTER_WRITING | {"runner_lost", "merge_conflict", "lint"}
+_INDEPENDENT = MACHINE_FAULTS | RESULT_CHECKS | {"runner_lost", "merge_conflict", "lint"}
 # Writing somewhere under one of these says nothing about the other files there.
 _SHARED_FOLDERS = frozenset(
     {"/", "tmp", "workspace", "work", "root", "home", "data", "mnt", "src", "builds", "~"}
@@ -36,7 +34,7 @@ def link_cascades(
     roots: dict[str, str] = {}  # each step that broke off, and the step that is to blame for it
     for step in order:
         own = [finding for finding in findings if finding.step == step and finding.role == "root_cause"]
-        if not own or own[0].category in _AFTER_WRITING:
+        if not own or own[0].category in RESULT_CHECKS:
             continue
         link = _declared(own[0], depends_on.get(step, ()), roots) or _inferred(own, outputs, roots)
         roots[step] = roots[link[0]] if link else step

@@ -2,62 +2,47 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from msgspec import Struct
-
-from firstfault.core.findings import Words
 from firstfault.core.identity import short_hash
-from firstfault.streams.findings.exit_codes import decode_exit
-from firstfault.streams.findings.places import Block, Place, frames, own_code, test_function
-from firstfault.streams.findings.signatures import normalise, says_little, stable_test_id
+from firstfault.streams.findings.categories import MACHINE_FAULTS
+from firstfault.streams.findings.dataloaders import worker_reading
+from firstfault.streams.findings.places import Block, enclosing_test, frames, own_code
+from firstfault.streams.findings.reading import Match, Reading, exit_reading
+from firstfault.streams.findings.signatures import normalise, says_little, stable_test_id, without_prefix
 from firstfault.streams.findings.wording import category_advice, category_cause
-from firstfault.streams.rules.rule import MAX_LINE, Rule, Strength
+from firstfault.streams.rules.rule import MAX_LINE
 from firstfault.streams.rules.ruleset import RuleSet
 
-# These explain any error around them: a compiler, a test or a data loader that meets one is not at fault.
-MACHINE_FAULTS = frozenset({"gpu_oom", "gpu_fault", "host_oom", "disk_full"})
-# Raised inside a test, these are that test's failure.
-_TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "checkpoint_missing", "unknown"})
 _STRENGTHS = {"cause": 2, "symptom": 1, "wrapper": 0}
+# Rules that say where an error was, or that there was one, rather than what kind it is.
+_VAGUE = {"test.failed": 0, "compile.failed": 0, "exception.raised": 1}
+# Raised inside a test, these are that test's failure.
+_TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "checkpoint_missing"})
+# The same message means another failure in another test or place.
+_LOCAL = frozenset({"exception", "test_failure", "compile_error", "lint", "crash", "timeout", "loss_diff"})
+_CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
 
 
-class Match(NamedTuple):
-    rule: Rule
-    line: int
-    text: str
-
-    @property
-    def values(self) -> dict[str, str]:
-        return self.rule.captures(self.text)
-
-
-class Reading(Struct, frozen=True, kw_only=True):
-    category: str
-    signature: str
-    generic: bool
-    transient: bool = False
-    cause: Words
-    advice: Words
-    rule: str = ""
-    strength: Strength | None = None  # None where no rule knows the error
-    line: int  # the line that decided
-
-
-def classify(block: Block, line: int, text: str, rules: RuleSet) -> Reading:
-    """Read the block whose most telling line, by the ranker's account, is `line`."""
-    block = sorted({**dict(block), line: text}.items())
+def classify(block: Block, line: int, rules: RuleSet) -> Reading:
+    """Read a block whose most telling line, by the ranker's account, is `line`."""
     matches = _matches(block, rules)
     match = _most_specific(matches, line, rules)
     if match is None:
-        return _unknown(line, text, frames(block, line))
+        return _unmatched(block, line)
     if match.rule.name in rules.team_names:
-        return _read(match, match.rule.category, match.values, [])
-    if ending := _exit_status(match, line, text):
-        return ending
-    if match.rule.category not in MACHINE_FAULTS and (raised := _worker_exception(matches, rules)):
-        return _read_worker(raised, block)
-    return _read_in_context(match, matches, block, line, text)
+        return _read(match, match.rule.category, match.captures(), [])
+    if match.rule.category not in MACHINE_FAULTS and (worker := worker_reading(matches, block)):
+        return worker
+    if match.rule.strength == "cause":
+        return _read_in_context(match, matches, block, line)
+    code = match.captures().get("code", "")
+    reading = (
+        exit_reading(int(code), match.rule.name, match.rule.strength, match.line)
+        if 0 < len(code) < 12
+        else _read_in_context(match, matches, block, line)
+    )
+    # A wrapper elsewhere in the block says less than the ranker's own line.
+    return _unmatched(block, line) if reading.category == "unknown" and match.line != line else reading
 
 
 def _matches(block: Block, rules: RuleSet) -> list[Match]:
@@ -66,160 +51,77 @@ def _matches(block: Block, rules: RuleSet) -> list[Match]:
     for number, text in block:
         lines[len(data)] = number, text[:MAX_LINE]
         data += text[:MAX_LINE].replace("\n", " ").encode(errors="replace") + b"\n"
-    return [
-        Match(rule, *lines[start])
-        for rule, start, _ in rules.scan(bytes(data))
-        if rule.strength != "harmless"
-    ]
+    hits = rules.scan(bytes(data))
+    return [Match(rule, *lines[start]) for rule, start, _ in hits if rule.strength != "harmless"]
 
 
 def _most_specific(matches: Sequence[Match], line: int, rules: RuleSet) -> Match | None:
-    asserted = any(match.rule.name.startswith("assert.") for match in matches if match.line == line)
-
-    def specificity(match: Match) -> tuple[int, bool, bool, int, int]:
-        rule = match.rule
-        if rule.category in MACHINE_FAULTS and not asserted:
-            depth = 3
-        elif rule.name in ("exception.raised", "test.failed"):
-            depth = 1 if rule.category == "exception" else 0
-        else:
-            # Another line's error only explains this one's if it is more than a plain exception.
-            depth = 2 if match.line == line or rule.category != "exception" else 1
-        team = rule.name in rules.team_names
-        return (
-            _STRENGTHS[rule.strength],
-            team,
-            rule.strength == "cause" and depth == 3,
-            depth,
-            -abs(match.line - line),
-        )
-
-    best = max(matches, key=specificity, default=None)
     own = next((match for match in matches if match.line == line), None)
-    if best and own and own.rule.strength == "symptom" and best.rule.name == "test.failed":
-        return own if own.rule.category != "test_failure" else best
-    return best
+    raised = own is not None and own.rule.category == "exception"
+    # A test whose assertion failed has handled whatever else it logged.
+    asserted = any(match.rule.name == "assert.expectation" for match in matches)
+
+    def depth(match: Match) -> int:
+        rule = match.rule
+        if rule.name in _VAGUE:
+            return _VAGUE[rule.name]
+        if match is not own and asserted and rule.name != "assert.expectation":
+            return 0
+        if rule.category in MACHINE_FAULTS:
+            return 3
+        # To explain an exception, another line must be a more specific link of the same chain.
+        explains = rule.category != "exception" and (not raised or _CHAINED.search(match.text))
+        return 2 if match is own or explains else 1
+
+    def specificity(match: Match) -> tuple[int, bool, int, int]:
+        team = match.rule.name in rules.team_names
+        return _STRENGTHS[match.rule.strength], team, depth(match), -abs(match.line - line)
+
+    return max(matches, key=specificity, default=None)
 
 
-def _exit_status(match: Match, line: int, text: str) -> Reading | None:
-    """Decode the status that a wrapper line reports, unless it says less than the ranker's line does."""
-    code = match.values.get("code") if match.rule.strength != "cause" else None
-    ending = decode_exit(int(code)) if code and len(code) < 12 else None
-    if (
-        match.rule.strength == "wrapper"
-        and match.line != line
-        and (not ending or ending.category == "unknown")
-    ):
-        return _unknown(line, text, [])
-    if ending is None:
-        return None
-    return Reading(
-        category=ending.category,
-        signature=short_hash(ending.category, ending.key),
-        generic=True,
-        transient=ending.transient,
-        cause=ending.cause,
-        advice=ending.advice or category_advice(ending.category, {}),
-        rule=match.rule.name,
-        strength=match.rule.strength,
-        line=match.line,
-    )
-
-
-def _worker_exception(matches: Sequence[Match], rules: RuleSet) -> Match | None:
-    """Find the exception that a data loader's worker raised, below the line that relays it."""
-    relay = next((match for match in matches if match.rule.name == "dataloader.worker_raised"), None)
-    if relay is None:
-        return None
-    kind = re.compile(rf"\b{re.escape(relay.values.get('type', ''))}(?::|$)")
-    # A KeyError prints its message's repr, so the worker's traceback is inside the one line.
-    inside = relay.text.rstrip("'\"").removesuffix("\\n").rpartition("\\n")[2].replace("\\'", "'")
-    if "\\n" in relay.text and kind.search(inside):
-        return Match(rules.match(inside) or relay.rule, relay.line, inside)
-    return next((match for match in matches if match.line > relay.line and kind.search(match.text)), relay)
-
-
-def _read_worker(raised: Match, block: Block) -> Reading:
-    error = re.search(r"(\w+(?:Error|Exception)\w*|\w+(?=:))(?:: (.*))?", raised.text)
-    values = raised.values
-    if raised.rule.name != "dataloader.worker_raised" and error:
-        values = {"type": error[1], "message": error[2] or ""}
-    relayed = dict(block)[raised.line].split("\\n")
-    inside = "DataLoader" in relayed[0] and len(relayed) > 1
-    stack = frames(list(enumerate(relayed)), len(relayed)) if inside else frames(block, raised.line)
-    if place := own_code(stack):
-        values["file"] = str(place)
-    message = normalise(values.get("message", ""))
-    return Reading(
-        category="dataloader_crash",
-        signature=short_hash("dataloader_crash", values.get("type"), message),
-        generic=not message,
-        transient=raised.rule.transient,
-        cause=category_cause("dataloader_crash", values),
-        advice=category_advice("dataloader_crash", values),
-        rule="dataloader.worker_raised",
-        strength="cause",
-        line=raised.line,
-    )
-
-
-def _read_in_context(match: Match, matches: Sequence[Match], block: Block, line: int, text: str) -> Reading:
-    rule, values = match.rule, match.values
-    stack = frames(block, match.line)
-    category, identity = rule.category, []
-    if place := own_code(stack):
-        values.setdefault("file", str(place))
-    test = values.get("test") or _nearest_test(matches, match.line) or test_function(stack)
-    in_test = (
-        bool(test) or (match.text.startswith("E   ") and not any("ERROR collecting" in t for _, t in block))
-    )
-    if in_test and (category in _TEST_OWNS or rule.name == "crash.panic"):
+def _read_in_context(match: Match, matches: Sequence[Match], block: Block, line: int) -> Reading:
+    rule, category, values = match.rule, match.rule.category, match.captures()
+    stack = frames(block, match.line if rule.strength == "cause" else line)
+    test = values.get("test") or _nearest_test(matches, match.line) or enclosing_test(stack)
+    # Pytest marks errors with an E also while it imports a test file, when no test is running yet.
+    marked = match.text.startswith("E   ") and not any("ERROR collecting" in text for _, text in block)
+    if (test or marked) and (category in _TEST_OWNS or rule.name == "crash.panic"):
         category = "test_failure"
-    if test and category in ("test_failure", "timeout", "crash", "loss_diff"):
-        values["test"] = test
-        identity.append(stable_test_id(test))
-    if stack and category in ("exception", "compile_error", "test_failure", "crash") and not rule.generic:
-        identity.append(normalise(stack[0].file) + stack[0].function)
-    if rule.strength != "cause" and match.line != line:
-        identity.append(normalise(text))  # the summary's rule gives the kind, and this line the failure
-    return _read(
-        match,
-        category,
-        values,
-        identity,
-        specific=bool(test) or (match.line != line and rule.strength != "cause"),
-    )
+    identity = []
+    if category in _LOCAL and not rule.name.startswith("victim."):
+        identity += [stable_test_id(test)] if test else []
+        identity += [normalise(place.file) + place.function for place in stack[:1]]
+    if rule.strength != "cause" and rule.signature is None and match.line != line and category in _LOCAL:
+        # A summary gives only the kind of failure. The ranker's line says which.
+        values.setdefault("message", without_prefix(dict(block)[line]))
+        identity.append(normalise(dict(block)[line]))
+    place = own_code(stack)
+    return _read(match, category, {"test": test or "", "file": str(place or ""), **values}, identity)
 
 
 def _nearest_test(matches: Sequence[Match], line: int) -> str | None:
-    """A test's name comes before its error or on the same line, and only in summaries after."""
-    named = sorted(
-        (match for match in matches if match.rule.name in ("test.failed", "test.timeout")),
-        key=lambda match: (match.line > line, abs(match.line - line)),
-    )
-    return next((test for match in named if (test := match.values.get("test"))), None)
+    """A test's name comes before its error, and only in summaries after it."""
+    named = [match for match in matches if match.rule.name in ("test.failed", "test.timeout")]
+    named.sort(key=lambda match: (match.line > line, abs(match.line - line)))
+    return next((test for match in named if (test := match.captures().get("test"))), None)
 
 
-def _read(
-    match: Match, category: str, values: dict[str, str], identity: Sequence[str], *, specific: bool = False
-) -> Reading:
+def _read(match: Match, category: str, values: dict[str, str], identity: Sequence[str]) -> Reading:
+    """`identity` is what the block adds to the line's own signature."""
     rule = match.rule
-    captured = match.values
     if rule.signature is None:
-        parts = [normalise(match.text)]
+        # A summary's counts say nothing once the failure itself is known.
+        parts = [] if identity and rule.strength != "cause" else [normalise(match.text)]
     else:
-        parts = [
-            stable_test_id(captured[name]) if name == "test" else _stable(captured[name])
-            for name in rule.signature
-            if name in captured
-        ]
-    bare = rule.name == "exception.raised" and "message" not in captured and not identity
-    nameless = rule.name == "assert.expectation" and not identity
+        captured = match.captures()
+        parts = [_stable(name, captured[name]) for name in rule.signature if name in captured]
+    bare = rule.name == "assert.expectation" or (rule.name == "exception.raised" and "message" not in values)
     own_words = category == rule.category or rule.transient
     return Reading(
         category=category,
         signature=short_hash(rule.name, *parts, *identity),
-        generic=(rule.generic and not (specific and identity)) or bare or nameless,
+        generic=(rule.generic or bare) and not identity,
         transient=rule.transient,
         cause=rule.cause.fill(values) if rule.cause and own_words else category_cause(category, values),
         advice=rule.advice.fill(values) if rule.advice and own_words else category_advice(category, values),
@@ -229,18 +131,26 @@ def _read(
     )
 
 
-def _stable(capture: str) -> str:
+def _stable(name: str, capture: str) -> str:
+    if name == "test":
+        return stable_test_id(capture)
     # A rule that captures a bare number, such as an Xid, means it to tell failures apart.
     return capture if capture.isdigit() else normalise(capture)
 
 
-def _unknown(line: int, text: str, stack: Sequence[Place]) -> Reading:
+def _unmatched(block: Block, line: int) -> Reading:
+    text = dict(block)[line]
+    stack = frames(block, line)
+    # Rust gives many errors no code. Only the arrow to the source, on the next line, marks them.
+    arrow = dict(block).get(line + 1, "").lstrip().startswith("--> ")
+    category = "compile_error" if arrow and stack and without_prefix(text).startswith("error") else "unknown"
+    values = {"file": str(stack[0]), "message": without_prefix(text)} if stack else {}
     normalised = normalise(text)
     return Reading(
-        category="unknown",
+        category=category,
         signature=short_hash("unknown", normalised, *(normalise(place.file) for place in stack[:1])),
-        generic=says_little(normalised),
-        cause=category_cause("unknown", {}),
-        advice=category_advice("unknown", {}),
+        generic=says_little(normalised) and not stack,
+        cause=category_cause(category, values),
+        advice=category_advice(category, values),
         line=line,
     )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from firstfault.core.findings import Words
+from firstfault.core.identity import short_hash
 
 # Linux's numbers, whatever system reads the log.
 _SIGNALS = {
@@ -29,12 +30,16 @@ class Exit(NamedTuple):
     advice: Words | None = None  # None: the category's
     transient: bool = False
 
+    @property
+    def signature(self) -> str:
+        return short_hash(self.category, self.key)
+
 
 def signal_of(code: int) -> str | None:
-    """Shells report signal N as 128 + N; Python reports -N, which a launcher's own exit turns into 256 - N."""
+    """Shells report signal N as 128 + N. Python reports -N, which a launcher's exit makes 256 - N."""
     if code < 0:
         return _SIGNALS.get(-code)
-    # 250 to 254 would be SIGABRT to SIGINT, but programs also use the last few for their own errors.
+    # Programs use the last few codes for errors of their own.
     return _SIGNALS.get(code - 128) or (_SIGNALS.get(256 - code) if code <= 250 else None)
 
 
@@ -55,7 +60,7 @@ def decode_exit(code: int) -> Exit:
             f"命令以退出码 {code} 结束，日志中没有说明原因。",
         ),
         Words(
-            "Make the command print more (`set -x`, or its verbose flag), and check where its errors are sent.",
+            "Make the command print more (`set -x`, or its verbose flag), and check where its errors go.",
             "请让命令输出更多信息（`set -x` 或 verbose 选项），并确认错误输出没有被重定向。",
         ),
     )
@@ -64,7 +69,7 @@ def decode_exit(code: int) -> Exit:
 def _signalled(code: int, signal: str) -> Exit:
     if signal == "SIGKILL":
         cause = Words(
-            f"The process was killed with SIGKILL (exit code {code}), which usually means that the machine ran out of memory.",
+            f"The process was killed with SIGKILL (exit code {code}), most likely for want of memory.",
             f"进程被 SIGKILL 终止（退出码 {code}），通常是机器内存不足所致。",
         )
         return Exit("host_oom", signal, cause, transient=True)
@@ -102,6 +107,7 @@ _SHELL_CODES = {
             "`timeout` stopped the command at its time limit (exit code 124).",
             "命令超时，被 `timeout` 终止（退出码 124）。",
         ),
+        transient=True,
     ),
     126: Exit(
         "permission",

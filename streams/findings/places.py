@@ -43,7 +43,7 @@ def own_code(stack: Sequence[Place]) -> Place | None:
     return next((place for place in stack if not _LIBRARY.search(place.file)), stack[0] if stack else None)
 
 
-def test_function(stack: Sequence[Place]) -> str | None:
+def enclosing_test(stack: Sequence[Place]) -> str | None:
     """Name the test that a stack runs through. A training script's `test()` is none."""
     for place in stack:
         file = re.split(r"[/\\]", place.file)[-1]

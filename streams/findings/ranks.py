@@ -1,118 +1,184 @@
 """One failure seen from many ranks becomes one finding, on the rank that failed first."""
 
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
-from firstfault.streams.findings.traces import Traces
+from firstfault.streams.findings.categories import RESULT_CHECKS
+from firstfault.streams.findings.exit_codes import decode_exit
+from firstfault.streams.findings.traces import Traces, trace_of
 from firstfault.streams.findings.wording import joined, took_down
 
-_CHECKS = frozenset({"loss_diff", "approval_missing", "kpi_regression"})
+_TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 
 
-def is_victim(rule: str) -> bool:
-    """Whether the rule matches what a rank prints when another one has died."""
-    return rule.startswith("victim.")
+class _Kind(IntEnum):
+    """What a rank can show, from the most likely to have started a launch's failure to the least."""
+
+    ERROR = 0
+    RELAYED = 1  # a data loader's complaint, without its worker's error
+    SIGNAL = 2
+    SURVIVED = 3  # an error after which training went on
+    COLLECTIVE = 4
+    WAITED = 5  # for a collective that another rank never joined
+    ABORT = 6  # how a process ends after any of the above
+    UNKNOWN = 7
+    LAUNCHER = 8
+    STOPPED = 9
+    NOISE = 10
+
+
+_KINDS = {
+    "dataloader.queue_killed": _Kind.RELAYED,
+    "victim.collective_timeout": _Kind.WAITED,
+    "victim.peer_gone": _Kind.STOPPED,
+    "victim.terminated": _Kind.STOPPED,
+    "launcher.failed": _Kind.LAUNCHER,
+}
 
 
 def with_ranks(finding: Finding, copies: Sequence[Finding]) -> Finding:
-    ranks = {
-        rank for copy in (finding, *copies) for rank in (copy.rank, *copy.other_ranks) if rank is not None
-    }
-    return replace(
-        finding,
-        other_ranks=tuple(sorted(ranks - {finding.rank})),
-        score=max(copy.score for copy in (finding, *copies)),
-    )
+    """Let `finding` stand for its copies."""
+    ranks = {rank for copy in copies for rank in _ranks(copy)}
+    others = tuple(sorted(ranks - {finding.rank}))
+    return replace(finding, other_ranks=others, score=max(copy.score for copy in copies))
 
 
 def merge_ranks(findings: Sequence[Finding], traces: Mapping[str, Traces]) -> list[Finding]:
-    """Merge equal errors, and fold those of the ranks that were taken down into the first."""
-    groups: dict[str, list[list[Finding]]] = {}
+    """Take and return findings best first."""
+    groups: list[list[Finding]] = []
+    by_signature: dict[str, list[list[Finding]]] = {}
     for finding in findings:
-        candidates = groups.setdefault(finding.signature, [])
-        group = next((group for group in candidates if _is_copy(finding, group)), None)
-        if group is None:
-            candidates.append([finding])
-        else:
+        candidates = by_signature.setdefault(finding.signature, [])
+        if group := next((group for group in candidates if _is_copy(finding, group)), None):
             group.append(finding)
-    merged = [_merged(group, traces) for candidates in groups.values() for group in candidates]
-    merged.sort(key=lambda finding: -finding.score)
-    for step in dict.fromkeys(finding.step for finding in merged):
-        merged = _blame_first_rank(merged, step, traces)
+        else:
+            groups.append([finding])
+            candidates.append(groups[-1])
+    merged = [_merged(group, traces) if len(group) > 1 else group[0] for group in groups]
+    for step, role in dict.fromkeys(
+        (f.step, f.role) for f in merged if f.rank is not None or f.rule in _KINDS
+    ):
+        peers = [
+            finding
+            for finding in merged
+            if finding.role == role and finding.category not in RESULT_CHECKS and _in_step(finding, step)
+        ]
+        if peers:
+            others = [finding for finding in merged if finding not in peers]
+            merged = sorted(_blame_first(peers, traces) + others, key=lambda finding: -finding.score)
     return merged
 
 
-def _same_step(one: Finding, other: Finding) -> bool:
+def _ranks(finding: Finding) -> set[int]:
+    return {*finding.other_ranks, *([] if finding.rank is None else [finding.rank])}
+
+
+def _in_step(finding: Finding, step: str | None) -> bool:
     # A rank's file may not know which step wrote it.
-    unplaced = any(finding.step is None and finding.rank is not None for finding in (one, other))
-    return one.role == other.role and (one.step == other.step or unplaced)
+    return finding.step == step or (finding.step is None and finding.rank is not None)
 
 
 def _is_copy(finding: Finding, group: Sequence[Finding]) -> bool:
-    if finding.rule.startswith("loss."):
-        return False
-    return all(_same_step(finding, other) and finding.stream != other.stream for other in group)
+    return all(
+        finding.stream != other.stream
+        and finding.role == other.role
+        and (_in_step(finding, other.step) or _in_step(other, finding.step))
+        for other in group
+    )
 
 
 def _merged(copies: Sequence[Finding], traces: Mapping[str, Traces]) -> Finding:
-    first = min(
-        copies, key=lambda copy: (copy.rank is None, _lateness(copy, traces), copy.rank, copy.step is None)
-    )
+    def earliness(copy: Finding) -> tuple[bool, bool, int, int]:
+        return copy.rank is None, not _is_blamed(copy, traces), _trained(copy, traces), copy.rank or 0
+
+    first = min(copies, key=earliness)
     step = next((copy.step for copy in (first, *copies) if copy.step is not None), None)
     return replace(with_ranks(first, copies), step=step)
 
 
-def _lateness(finding: Finding, traces: Mapping[str, Traces]) -> tuple[bool, int]:
-    """Order ranks by the launcher's account of which failed first, then by how far each had trained."""
-    blamed = {
-        section.failed_rank
-        for trace in traces.values()
-        for section in trace.sections
-        if section.failed_rank is not None and (finding.step is None or section.step == finding.step)
-    }
-    own = traces.get(finding.stream, Traces()).section_at(finding.line, finding.step)
-    return not blamed & {finding.rank, *finding.other_ranks}, (own.training_step or 0) if own else 0
+def _failed_ranks(step: str | None, traces: Mapping[str, Traces]) -> set[int]:
+    sections = (section for trace in traces.values() for section in trace.sections)
+    return {s.failed_rank for s in sections if s.failed_rank is not None and step in (None, s.step)}
 
 
-def _blame_first_rank(
-    findings: list[Finding], step: str | None, traces: Mapping[str, Traces]
-) -> list[Finding]:
-    anchor = next(
-        (finding for finding in findings if finding.step == step and finding.role == "root_cause"), None
+def _is_blamed(finding: Finding, traces: Mapping[str, Traces]) -> bool:
+    """Whether the launcher names its rank as the first to fail."""
+    return bool(_failed_ranks(finding.step, traces) & _ranks(finding))
+
+
+def _trained(finding: Finding, traces: Mapping[str, Traces]) -> int:
+    return trace_of(finding, traces).training_step or 0
+
+
+def _kind(finding: Finding, traces: Mapping[str, Traces]) -> _Kind:
+    if finding.rule in _KINDS:
+        return _KINDS[finding.rule]
+    if finding.signature == decode_exit(-6).signature:
+        return _Kind.ABORT
+    if finding.rule == "launcher.signal":
+        return _Kind.SIGNAL
+    if finding.category == "collective":
+        return _Kind.COLLECTIVE
+    survived = trace_of(finding, traces).training_line > finding.line
+    if finding.category != "unknown":
+        return _Kind.SURVIVED if survived else _Kind.ERROR
+    telling = not finding.rule and not survived and finding.score >= _TELLING_SCORE
+    return _Kind.UNKNOWN if telling else _Kind.NOISE
+
+
+def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Finding]:
+    """Put the failure that started it first, and fold what it led to into it."""
+    kinds = {finding: _kind(finding, traces) for finding in peers}
+    ranked = [finding for finding in peers if finding.rank is not None]
+    # With no rank to go by, only a launcher's or a data loader's own words show that there was a launch.
+    first = _first(ranked or peers, kinds, traces)
+    if not ranked and kinds[first] > _Kind.RELAYED:
+        return peers
+    unranked_error = next((f for f in peers if f.rank is None and kinds[f] == _Kind.ERROR), None)
+    if unranked_error and kinds[first] >= _Kind.LAUNCHER:
+        first = unranked_error
+    brought_down = bool(_failed_ranks(first.step, traces)) and not trace_of(first, traces).finished_before(
+        first
     )
-    peers = [f for f in findings if anchor and _same_step(f, anchor) and f.category not in _CHECKS]
-    errors = [f for f in peers if f.rank is not None and f.category != "unknown" and not is_victim(f.rule)]
-    if not errors:
-        return findings
-    first = min(errors, key=lambda f: (f.category == "collective", _is_echo(f), _lateness(f, traces)))
-    if all(f.rank in (None, first.rank) for f in peers) and not any(is_victim(f.rule) for f in peers):
-        return findings
-    victims = [f for f in peers if f is not first and _is_taken_down(f, first)]
-    stopped = sorted(
-        {r for f in victims if f.rule for r in (f.rank, *f.other_ranks) if r is not None} - {first.rank}
-    )
-    blamed = replace(
-        first,
-        cause=joined(first.cause, took_down(stopped) if stopped else None),
-        score=max(f.score for f in (*errors, *victims)),
-        why=(*first.why, f"rank {first.rank} failed first"),
-    )
-    rest = [f for f in findings if f is not first and not any(f is victim for victim in victims)]
-    return sorted([blamed, *rest], key=lambda finding: -finding.score)
+    echoes = [f for f in peers if f is not first and _is_echo(f, first, kinds, brought_down=brought_down)]
+    # What a script does after its training has died matters less. A test that ran the training does not.
+    outranked = [f for f in peers if f.rank is not None or (brought_down and f.category != "test_failure")]
+    outranked = outranked if kinds[first] <= _Kind.ABORT else []
+    stopped = {rank for f in echoes if kinds[f] != _Kind.NOISE for rank in _ranks(f)} - _ranks(first)
+    blamed = replace(first, score=max(finding.score for finding in (first, *echoes, *outranked)))
+    if stopped and first.rank is not None and kinds[first] < _Kind.STOPPED:
+        cause = joined(first.cause, took_down(sorted(stopped)))
+        blamed = replace(blamed, cause=cause, why=(*first.why, f"rank {first.rank} failed first"))
+    return [blamed, *(finding for finding in peers if finding is not first and finding not in echoes)]
 
 
-def _is_echo(finding: Finding) -> bool:
-    return finding.rule in ("launcher.signal", "dataloader.queue_killed")
+def _first(
+    findings: Sequence[Finding], kinds: Mapping[Finding, _Kind], traces: Mapping[str, Traces]
+) -> Finding:
+    def earliness(finding: Finding) -> tuple[int, bool, int, int, int]:
+        kind = kinds[finding]
+        own = [other for other in findings if other.rank == finding.rank and kinds[other] == kind]
+        # Only within one stream does the order of lines say which rank was first.
+        line = min(other.line for other in own) if len({f.stream for f in findings}) == 1 else 0
+        return (
+            max(kind, _Kind.SURVIVED),
+            not _is_blamed(finding, traces),
+            kind,
+            _trained(finding, traces),
+            line,
+        )
+
+    return min(findings, key=earliness)
 
 
-def _is_taken_down(finding: Finding, first: Finding) -> bool:
-    if is_victim(finding.rule) or finding.rule == "launcher.failed":
-        return True
-    if finding.rank is None:
-        return False
-    if finding.rank == first.rank:
-        return _is_echo(finding) and finding.category == first.category
-    # A rank that is stopped in mid-sentence has only ordinary lines to offer.
-    return finding.category == "unknown" or (finding.category == "collective" != first.category)
+def _is_echo(finding: Finding, first: Finding, kinds: Mapping[Finding, _Kind], *, brought_down: bool) -> bool:
+    kind = kinds[finding]
+    if kind in (_Kind.UNKNOWN, _Kind.NOISE):
+        explained = kinds[first] <= _Kind.ABORT and (brought_down or finding.rank is not None)
+        return explained or (kind == _Kind.NOISE and finding.rank not in (None, first.rank))
+    if kind in (_Kind.RELAYED, _Kind.SIGNAL):
+        return finding.category == first.category and finding.rank in (None, first.rank)
+    return kind >= _Kind.COLLECTIVE and kind > kinds[first]

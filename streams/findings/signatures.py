@@ -6,8 +6,10 @@ _LONGEST = 400  # characters of a message that count
 
 # What launchers, loggers and build tools put before a line.
 _PREFIX = re.compile(
-    r"(?:\s*(?:\[(?:rank|default)?\d+(?:,\d+)?\](?:<std\w+>)?:|#\d+ [\d.]+ |##\[error\]|E   |\(\w+ pid=[^)]*\)"
-    r"|\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[?\d\d:\d\d:\d\d[\d.,]*\]?|[IWEF]\d{4} [\d:.]+ +\d+|[\w.-]+: (?=\[rank)))*"
+    r"(?:\s*(?:\[(?:rank|default)?\d+(?:,\d+)?\](?:<std\w+>)?:"
+    r"|#\d+ [\d.]+ |##\[error\]|E   |\(\w+ pid=[^)]*\)"
+    r"|\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[?\d\d:\d\d:\d\d[\d.,]*\]?"
+    r"|[IWEF]\d{4} [\d:.]+ +\d+|[\w.-]+: (?=\[rank)))*"
 )
 _MASKS = (
     (re.compile(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
@@ -42,7 +44,7 @@ def normalise(text: str) -> str:
 
 
 def stable_test_id(test: str) -> str:
-    """Keep a test's numbers, which tell its cases apart, and drop timings, addresses and the checkout's path."""
+    """Keep the numbers that tell a test's cases apart. Drop timings, addresses and the checkout's path."""
     test = re.sub(r"0x[0-9a-fA-F]+| \(?[\d.]+ ?m?s\)?$", "", test[:_LONGEST])
     return re.sub(r"^(?:[A-Za-z]:)?[/\\]\S*[/\\]", "", test)
 

@@ -1,7 +1,6 @@
 """Findings for failures that print nothing. Each cites the last line that its stream did print."""
 
 from firstfault.core.findings import MAX_TEXT, Finding, Words
-from firstfault.core.identity import short_hash
 from firstfault.streams.findings.exit_codes import Exit, decode_exit
 from firstfault.streams.findings.wording import category_advice, duration
 
@@ -42,7 +41,7 @@ def _finding(
     line, text = max(line, 1), text[:MAX_TEXT]
     return Finding(
         category=ending.category,
-        signature=short_hash(ending.category, ending.key),
+        signature=ending.signature,
         generic=True,
         transient=ending.transient,
         stream=stream,

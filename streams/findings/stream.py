@@ -1,16 +1,17 @@
 """The findings of one stream: the ranker's suspects, classified, signed and advised."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT, Finding
 from firstfault.core.identity import Stream
-from firstfault.streams.findings.classify import Reading, classify
-from firstfault.streams.findings.exit_codes import signal_of
-from firstfault.streams.findings.ranks import is_victim, with_ranks
+from firstfault.streams.findings.categories import FATAL, RESULT_CHECKS
+from firstfault.streams.findings.classify import classify
+from firstfault.streams.findings.exit_codes import decode_exit, signal_of
+from firstfault.streams.findings.ranks import with_ranks
+from firstfault.streams.findings.reading import Reading, exit_reading
 from firstfault.streams.findings.surroundings import Context, Surroundings, feed
 from firstfault.streams.findings.traces import Traces, traces
 from firstfault.streams.findings.wording import circumstances, joined
@@ -20,18 +21,9 @@ from firstfault.streams.suspects.suspect import Suspect
 
 __all__ = ["Surroundings", "Traces", "feed", "stream_findings", "traces"]
 
-# A program seldom survives these, so they are worth showing while its step still runs.
-_FATAL = frozenset(
-    {"gpu_oom", "gpu_fault", "host_oom", "disk_full", "collective", "dataloader_crash", "checkpoint_missing"}
-    | {"loss_nan", "crash", "compile_error", "merge_conflict", "runner_lost"}
-)
 _CERTAIN_SCORE = 0.5
-_RANK = re.compile(r"\[(?:rank ?|default|\d+,)(\d{1,6})\]|\bRank (\d{1,6})[:\]]", re.IGNORECASE)
-
-
-class _Read(NamedTuple):
-    suspect: Suspect
-    reading: Reading
+# PyTorch's own prefix, torchrun's, mpirun's, and NCCL's and Megatron's wording.
+_RANK = re.compile(r"\[(?:[Rr]ank ?|default)(\d{1,6})\]|\[\d+,(\d{1,6})\]<std|\bRank (\d{1,6})[:,\]]")
 
 
 def stream_findings(
@@ -41,97 +33,82 @@ def stream_findings(
     stream: Stream,
     rules: RuleSet,
 ) -> list[Finding]:
-    """Return findings in the suspects' order, except that an error takes the place of its own echoes."""
-    reads = [_read(suspect, rules) for suspect in suspects]
-    for index, context in state.contexts.items():
-        if index < len(sections) and (death := _unexplained_death(index, context, reads)):
-            reads.append(_read(death, rules))
-
-    findings: dict[tuple[int, str], Finding] = {}
-    for suspect, reading in reads:
-        context = state.contexts.get(suspect.section) or Context()
-        suspect, reading = _original(_Read(suspect, reading), reads, context)
-        finding = _finding(suspect, reading, context, sections[suspect.section], stream)
-        key = suspect.section, reading.signature
-        findings[key] = with_ranks(findings[key], [finding]) if key in findings else finding
-    return sorted(findings.values(), key=lambda finding: -finding.score)
+    """Return one finding for each distinct failure of a section, in the suspects' order."""
+    copies: dict[tuple[int, str], list[Finding]] = {}
+    led: set[int] = set()
+    for suspect, reading in _readings(suspects, state, rules):
+        context, section = state.contexts.get(suspect.section) or Context(), sections[suspect.section]
+        if suspect.section not in led:
+            led.add(suspect.section)
+            reading = _with_exit_status(reading, context.status or section.exit_code)
+        finding = _finding(suspect, reading, context, section, stream)
+        copies.setdefault((suspect.section, reading.signature), []).append(finding)
+    findings = [_original(group, state.contexts.get(index)) for (index, _), group in copies.items()]
+    return _latest_run(findings, state) if stream.kind == "rank" else findings
 
 
-def _read(suspect: Suspect, rules: RuleSet) -> _Read:
-    return _Read(suspect, classify(suspect.block, suspect.line, suspect.text, rules))
+def _readings(
+    suspects: Sequence[Suspect], state: Surroundings, rules: RuleSet
+) -> Iterator[tuple[Suspect, Reading]]:
+    for suspect in suspects:
+        block = {**dict(suspect.block), suspect.line: suspect.text}
+        block |= {line: text for line, text in state.relayed.items() if line in block}
+        yield suspect, classify(sorted(block.items()), suspect.line, rules)
+    # A rank that dies of a signal may print nothing, which leaves only the launcher's report.
+    for section, context in state.contexts.items():
+        death = context.death
+        if death and death.code and death.code < 0 and signal_of(death.code) not in (None, "SIGTERM"):
+            suspect = Suspect(
+                section=section,
+                line=death.line,
+                text=death.text,
+                lines=(death.line, death.line),
+                block=(),
+                score=0.0,
+                why=("the launcher reports that this rank died of a signal",),
+            )
+            yield suspect, exit_reading(death.code, "launcher.signal", "symptom", death.line)
 
 
-def _unexplained_death(section: int, context: Context, reads: Sequence[_Read]) -> Suspect | None:
-    """A rank that dies of a signal may print nothing, which leaves only the launcher's report."""
-    death = context.death
-    if not death or not death.code or death.code > 0 or signal_of(death.code) in (None, "SIGTERM"):
-        return None
-    if any(read.suspect.section == section and read.reading.line == death.line for read in reads):
-        return None
-    text = death.text if str(death.code) in death.text else f"{death.text}… code {death.code} "
-    why = ("the launcher reports that this rank died of a signal",)
-    lines = death.line, death.line
-    return Suspect(section=section, line=death.line, text=text, lines=lines, block=(), score=0.01, why=why)
+def _with_exit_status(reading: Reading, code: int | None) -> Reading:
+    """Where a section's best lines name no cause, an exit status such as 124 or 137 still may."""
+    says_nothing = reading.category == "unknown" or reading.rule == "victim.terminated"
+    if says_nothing and code and decode_exit(code).category in FATAL:
+        return exit_reading(code, "wrapper.exit_status", "wrapper", reading.line)
+    return reading
 
 
-def _original(read: _Read, reads: Sequence[_Read], context: Context) -> _Read:
-    """Swap a replayed copy for its original, and what a launch's failure caused for that failure."""
-    suspect, reading = read
-    siblings = [other for other in reads if other.suspect.section == suspect.section and other is not read]
-    if context.replays(suspect.line) and not (context.death and context.death.rank):
-        better = [
-            o
-            for o in siblings
-            if o.reading.signature == reading.signature and not context.replays(o.suspect.line)
-        ]
-    elif reading.rule == "dataloader.queue_killed":
-        better = [
-            o for o in siblings if o.reading.category == "dataloader_crash" and o.reading.strength == "cause"
-        ]
-    elif _echoes_a_launch(reading, suspect, context):
-        better = [
-            o for o in siblings if _explains_a_launch(o.reading) and o.reading.signature != reading.signature
-        ]
-        better = [
-            o for o in better if reading.rule != "launcher.signal" or o.reading.category == reading.category
-        ]
-    else:
-        return read
-    if not better:
-        return read
-    best = max(
-        better, key=lambda other: (other.reading.strength == "cause", not context.replays(other.suspect.line))
-    )
-    return _Read(replace(best.suspect, score=max(suspect.score, best.suspect.score)), best.reading)
+def _original(copies: Sequence[Finding], context: Context | None) -> Finding:
+    """Of equal errors keep the first failing rank's, and never the launcher's replay of one."""
+    death = context.death if context else None
+
+    def lateness(copy: Finding) -> tuple[bool, bool, int]:
+        replayed = context is not None and context.replays(copy.line)
+        many_ranks = any(other.rank != copy.rank for other in copies)
+        return death is not None and copy.rank != death.rank, replayed, copy.line if many_ranks else 0
+
+    return with_ranks(min(copies, key=lateness), copies)
 
 
-def _echoes_a_launch(reading: Reading, suspect: Suspect, context: Context) -> bool:
-    if reading.rule.startswith("launcher.") or is_victim(reading.rule):
-        return True
-    return context.death is not None and reading.strength in (None, "wrapper")
-
-
-def _explains_a_launch(reading: Reading) -> bool:
-    if reading.category in ("loss_diff", "approval_missing"):
-        return False
-    return reading.strength == "cause" or reading.rule in ("launcher.signal", "dataloader.queue_killed")
+def _latest_run(findings: list[Finding], state: Surroundings) -> list[Finding]:
+    """Launchers append to a rank's file, so what precedes the latest start may be another run's."""
+    latest = [finding for finding in findings if finding.line > state.started_line]
+    if not any(finding.rule for finding in latest):
+        return findings
+    return [replace(latest[0], score=findings[0].score), *latest[1:]]
 
 
 def _finding(
     suspect: Suspect, reading: Reading, context: Context, section: Section, stream: Stream
 ) -> Finding:
-    rank = _rank(suspect, reading, context, stream)
+    rank = _rank(suspect, reading, context) if stream.rank is None else stream.rank
     finished = context.finished_before(suspect.line)
     training_step = context.training_step if context.training_line < suspect.line else None
-    checks_results = reading.category in ("loss_diff", "approval_missing", "kpi_regression", "unknown")
-    when = None if checks_results else circumstances(rank, training_step, finished=finished)
-    # Frameworks are known to abort at random while they tear down.
-    at_teardown = finished and reading.category == "crash" and reading.generic and not is_victim(reading.rule)
-    why = (
-        f"rule {reading.rule} ({reading.strength}) matched line {reading.line}"
-        if reading.rule
-        else "no rule knows it"
-    )
+    is_event = reading.category not in RESULT_CHECKS and reading.category != "unknown"
+    when = circumstances(rank, training_step, finished=finished) if is_event else None
+    # Frameworks are known to crash at random while they tear down.
+    at_teardown = finished and reading.rule in ("launcher.signal", "crash.signal")
+    matched = f"rule {reading.rule} ({reading.strength}) matches line {reading.line}"
     return Finding(
         category=reading.category,
         signature=reading.signature,
@@ -149,38 +126,40 @@ def _finding(
         advice=reading.advice,
         rule=reading.rule,
         score=suspect.score,
-        certain=_is_certain(suspect, reading, context) and not finished,
-        why=(*suspect.why, why),
+        certain=_is_certain(suspect, reading, context),
+        why=(*suspect.why, matched if reading.rule else "no rule knows these lines"),
     )
 
 
 def _is_certain(suspect: Suspect, reading: Reading, context: Context) -> bool:
-    if reading.strength != "cause":
-        return (
-            reading.strength == "symptom"
-            and reading.category in _FATAL
-            and reading.category != "compile_error"
-        )
-    return reading.category in _FATAL or context.death is not None or suspect.score >= _CERTAIN_SCORE
+    """Scripts often forgive a crash after training, and an error that training outlives was handled."""
+    if context.training_line > suspect.line and not _named_rank(suspect, reading):
+        return False
+    if context.finished_before(suspect.line) and reading.category in FATAL:
+        return False
+    if reading.category in FATAL:
+        return reading.strength != "wrapper"
+    return reading.strength == "cause" and (context.death is not None or suspect.score >= _CERTAIN_SCORE)
 
 
-def _rank(suspect: Suspect, reading: Reading, context: Context, stream: Stream) -> int | None:
-    if stream.rank is not None:
-        return stream.rank
-    for text in (dict(suspect.block).get(reading.line, ""), suspect.text):
-        if named := _RANK.search(text[:200]):
-            return int(named[1] or named[2])
+def _named_rank(suspect: Suspect, reading: Reading) -> re.Match[str] | None:
+    return _RANK.search(dict(suspect.block).get(reading.line, "")[:200]) or _RANK.search(suspect.text[:200])
+
+
+def _rank(suspect: Suspect, reading: Reading, context: Context) -> int | None:
+    if named := _named_rank(suspect, reading):
+        return int(named[1] or named[2] or named[3])
     death = context.death
-    if death is None or reading.category in ("loss_diff", "approval_missing"):
+    if death is None or reading.category in RESULT_CHECKS:
         return None
     if context.replays(suspect.line) or reading.rule.startswith("launcher."):
         return death.rank
-    if suspect.line > death.line or reading.strength is None:
+    if not context.training_line < suspect.line < death.line or reading.strength is None:
         return None
-    # Paddle's console mirrors rank 0. torchrun's mixes all ranks, so only its verdict says whose error it is.
-    if context.replay_first is not None:
+    # Paddle's console mirrors rank 0. torchrun's mixes all ranks, so only its report says whose error it is.
+    if death.mirrors_rank_0:
         return 0
-    return None if is_victim(reading.rule) else death.rank
+    return None if reading.rule.startswith("victim.") else death.rank
 
 
 def _excerpt(suspect: Suspect) -> tuple[str, ...]:

@@ -1,39 +1,28 @@
 """What a stream says around its errors: training progress, the launcher's report and the files it writes."""
 
 import re
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from firstfault.streams.passages import Passage
 from firstfault.streams.scanning import LineScanner
 
-MAX_SECTIONS = 24  # with anything to remember; beyond it, one with no failed launch is forgotten first
+MAX_SECTIONS = 20  # with anything to remember; beyond it, one with no failed launch is forgotten first
 MAX_OUTPUTS = 3  # for each section
-MAX_PATH = 120
-_MAX_LINE = 2_000
+MAX_RELAYED = 4
+_MAX_PATH = 120
+_MAX_LINE = 4_000
 
-_STEP, _FINISHED, _FAILED_RANK, _FIRST_RANK, _REPLAY, _LAUNCH_ENDED, _OUTPUT = range(7)
-_SCANNER = LineScanner(
-    [
-        r"global_step: \d|\biteration +\d+/|\[Rank 0\] step=\d|\bstep:? +\d+(?:/\d+)?[ ,|]+(?:train_)?loss",
-        r"- +\*\*\*\*\* train metrics \*\*\*\*\*|^\*\*\*\*\* train metrics|^Training completed\.|\[after training is done\]",
-        r"Container rank \d+ status failed|failed \(exitcode: -?\d+\) local_rank",
-        r"Root Cause \(first observed failure\)|  rank +: \d+ \(local_rank",
-        r"--- ERROR LOG DETAIL ---",
-        r"LAUNCH INFO .* Exit code -?\d",
-        r"(?:output|save|ckpt|checkpoint)[_-](?:dir|path)['\"]?(?: *[:=]| )|--save[ =]|  save \.\.\.|"
-        r"(?:[Ss]aving|[Ww]riting) .* (?:to|in|at) [\w.~]*/|\*\*\* \[.*\] Error|^FAILED: ",
-    ]
-)
 _STEP_NUMBER = re.compile(r"(?:global_step: |\biteration +|\bstep[:=]? *)(\d{1,12})")
-_PADDLE_FAILURE = re.compile(
-    r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?"
-)
-_TORCH_FAILURE = re.compile(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
+_PADDLE_DEATH = re.compile(r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?")
+_TORCH_DEATH = re.compile(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
 _TORCH_RANK = re.compile(r"rank +: (\d{1,6})")
-_OUTPUT_PATH = re.compile(
-    r"(?:(?:output|save|ckpt|checkpoint)[_-](?:dir|path)['\"]?(?: *[:=] *| )|--save[ =]|  save \.+ "
-    r"|(?:[Ss]aving|[Ww]riting) .*? (?:to|in|at) |\*\*\* \[(?:\S+:\d+: )?|^FAILED: (?:\[code=\d+\] )?)"
+_STATUS = re.compile(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})")
+_OUTPUT = re.compile(
+    r"(?:(?:output|save)[_-](?:dir|path)['\"]?(?: *[:=] *| )|--save[ =]|  save \.+ "
+    r"|(?:[Ss]aving|Writing) .{0,100}?\b(?:to|in|at) (?=[\w.~]*/)"
+    r"|\*\*\* \[(?:[^ :]+:\d+: )?|^FAILED: (?:\[code=\d+\] )?)"
     r"['\"]?([\w.~/][\w.~/@+=-]*)"
 )
 
@@ -45,6 +34,7 @@ class Death(Struct, array_like=True):
     code: int | None
     line: int
     text: str
+    mirrors_rank_0: bool = False  # the console shows no other rank's output
 
 
 class Context(Struct, omit_defaults=True):
@@ -57,6 +47,7 @@ class Context(Struct, omit_defaults=True):
     replay_first: int | None = None  # the launcher repeats the end of the failed rank's log here
     replay_last: int | None = None  # None while it is still doing so
     root_cause_follows: bool = False  # inside torchrun's summary
+    status: int | None = None  # an exit status that the script caught, and may have replaced with its own
     outputs: list[str] = []
 
     def replays(self, line: int) -> bool:
@@ -68,6 +59,79 @@ class Context(Struct, omit_defaults=True):
 
 class Surroundings(Struct, omit_defaults=True):
     contexts: dict[int, Context] = {}  # by section
+    started_line: int = 0  # where a training process last started
+    # Both ends of lines that hold a worker's whole traceback. Suspects keep only a line's start.
+    relayed: dict[int, str] = {}
+
+
+def _step(context: Context, line: int, text: str) -> None:
+    steps = _STEP_NUMBER.findall(text)  # a progress bar's line ends with its latest state
+    context.training_step = int(steps[-1]) if steps else None
+    context.training_line, context.finished_line = line, None
+
+
+def _finished(context: Context, line: int, _text: str) -> None:
+    context.finished_line = line
+
+
+def _death(context: Context, line: int, text: str) -> None:
+    if report := _PADDLE_DEATH.search(text) or _TORCH_DEATH.search(text):
+        code = int(report["code"]) if report["code"] else None
+        context.death = Death(int(report["rank"]), code, line, text[:200], report.re is _PADDLE_DEATH)
+
+
+def _summary(context: Context, line: int, text: str) -> None:
+    """Unlike torchrun's earlier report, its summary gives the global rank."""
+    if "Root Cause" in text:
+        context.root_cause_follows = True
+    elif context.root_cause_follows and (rank := _TORCH_RANK.search(text)):
+        context.root_cause_follows = False
+        context.death = context.death or Death(0, None, line, text[:200])
+        context.death.rank = int(rank[1])
+
+
+def _replay(context: Context, line: int, _text: str) -> None:
+    context.replay_first, context.replay_last = line + 1, None
+
+
+def _status(context: Context, _line: int, text: str) -> None:
+    if status := _STATUS.search(text):
+        context.status = int(status[1])
+
+
+def _output(context: Context, _line: int, text: str) -> None:
+    found = _OUTPUT.search(text)
+    path = found[1].rstrip("./") if found else ""
+    if path in ("", "None", "null", "is") or len(path) > _MAX_PATH:
+        return
+    if not any(path == known or path.startswith(known + "/") for known in context.outputs):
+        # Settings name the output folder early, so the first are kept. The last is the latest file.
+        context.outputs[MAX_OUTPUTS - 1 :] = []
+        context.outputs.append(path)
+
+
+_NOTES: dict[str, Callable[[Context, int, str], None]] = {
+    r"global_step: \d|\biteration +\d+/|\[Rank 0\] step=\d"
+    r"|\bstep:? +\d+(?:/\d+)?[ ,|]+(?:train_)?loss": _step,
+    r"(?:^|- +)\*\*\*\*\* train metrics \*|^Training completed\.|\[after training is done\]": _finished,
+    r"Container rank \d+ status failed|failed \(exitcode: -?\d+\) local_rank": _death,
+    r"Root Cause \(first observed failure\)|: \d+ \(local_rank: ": _summary,
+    r"--- ERROR LOG DETAIL ---": _replay,
+    r"^\++ \w*exit_code=\d|Test failed with exit code \d|'\[' 124 -eq 124 ": _status,
+    r"(?:output|save)[_-](?:dir|path)['\" :=]|--save[ =]|  save \.\.\.|\*\*\* \[|^FAILED: "
+    r"|(?:[Ss]aving|Writing) (?:.* )?(?:to|in|at) [\w.~]*/": _output,
+}
+_HANDLERS = list(_NOTES.values())
+_STEP = 0
+_LAUNCH_ENDED, _STARTED, _RELAYED = range(len(_NOTES), len(_NOTES) + 3)
+_SCANNER = LineScanner(
+    [
+        *_NOTES,
+        r"LAUNCH INFO [\d :,-]+ Exit code -?\d",
+        r"Please NOTE: device: \d|tcp_utils\.cc:\d+\] Successfully connected",
+        r"DataLoader worker\(\d+\) caught \w+ with message:\\n",
+    ]
+)
 
 
 def feed(state: Surroundings, passage: Passage) -> bool:
@@ -75,71 +139,36 @@ def feed(state: Surroundings, passage: Passage) -> bool:
     changed = False
     line, position = passage.line, 0
     hits = _SCANNER.scan(passage.text)
-    for index, (kind, start, end) in enumerate(hits):
-        if kind == _STEP and index + 1 < len(hits) and hits[index + 1][0] == _STEP:
+    for index, (kind, start, end) in enumerate(hits, 1):
+        if kind == _STEP and index < len(hits) and hits[index][0] == _STEP:
             continue  # the next line replaces it
         line += passage.text.count(b"\n", position, start)
         position = start
-        # A progress bar's line ends with its latest state.
-        span = (
-            slice(max(start, end - _MAX_LINE), end)
-            if kind == _STEP
-            else slice(start, min(end, start + _MAX_LINE))
-        )
-        _note(_context(state, passage.section), kind, line, passage.text[span].decode(errors="replace"))
+        text = passage.text[start:end]
+        if len(text) > _MAX_LINE:
+            text = text[: _MAX_LINE // 2] + b" " + text[-_MAX_LINE // 2 :]
+        _note(state, passage.section, kind, line, text.decode(errors="ignore"))
         changed |= kind != _STEP
     return changed
 
 
-def _context(state: Surroundings, section: int) -> Context:
-    contexts = state.contexts
+def _note(state: Surroundings, section: int, kind: int, line: int, text: str) -> None:
+    if kind == _STARTED:
+        state.started_line = line
+    elif kind == _RELAYED:
+        if len(state.relayed) == MAX_RELAYED:
+            del state.relayed[max(state.relayed)]
+        state.relayed[line] = text if len(text) <= 600 else f"{text[:150]}\\n{text[-450:]}"
+    elif not (context := _context(state.contexts, section)).replays(line):
+        if kind != _LAUNCH_ENDED:
+            _HANDLERS[kind](context, line, text)
+    elif kind == _LAUNCH_ENDED:
+        context.replay_last = line - 1
+
+
+def _context(contexts: dict[int, Context], section: int) -> Context:
     if section not in contexts:
         if len(contexts) >= MAX_SECTIONS:
             del contexts[min(contexts, key=lambda index: (contexts[index].death is not None, index))]
         contexts[section] = Context()
     return contexts[section]
-
-
-def _note(context: Context, kind: int, line: int, text: str) -> None:
-    if kind == _LAUNCH_ENDED:
-        if context.replays(line):
-            context.replay_last = line - 1
-    elif context.replays(line):
-        return
-    elif kind == _STEP:
-        steps = _STEP_NUMBER.findall(text)
-        context.training_step = int(steps[-1]) if steps else None
-        context.training_line, context.finished_line = line, None
-    elif kind == _FINISHED:
-        context.finished_line = line
-    elif kind == _REPLAY:
-        context.replay_first, context.replay_last = line, None
-    elif kind == _OUTPUT:
-        _note_output(context, text)
-    else:
-        _note_death(context, kind, line, text)
-
-
-def _note_death(context: Context, kind: int, line: int, text: str) -> None:
-    if kind == _FAILED_RANK:
-        if report := _PADDLE_FAILURE.search(text) or _TORCH_FAILURE.search(text):
-            code = int(report["code"]) if report["code"] else None
-            context.death = Death(int(report["rank"]), code, line, text[:200])
-    elif "Root Cause" in text:
-        context.root_cause_follows = True
-    elif context.root_cause_follows and (rank := _TORCH_RANK.search(text)):
-        # Unlike the earlier report, the summary gives the global rank.
-        context.root_cause_follows = False
-        context.death = context.death or Death(0, None, line, text[:200])
-        context.death.rank = int(rank[1])
-
-
-def _note_output(context: Context, text: str) -> None:
-    found = _OUTPUT_PATH.search(text)
-    path = found[1].rstrip("./") if found else ""
-    if path in ("", "None", "null", "is") or len(path) > MAX_PATH:
-        return
-    if not any(path == known or path.startswith(known + "/") for known in context.outputs):
-        # The first are kept as settings name the output folder early; the last is the latest file.
-        context.outputs[MAX_OUTPUTS - 1 :] = []
-        context.outputs.append(path)

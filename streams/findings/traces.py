@@ -1,9 +1,10 @@
 """What one stream contributes to the conclusions about its whole job."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from firstfault.core.findings import Finding
 from firstfault.streams.findings.surroundings import Context, Surroundings
 from firstfault.streams.passages import Section
 
@@ -12,27 +13,24 @@ _MAX_PASSED = 200
 
 class SectionTrace(Struct, frozen=True, kw_only=True, omit_defaults=True):
     step: str | None = None
-    first_line: int
+    lines: tuple[int, int] = (0, 0)
     outputs: tuple[str, ...] = ()  # files and folders that it set out to write
     training_step: int | None = None
+    training_line: int = 0
     finished_line: int | None = None
     failed_rank: int | None = None  # the first to fail, by the launcher's account
+
+    def finished_before(self, finding: Finding) -> bool:
+        return self.finished_line is not None and self.finished_line < finding.line
 
 
 class Traces(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sections: tuple[SectionTrace, ...] = ()
     passed: tuple[tuple[int, int], ...] = ()  # the lines of sections that passed
 
-    def section_at(self, line: int, step: str | None) -> SectionTrace | None:
-        return next((s for s in reversed(self.sections) if s.first_line <= line and s.step == step), None)
-
 
 def traces(state: Surroundings, sections: Sequence[Section]) -> Traces:
-    known = [
-        _trace(sections[index], state.contexts[index])
-        for index in sorted(state.contexts)
-        if index < len(sections)
-    ]
+    known = [_trace(sections[i], state.contexts[i]) for i in sorted(state.contexts) if i < len(sections)]
     passed: list[tuple[int, int]] = []
     follows_a_pass = False
     for section in sections:
@@ -42,12 +40,19 @@ def traces(state: Surroundings, sections: Sequence[Section]) -> Traces:
     return Traces(sections=tuple(known), passed=tuple(passed[:_MAX_PASSED]))
 
 
+def trace_of(finding: Finding, traces: Mapping[str, Traces]) -> SectionTrace:
+    """Return what is known of the section that holds a finding."""
+    sections = traces[finding.stream].sections if finding.stream in traces else ()
+    return next((s for s in sections if s.lines[0] <= finding.line <= s.lines[1]), SectionTrace())
+
+
 def _trace(section: Section, context: Context) -> SectionTrace:
     return SectionTrace(
         step=section.step,
-        first_line=section.first_line,
+        lines=(section.first_line, section.last_line),
         outputs=tuple(context.outputs),
         training_step=context.training_step,
+        training_line=context.training_line,
         finished_line=context.finished_line,
         failed_rank=context.death.rank if context.death else None,
     )

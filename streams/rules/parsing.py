@@ -40,8 +40,8 @@ def _parse_rule(table: dict[str, Any], number: int, source: str) -> Rule:
 def _check_fields(rule: Rule) -> None:
     if not re.fullmatch(r"[\w.-]{1,80}", rule.name):
         raise ValueError("a name has up to 80 letters, digits, dots, dashes and underscores")
-    if rule.name.startswith("loss."):
-        raise ValueError("names that start with `loss.` belong to the loss checks")
+    if rule.name.startswith(("loss.", "loss-")):
+        raise ValueError("names that start with `loss.` or `loss-` belong to the loss checks")
     if not re.fullmatch(r"[\w-]{1,40}", rule.category):
         raise ValueError("a category has up to 40 letters, digits, dashes and underscores")
     if not rule.patterns:

@@ -77,7 +77,7 @@ class Re2Scanner:
 
     def scan(self, text: bytes) -> list[tuple[int, int, int]]:
         """Report only the first pattern that matches each line."""
-        hits = []
+        hits: list[tuple[int, int, int]] = []
         position = 0
         while self._each and position < len(text) and (found := self._any.search(text, position)):
             start = text.rfind(b"\n", 0, found.start()) + 1
