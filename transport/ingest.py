@@ -1,18 +1,17 @@
 """The ingest API's wire format, and its client."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
-from email.utils import parsedate_to_datetime
 from ipaddress import ip_address
 
 import httpx
 import msgspec
 import zstandard
 
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event
+from firstfault.transport.http import failure
 
 PATH = "/api/v1/events"
 # The body is a MessagePack array that holds each encoded event as a binary string.
@@ -23,8 +22,6 @@ MAX_EVENTS = 5_000
 
 _BATCH_BYTES = MAX_BODY_BYTES // 2
 _TIMEOUT = httpx.Timeout(15.0, connect=3.0)
-_MAY_PASS_LATER = (408, 425, 429)
-_MAX_RETRY_AFTER = 300.0
 
 
 class _Answer(msgspec.Struct):
@@ -83,9 +80,7 @@ class IngestClient:
         if response.has_redirect_location:
             reason = f"it has moved to {response.headers['Location']}"
         message = f"{self._server} answered {status}: " + "".join(filter(str.isprintable, reason[:500]))
-        if status >= 500 or status in _MAY_PASS_LATER:
-            raise Unavailable(message, _retry_after(response.headers.get("Retry-After", "")))
-        raise Refused(message, status)
+        raise failure(response, message, time.time())
 
 
 def is_loopback(host: str) -> bool:
@@ -106,13 +101,3 @@ def _batches(events: Sequence[Event]) -> Iterator[list[bytes]]:
         size += len(payload)
     if batch:
         yield batch
-
-
-def _retry_after(header: str) -> float | None:
-    try:
-        seconds = (
-            float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-        )
-    except ValueError:
-        return None
-    return min(max(seconds, 0.0), _MAX_RETRY_AFTER) if math.isfinite(seconds) else None

@@ -16,7 +16,7 @@ _PATIENCE = 6
 class PrivateKeys:
     def __init__(self) -> None:
         self._patience = 0
-        self._column = 0  # where the key's text starts, behind any timestamp
+        self._column = -1  # where the key's text starts, behind any timestamp
 
     @property
     def inside(self) -> bool:
@@ -28,7 +28,7 @@ class PrivateKeys:
         start = 0
         for marker in _MARKER.finditer(line):
             if marker[1] == b"BEGIN":
-                self._patience, self._column, start = _PATIENCE, 0, marker.end()
+                self._patience, self._column, start = _PATIENCE, -1, marker.end()
             elif self.inside:
                 if body := self._body(line, start, marker.start()):
                     spans.append((start, marker.start()) if start else (body[0][0], marker.start()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from firstfault.core.errors import InputError
 from firstfault.core.identity import Job, Run, Stream, short_hash
 from firstfault.producers.logs.files import File, find_files, printable
 from firstfault.producers.logs.github_jobs import GitHubJob
@@ -27,6 +28,8 @@ class ImportedJob:
 def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[ImportedJob]:
     """Check every path, and name the jobs. With `name`, all logs that no job list claims are one job."""
     groups = group_files(find_files(paths))
+    if not groups:
+        raise InputError(f"there are no jobs or logs in {printable(', '.join(paths))}")
     listed = [group for group in groups if group.listed]
     others = [group for group in groups if not group.listed]
     if name and others:

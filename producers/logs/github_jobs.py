@@ -97,6 +97,8 @@ class GitHubJob(Struct, frozen=True, kw_only=True):
 
 def parse_job_list(text: str, source: str) -> list[GitHubJob]:
     """Read GitHub's list of a run's jobs: one page, several in a row, or only the jobs."""
+    if not text.strip():
+        raise InputError(f"{source} is empty")
     try:
         found = [job for value in _values(text) for job in _jobs_in(value)]
         # Through bytes, which also refuses the half characters that JSON's escapes can spell.
@@ -105,8 +107,6 @@ def parse_job_list(text: str, source: str) -> list[GitHubJob]:
         raise InputError(f"{source} is not GitHub's list of a run's jobs: {error}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid JSON: {error}") from error
-    if not jobs:
-        raise InputError(f"{source} lists no jobs")
     # Pages overlap when a job is added while they are fetched.
     return list({str(job.id): job for job in jobs}.values())
 

@@ -62,10 +62,10 @@ def _listed_jobs(file: File) -> Iterator[Group]:
 
 
 def _by_name(files: Sequence[File]) -> list[Group]:
-    # Step files are left out beside a whole log, so other files with such names must not be taken for them.
-    from_github = [file for file in files if not file.given and (file.from_github or not file.size)]
-    numbered = {file.path: match[1] for file in from_github if (match := _NUMBERED.fullmatch(file.name))}
-    whole_logs = {path.parent / job for path, job in numbered.items()}
+    numbered = {file.path: label for file in files if (label := _archive_label(file))}
+    whole_logs = {
+        file.path.parent / numbered[file.path] for file in files if file.path in numbered and file.size
+    }
     step_folders = whole_logs | {file.path.parent for file in files if file.name == _FIRST_STEP}
     groups: dict[object, Group] = {}
 
@@ -85,6 +85,13 @@ def _by_name(files: Sequence[File]) -> list[Group]:
     for group in groups.values():
         group.parts.sort(key=lambda part: part.rank or 0)
     return list(groups.values())
+
+
+def _archive_label(file: File) -> str | None:
+    """Step files are left out beside a whole log, so a name alone must not make a file one of them."""
+    in_zip = any(folder.suffix == ".zip" for folder in file.path.parents)
+    match = _NUMBERED.fullmatch(file.name)
+    return match[1] if match and not file.given and (file.from_github or in_zip or not file.size) else None
 
 
 def _comparable(name: str) -> str:

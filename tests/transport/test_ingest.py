@@ -24,7 +24,7 @@ def publish(url, **options):
     [
         (Response("<html>Sign in</html>"), Unavailable, "not as a firstfault server", {"retry_after": None}),
         (Response("<html>", 502, {"Retry-After": "soon"}), Unavailable, "Bad Gateway", {"retry_after": None}),
-        (Response("", 429, {"Retry-After": "99999"}), Unavailable, "429", {"retry_after": 300}),
+        (Response("", 429, {"Retry-After": "30"}), Unavailable, "429", {"retry_after": 30}),
         (
             Response("", 503, {"Retry-After": "Thu, 01 Jan 2015 00:00:00 GMT"}),
             Unavailable,

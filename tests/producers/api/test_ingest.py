@@ -10,6 +10,7 @@ import msgspec
 import pytest
 import zstandard
 from msgspec.structs import replace
+from starlette.exceptions import HTTPException
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events import codec
@@ -236,5 +237,5 @@ def test_the_default_rate_admits_500_busy_jobs_on_one_token():
         rates.admit("runner")
         rates.charge("runner", 10_000)
     rates.charge("runner", 2 * 10**9)
-    with pytest.raises(Exception, match="429"):
+    with pytest.raises(HTTPException, match="429"):
         rates.admit("runner")

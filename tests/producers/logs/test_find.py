@@ -352,7 +352,7 @@ def test_results(fields, result):
         (b"[" * 100_000, "not valid JSON"),
         (b'{"message": "Not Found"}', "not GitHub's list.*`id`"),
         (b'[{"id": 1, "name": "\\ud800"}]', "not GitHub's list"),
-        (b" ", "lists no jobs"),
+        (b" ", "is empty"),
         (JUNK, "binary"),
     ],
     ids=range(6),
@@ -361,3 +361,10 @@ def test_a_bad_job_list_is_named(listing, cause):
     write({"jobs.json": listing, "1.log": LOG})
     with pytest.raises(InputError, match=rf"jobs\.json .*{cause}"):
         find_jobs(["."], RUN)
+
+
+def test_a_run_that_never_started_spoils_no_other():
+    write({"never/jobs.json": b'{"total_count": 0, "jobs": []}', "a.log": LOG})
+    assert layout(".") == [("a", ["./a.log"])]
+    with pytest.raises(InputError, match="no jobs or logs in never"):
+        find_jobs(["never"], RUN)
