@@ -53,7 +53,7 @@ def running_pipeline(
                 [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
             )
         if Role.NOTIFY in roles:
-            courier = using_host.enter_context(closing(Courier(host, senders or {}, metrics.delivered)))
+            courier = using_host.enter_context(closing(Courier(host, senders or {}, metrics.delivered, metrics.failed)))
             consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, [Outbox()], courier.dispatch))
         host.start(consumers)
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

@@ -10,7 +10,7 @@ from firstfault.core.processing import Host
 from firstfault.producers.api.access import Access
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.store import Store
-from firstfault.sinks.metrics import CONTENT_TYPE, Metrics
+from firstfault.sinks.metrics import Metrics
 from firstfault.streams.report.json import jobs_json
 
 
@@ -24,7 +24,7 @@ def monitoring_routes(host: Host, metrics: Metrics) -> list[Route]:
         return JSONResponse({"status": "ok"})
 
     def scrape(_: Request) -> Response:
-        return Response(metrics.render(), media_type=CONTENT_TYPE)
+        return Response(metrics.render(), media_type=metrics.content_type)
 
     return [Route("/healthz", health), Route("/metrics", scrape)]
 

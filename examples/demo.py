@@ -41,7 +41,7 @@ class PullRequest:
     def edit(self, comment: Comment, memo: str) -> str:
         with self._edited:
             if not self._body:
-                show(comment.bodies[0], "The comment appears while the step is still running")
+                show(comment.bodies[0], "The comment, while the job is still running")
             self._body = comment.bodies[0]
             self._edited.notify_all()
         return memo
