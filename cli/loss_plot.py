@@ -54,8 +54,8 @@ def write_plot(path: Path, check: LossCheck, observed: Series, baseline: Series,
     drawing.shapes += _curve(theirs, x, losses, _BASELINE, 3.5)
     drawing.shapes += _curve(ours, x, losses, _OBSERVED, 1.5)
     drawing.shapes += _curve(differences, x, gaps, _GOOD if check.passed else _BAD, 1.5)
-    drawing.shapes += _marker(x, check.first_mismatch, "first mismatch", 96)
-    drawing.shapes += _marker(x, check.first_non_finite, "not finite", 112)
+    drawing.shapes += _marker(x, check.first_mismatch, "first mismatch", 45)
+    drawing.shapes += _marker(x, check.first_non_finite, "not finite", 22)
     drawing.save(path)
 
 
@@ -76,7 +76,7 @@ def _axis(values: Sequence[float], start: float, end: float, smallest_tick: floa
 
 
 def _heading(check: LossCheck) -> Iterator[Text | Line]:
-    yield Text((_LEFT, 22), f"{check.verdict}: {check.case[:70]}", _GOOD if check.passed else _BAD, size=17)
+    yield Text((_LEFT, 22), f"{check.verdict}: {check.case[:55]}", _GOOD if check.passed else _BAD, size=17)
     missing = f", {check.missing} missing" if check.missing else ""
     summary = (
         f"{check.mismatched} of {check.compared} steps mismatched{missing}; "
@@ -119,10 +119,4 @@ def _marker(x: _Axis, step: int | None, label: str, height: float) -> Iterator[T
         return
     at = x.place(step)
     yield from (Line([(at, top), (at, top + 4)], _BAD) for top in range(84, 336, 8))
-    on_the_left = at > (_LEFT + _RIGHT) / 2
-    yield Text(
-        (at + (-6 if on_the_left else 6), height),
-        f"{label}: step {step}",
-        _BAD,
-        "end" if on_the_left else "start",
-    )
+    yield Text((_RIGHT, height), f"{label}: step {step}", _BAD, "end", 13)

@@ -22,6 +22,7 @@ from firstfault.streams.precision.tally import Expected
 _CHECKER, _CHECKPOINT = log.OTHER, log.OTHER + 1
 SCANNER = log.scanner(checker.CHECKER_LINE, checkpoints.CHECKPOINT_LINE)
 _MAX_REPORTS = 16
+_KEPT_PER_REPORT = 20  # observed values
 
 
 class Checked(Struct, frozen=True, omit_defaults=True):
@@ -30,9 +31,12 @@ class Checked(Struct, frozen=True, omit_defaults=True):
     section: int
     check: LossCheck
     text: str = ""
-    last_line: int = 0
+    lines: tuple[int, int] | None = None  # where the evidence is more than one line
     excerpt: tuple[str, ...] = ()
     tentative: bool = False  # another rank or name may yet replace these losses
+
+    def without_values(self) -> "Checked":
+        return structs.replace(self, check=structs.replace(self.check, observed=()))
 
 
 class Case(Struct, kw_only=True, omit_defaults=True):
@@ -129,7 +133,7 @@ class Reading:
     def _begin_report(self, number: int) -> None:
         case = self.case
         if case.report and case.report.outcome:
-            case.reports = _all_reports(case)
+            case.reports = {file: _slim(one) for file, one in _all_reports(case).items()}
         case.report = Report(number, "", number)
 
     def _read_report(self, report: Report, number: int, text: bytes) -> None:
@@ -139,6 +143,10 @@ class Reading:
                 source = Record(listed[1], "", (Standing.MAIN, 0), listed[0])
                 self._add(Point(0, *listed, number, text[:200].decode(errors="replace").strip(), source))
         self.changed |= bool(report.outcome)
+
+
+def _slim(checked: Checked) -> Checked:
+    return checked if len(checked.check.observed) <= _KEPT_PER_REPORT else checked.without_values()
 
 
 _ANY = Expected(None, Comparison())
@@ -171,11 +179,12 @@ def compared(case: Case, setup: Setup, final: bool) -> Checked:
         )
     quote = _evidence(check, done) or Quote(0, "")
     training = case.log.curve.training
+    early_rank = training is not None and training.count < 2 and bool(training.rank)
     return Checked(
         case.section,
         structs.replace(check, line=quote.line),
         quote.text,
-        tentative=training is not None and training.count < 2 and bool(training.rank),
+        tentative=not final and (early_rank or bool(setup.stream.rank)),
     )
 
 
@@ -216,5 +225,6 @@ def _all_reports(case: Case) -> dict[str, Checked]:
         stem = PurePosixPath(file).stem.removesuffix("_gt_loss") or f"line {report.line}"
         check = structs.replace(check, case=f"{case.name} / {stem}")
     check = checker.concluded(check, report, case.rules, min(case.progress.non_finite, default=None))
-    reports[file] = Checked(case.section, check, report.text, report.last_line, tuple(report.excerpt))
+    lines = (report.first_line or report.line, report.last_line)
+    reports[file] = Checked(case.section, check, report.text, lines, tuple(report.excerpt))
     return reports

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field, structs
 
@@ -18,6 +18,7 @@ CHECKER_LINE = r"^(?:Starting loss check with log file:|To request precision che
 _PATIENCE = 30  # lines in a row that are not the checker's, after which it is taken to have died
 _MAX_ARRAY = 100
 _MAX_EXCERPT_LINES = 8
+_QUOTED = ("observed", "baseline", "failed", "short", "no_baseline", "counts", "max_abs", "max_rel")
 _N = rf"((?i:{NUMBER}))"
 _STEP = r"(\d{1,15})"
 _LINE = re.compile(
@@ -48,6 +49,7 @@ _LINE = re.compile(
 )
 
 Outcome = Literal["", "passed", "failed", "short", "no_baseline"]
+_OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 
 class Report(Struct, omit_defaults=True):
@@ -56,6 +58,7 @@ class Report(Struct, omit_defaults=True):
     line: int  # of the outcome, once there is one
     text: str
     last_line: int
+    first_line: int = 0  # of the excerpt
     excerpt: list[str] = []
     outcome: Outcome = ""
     done: bool = False
@@ -83,14 +86,15 @@ def read(report: Report, number: int, raw: bytes) -> tuple[int, float] | None:
     fields = [group for group in match.groups() if group is not None][1:]
     if kind == "row":
         return (int(fields[0]), float(fields[1])) if report.listing else None
-    if kind in ("passed", "failed", "short", "no_baseline"):
-        _conclude(report, kind, number, text)  # type: ignore[arg-type]
+    if kind in _OUTCOMES:
+        _conclude(report, kind, number, text)
     elif kind in ("array", "more"):
         _read_array(report, kind, fields[-1])
     else:
         _read_field(report, kind, fields)
-    if report.outcome and kind not in ("array", "more", "index") and len(report.excerpt) < _MAX_EXCERPT_LINES:
-        report.excerpt.append(text[:200])
+    if kind in _QUOTED and len(report.excerpt) < _MAX_EXCERPT_LINES:
+        report.first_line = report.first_line or number
+        report.excerpt.append(text[:100])
     return (report.step, float(fields[0])) if kind == "observed" and report.step is not None else None
 
 

@@ -119,7 +119,7 @@ def _advance(curve: Curve, printed: Printed) -> list[Point]:
     if training.rank is None:
         training.rank = record.rank
     training.last, curve.boundary = record, False
-    curve.rivals.clear()
+    curve.rivals = []
     return [
         Point(curve.number, step, record.value, printed.line, printed.text, training.first, training.replaces)
     ]

@@ -38,7 +38,8 @@ def parse_series(
     head = decode_file(data if len(data) <= _HEAD else _whole_lines(data))
     if not head.strip():
         raise InputError("it is empty")
-    if head.lstrip()[0] in "{[" and (document := json_files.parse_document(decode_file(data))) is not None:
+    document = json_files.parse_document(decode_file(data)) if json_files.may_be_document(head) else None
+    if document is not None:
         return json_files.read_document(document, metric)
     if table_files.is_table(head, metric):
         text = decode_file(data)

@@ -52,7 +52,7 @@ def finding_for(checked: Checked, section: Section) -> Finding | None:
         step=section.step,
         line=check.line,
         text=checked.text or cause.en,
-        lines=(check.line, max(check.line, checked.last_line)),
+        lines=checked.lines or (check.line, check.line),
         excerpt=checked.excerpt or ((checked.text,) if checked.text else ()),
         step_line=max(check.line - section.first_line, 0) + 1,
         cause=cause,

@@ -1,6 +1,7 @@
 """Megatron's golden values, a trainer's saved state, and other JSON documents that hold a series."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,9 +10,19 @@ from firstfault.core.losses import Series
 from firstfault.streams.precision.formats import MAX_STEP
 from firstfault.streams.precision.names import best_losses, plain, step_name
 
+_WRAPPING = re.compile(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a chat's code fence
+
+
+def may_be_document(head: str) -> bool:
+    return (
+        re.match(r"""\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|-?\d+(?:\.\d|[,\]\s])))""", _WRAPPING.sub("", head))
+        is not None
+    )
+
 
 def parse_document(text: str) -> Any:
     """Return None for what is no single JSON document, such as JSON lines or a log."""
+    text = _WRAPPING.sub("", text).replace("\r", "\n")
     try:
         return json.loads(text, object_pairs_hook=_without_conflicts)
     except RecursionError as error:

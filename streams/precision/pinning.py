@@ -32,6 +32,11 @@ def find(setup: Setup, case: str, hardware: str, rules: Comparison) -> Pin | Non
     return None
 
 
+def any_baseline(setup: Setup) -> bool:
+    prefixes = (EVERY_CASE, f"{setup.job.run.repo.key}/")
+    return any(next(setup.facts.scan(BASELINES.name, prefix), None) for prefix in prefixes)
+
+
 def expected(setup: Setup, pin: Pin | None, rules: Comparison) -> Expected | None:
     """Return None if the pinned version is no longer in the store."""
     if pin is None:

@@ -13,7 +13,7 @@ from firstfault.core.findings import Finding
 from firstfault.core.losses import MAX_OBSERVED, PASSING, LossCheck
 from firstfault.streams.passages import Passage, Section
 from firstfault.streams.precision import case as cases
-from firstfault.streams.precision import log
+from firstfault.streams.precision import log, pinning
 from firstfault.streams.precision.case import Case, Checked, Reading
 from firstfault.streams.precision.findings import finding_for
 from firstfault.streams.precision.names import plain
@@ -99,7 +99,7 @@ def _is_one_case(setup: Setup) -> bool:
 def _keep(finished: list[Checked], checked: Checked) -> None:
     """Bound the state. What goes first is what can be had elsewhere, then what passed."""
     if sum(len(one.check.observed) for one in (*finished, checked)) > _KEPT_VALUES:
-        checked = structs.replace(checked, check=structs.replace(checked.check, observed=()))
+        checked = checked.without_values()
     if len(finished) >= _DETAILED_CASES or checked.check.verdict in PASSING:
         checked = structs.replace(checked, text=checked.text[:100], excerpt=())
     finished.append(checked)
@@ -130,7 +130,7 @@ def _silent_cases(
     found: list[Checked], sections: Sequence[Section], setup: Setup, ended: bool
 ) -> list[Checked]:
     """Cases that have a baseline, and ended without printing one loss."""
-    if _is_one_case(setup) and found:
+    if (_is_one_case(setup) and found) or not (setup.stream.case or pinning.any_baseline(setup)):
         return []
     silent: dict[tuple[str, str], Checked] = {}
     taken = {(one.check.case, one.check.hardware) for one in found}

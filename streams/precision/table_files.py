@@ -1,6 +1,7 @@
 """`step loss` text and CSV, as scripts, editors and spreadsheets save them."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from firstfault.core.errors import InputError
@@ -8,7 +9,7 @@ from firstfault.core.losses import Series
 from firstfault.streams.precision import columns as csv_columns
 from firstfault.streams.precision import curve
 from firstfault.streams.precision.columns import Columns, cells
-from firstfault.streams.precision.formats import MAX_STEP
+from firstfault.streams.precision.formats import MAX_STEP, read_record
 from firstfault.streams.precision.names import NUMBER, best_losses, plain, step_name
 
 _SEPARATORS = "\t;|, :="
@@ -20,9 +21,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,' ]\d{3})+", re.ASCII)
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+", re.ASCII)
 _NOT_RECORDED = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
 _COMMENT = re.compile(r"^\s*(?:#|//).*|\s+(?:#(?!N/A)|//).*")
-_TYPOGRAPHY = str.maketrans(
-    {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u3000": " ", "，": ",", "\ufeff": None, "\x1a": None}
-)
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\ufeff": None, "\x1a": None})
 
 
 class Row(NamedTuple):
@@ -70,8 +69,7 @@ def is_step_loss_text(text: str) -> bool:
 
 
 def _rows(text: str) -> list[Row]:
-    lines = text.translate(_TYPOGRAPHY).replace("\r", "\n").split("\n")
-    # numpy and gnuplot write the heading as a comment.
+    lines = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).replace("\r", "\n").split("\n")
     rows = (Row(number, _uncommented(line)) for number, line in enumerate(lines, 1))
     return [row for row in rows if row.text.strip(' \t,;|"-:')]
 
@@ -79,6 +77,7 @@ def _rows(text: str) -> list[Row]:
 def _uncommented(line: str) -> str:
     if "#" not in line and "//" not in line:
         return line
+    # numpy and gnuplot write the heading as a comment.
     words = re.split(r"[\s,;]+", line.strip("# "))
     if line.startswith("#") and len(words) > 2 and step_name(words[:2]) and best_losses(words):
         return line.strip("# ") if not any(map(_NUMBER.fullmatch, words)) else ""
@@ -86,7 +85,9 @@ def _uncommented(line: str) -> str:
 
 
 def _cells(row: Row, separator: str) -> list[str]:
-    return [cell.lstrip("'") for cell in cells(row.text, separator)]  # a spreadsheet's mark for text
+    # A spreadsheet takes `step loss` for one cell, and may quote it or pad it with empty ones.
+    text = row.text.rstrip(",; ").replace('"', "") if separator == " " else row.text
+    return [cell.lstrip("'") for cell in cells(text, separator)]  # a spreadsheet's mark for text
 
 
 def _layout(rows: list[Row], metric: str) -> Layout | None:
@@ -96,8 +97,10 @@ def _layout(rows: list[Row], metric: str) -> Layout | None:
             heading = _cells(row, separator)
             if layout := _under_heading(heading, separator, sample[1:], metric):
                 return layout
-        if layout := _without_heading(sample, rows[index - 1] if index else None):
+        if layout := _without_heading(sample, rows[:index]):
             return layout
+        if (record := read_record(row.text, metric)) and record.step is not None and index:
+            return None  # a log, whatever numbers follow
     return None
 
 
@@ -125,7 +128,7 @@ def _under_heading(heading: list[str], separator: str, below: list[Row], metric:
     return Layout(columns, below[0].line)
 
 
-def _without_heading(rows: list[Row], above: Row | None) -> Layout | None:
+def _without_heading(rows: list[Row], above: list[Row]) -> Layout | None:
     first = rows[0]
     for separator in _SEPARATORS:
         row = _cells(first, separator)
@@ -141,11 +144,17 @@ def _without_heading(rows: list[Row], above: Row | None) -> Layout | None:
                 "add a heading such as step,loss or keep two columns"
             )
         step, loss = filled
-        return Layout(Columns(separator, len(row), "", False, loss, step, None, None), first.line)
+        # A first row whose loss is bad must be reported, not passed over as a title.
+        start = next((one for one in above if _starts_with_step(_cells(one, separator), step, loss)), first)
+        return Layout(Columns(separator, len(row), "", False, loss, step, None, None), start.line)
     single = all(_NUMBER.fullmatch(row.text.strip()) for row in rows)
-    if single and (above is None or best_losses([above.text])) and "." in "".join(row.text for row in rows):
+    if single and (not above or best_losses([above[-1].text])) and "." in "".join(row.text for row in rows):
         return Layout(Columns(" ", 2, "", False, 1, 0, None, None), first.line, has_steps=False)
     return None
+
+
+def _starts_with_step(row: list[str], step: int, loss: int) -> bool:
+    return len(row) == loss + 1 and row[step].isdigit()
 
 
 def _mostly(votes: list[bool]) -> bool:
