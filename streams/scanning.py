@@ -77,12 +77,12 @@ class LineScanner:
 def _load_or_compile(patterns: list[bytes]) -> hyperscan.Database:
     if _cache is None:
         return _compile(patterns)
-    key = hashlib.sha256(repr((hyperscan.__version__, patterns)).encode()).hexdigest()
+    key = hashlib.sha256(repr(patterns).encode()).hexdigest()
     if compiled := _cache.load(key):
         try:
             return hyperscan.loadb(compiled, hyperscan.HS_MODE_BLOCK)
         except hyperscan.error:
-            pass  # compiled for another processor, as in a home folder that machines share
+            pass  # compiled by another version, or for another machine that shares the home folder
     database = _compile(patterns)
     _cache.store(key, hyperscan.dumpb(database))
     return database

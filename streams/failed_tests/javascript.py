@@ -5,10 +5,11 @@ import re
 from firstfault.streams.failed_tests.tally import Runner, Tally
 
 _JEST_FILE = re.compile(r" ?FAIL +(?:\S+ +)??(\S+\.[cm]?[jt]sx?)(?: \(.*\))?$")
-_JEST_TEST = re.compile(r" {1,2}● (\S.*)")
-_NOT_A_TEST = re.compile(
-    r"Console$|(?:Validation|Deprecation) (?:Warning|Error)|Cannot log after tests|process\.exit called"
+_NOT_A_TEST = (
+    r"Console$|Test suite failed to run|(?:Validation|Deprecation) (?:Warning|Error)"
+    r"|Cannot log after tests|process\.exit called"
 )
+_JEST_TEST = re.compile(rf" {{1,2}}● (?!{_NOT_A_TEST})(\S.*)")
 _VITEST = re.compile(r" FAIL  (?:\|[^|]+\| | \S+  )?(\S+\.[cm]?[jt]sx?)(?:( > .*)| \[ .* \])$")
 
 
@@ -23,24 +24,25 @@ class Jest(Runner):
         if vitest := _VITEST.match(line):
             tally.fail(vitest[1] + (vitest[2] or ""), "vitest")
         elif file := _JEST_FILE.match(line):
+            # The file stands for its tests until one is named.
             self.file = file[1][:400]
-        elif (test := _JEST_TEST.match(line)) and not _NOT_A_TEST.match(test[1]):
-            if test[1] == "Test suite failed to run":
-                tally.fail(self.file, "jest")
-            elif self.file or " › " in test[1]:
-                tally.fail(test[1], "jest")
+            tally.fail(self.file, "jest")
+        elif (test := _JEST_TEST.match(line)) and (self.file or " › " in line):
+            tally.withdraw(self.file)
+            tally.fail(test[1], "jest")
         return False
 
 
 _MOCHA_COUNT = re.compile(r" +(\d{1,9}) failing$")
-_MOCHA_ENTRY = re.compile(r" +(\d{1,9})\) (.*)")
+_MOCHA_ENTRY = re.compile(r" +(\d{1,9})\)( .*|$)")
 _MAX_TITLE_LINES = 12
 
 
 class Mocha(Runner):
     """Numbers its failures after the totals. Since version 4 a title has a line for each suite."""
 
-    triggers = (r" \d+ failing$", r"  \d+\) ")
+    triggers = (r"\d failing$",)
+    later_triggers = (r"  \d+\) ",)
 
     failing: int = 0
     number: int = 0
@@ -57,9 +59,9 @@ class Mocha(Runner):
 
     def follow(self, line: str, tally: Tally) -> bool:
         self.title.append(line.strip()[:200])
-        if line.strip() and not line.endswith(":") and len(self.title) < _MAX_TITLE_LINES:
+        if not line.endswith(":") and len(self.title) < _MAX_TITLE_LINES:
             return True
-        tally.fail(" ".join(self.title).strip().removesuffix(":"), "mocha")
+        tally.fail(" ".join(filter(None, self.title)).removesuffix(":"), "mocha")
         self.title = []
         return False
 
@@ -68,9 +70,15 @@ _TAP = re.compile(r" *not ok (\d+)\b(?: -)?(.*?)(?: # *(.*)| in \d+ms)?$")
 
 
 class Tap(Runner):
-    triggers = (r"(^| )not ok \d",)
+    triggers = (r"(^| )not ok \d", r"TAP version 1\d$")
+
+    runs: int = 0
 
     def read(self, line: str, tally: Tally) -> bool:
-        if (failed := _TAP.match(line)) and not (failed[3] or "").upper().startswith(("TODO", "SKIP")):
-            tally.fail(failed[2].strip() or f"not ok {failed[1]}", "tap")
+        if line.startswith("TAP version "):
+            self.runs += 1
+        elif (failed := _TAP.match(line)) and not (failed[3] or "").upper().startswith(("TODO", "SKIP")):
+            # Assertions share descriptions. Without a run's first line, a repeat may be just a reprint.
+            record = tally.fail_another if self.runs else tally.fail
+            record(failed[2].strip() or f"not ok {failed[1]}", f"tap {tally.section}.{self.runs}")
         return False

@@ -75,19 +75,21 @@ def _class_and_method(test: str) -> tuple[str, ...]:
     return (test,)
 
 
-_GRADLE_RESULT = re.compile(r"([^\s>:].* > .*) (FAILED|PASSED)(?: \([\dms. ]+\))?$")
+_GRADLE_RESULT = re.compile(
+    r"([^\s>:].* > .*|(?:[a-z_]\w*\.)+[A-Z][\w$]*\.\w+) (FAILED|PASSED)(?: \([\dms. ]+\))?$"
+)
 # TestNG's names lack the arguments: a suite, a test, then one `package.Class.method` for every row of data.
-_TESTNG_IN_GRADLE = re.compile(r".* > .* > (?:[\w$]+\.)+[A-Z][\w$]*\.[^.\[(]+")
+_TESTNG_IN_GRADLE = re.compile(r".* > (?:[\w$]+\.)+[A-Z][\w$]*\.[^.\[(]+")
 _GRADLE_TASK = re.compile(r"(?:> Task )?(:[\w:.-]+)")
 
 
 class Gradle(Runner):
     triggers = (
-        r" > .* FAILED( \(.*\))?$",
+        r" FAILED( \(.*\))?$",
         r"^(> Task )?:[^ \n]*[tT]est[^ \n]*$",
         r"^BUILD (FAILED|SUCCESSFUL)",
     )
-    pass_triggers = (r" > .* PASSED( \(.*\))?$",)
+    later_triggers = (r" > .* PASSED( \(.*\))?$",)
 
     task: str = ""
     builds: int = 0

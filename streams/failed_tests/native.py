@@ -14,7 +14,7 @@ _CTEST_LISTED = re.compile(
 
 class Ctest(Runner):
     triggers = (r"Test +#\d+: .*\*\*\*", r"The following tests FAILED:")
-    pass_triggers = (r"Test +#\d+: .* Passed ",)
+    later_triggers = (r"Test +#\d+: .* Passed ",)
 
     def read(self, line: str, tally: Tally) -> bool:
         if line.startswith("The following tests FAILED:"):

@@ -66,7 +66,7 @@ class PhpUnit(Runner):
 
 class TeamCity(Runner):
     triggers = (r"##teamcity\[(testFailed|testRetrySupport) ",)
-    pass_triggers = (r"##teamcity\[testStarted ",)
+    later_triggers = (r"##teamcity\[testStarted ",)
 
     retries: bool = False  # the runner has said that a test's last attempt counts
 

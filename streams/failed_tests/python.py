@@ -4,7 +4,8 @@ import re
 
 from firstfault.streams.failed_tests.tally import Runner, Tally
 
-_NODE = r"[^\s:\[]+(?::[\\/][^\s:]+)?::[^\s\[]+(?:\[.*?\])?"
+# The file's suffix tells a test from the `module::name` in a line that a Rust or C++ program logged.
+_NODE = r"[^\s\[]+?\.(?:pyx?|rst|txt|md|ya?ml|ipynb)::[^\s\[]+(?:\[.*?\])?"
 _PROGRESS = re.compile(rf"({_NODE})(?: <- \S+)? (?:FAILED|ERROR)(?: +\[.*\]| +[\d.]+m?s)? *$")
 _REPORTED = re.compile(
     rf"(?:\[gw\d+\] (?:\[.*?\] )?)?(FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?({_NODE})(?: - .*| *)$"
@@ -15,10 +16,11 @@ _OTHER_LISTS = (
     r"(?:=+ (?:test session starts|(?:pytest-)?warnings? summary|slowest |PASSES|XFAILURES|XPASSES|RERUNS"
     r"|tests coverage|rerun test summary)|\d+ (?:failed|passed|errors?)\b.* in [\d.]+ ?s)"
 )
-_END_OF_LIST = re.compile(rf"(?:=+ )?{_OTHER_LISTS}")
-_HEADING = re.compile(
-    r"(_+|―+) (?:ERROR (collecting|at setup of|at teardown of) |\[doctest\] )?(.+) (?:_+|―+)$"
-)
+_END_OF_LIST = re.compile(rf"(?:=+ )?(?:\d+ \w+, )*{_OTHER_LISTS}")
+_TITLE = r"(?:ERROR (collecting|at setup of|at teardown of) |\[doctest\] )?"
+_HEADING = re.compile(rf"(_+|―+) {_TITLE}(.+) (?:_+|―+)$")
+# In old versions, a title as wide as the terminal left no room for the underscores.
+_WIDE_HEADING = re.compile(rf"(?=.{{77}})() {_TITLE}([\w./]+(?:\[.*\])?)(?: _)?$")
 _FUNCTION = re.compile(r"[\w.]+(?:\[.*\])?")
 
 
@@ -34,6 +36,7 @@ class Pytest(Runner):
         r"= (FAILURES|ERRORS|short test summary info) =",
         _OTHER_LISTS.replace("=+", "="),
         r"_ [^_ \n].* _+$|_ _[^ \n].* _+$|― .* ―",
+        r"^ (Test|test_|ERROR )",
         r"run-last-failure: rerun ",
     )
 
@@ -53,7 +56,7 @@ class Pytest(Runner):
                 self.lists = {}
         elif line.startswith("run-last-failure: rerun "):
             tally.withdraw_all(lambda _, failure: failure.source.startswith("pytest"))
-        elif heading := _HEADING.match(line):
+        elif heading := _HEADING.match(line) or _WIDE_HEADING.match(line):
             if self.listing in ("FAILURES", "ERRORS") or heading[1].startswith("―"):
                 self._heading(heading[3], heading[2], tally)
         elif self.listing.startswith("short"):

@@ -36,8 +36,8 @@ AnyRunner = (
 _RUNNERS: dict[str, type[AnyRunner]] = {runner.__name__: runner for runner in get_args(AnyRunner)}
 _TRIGGERS = [(trigger, name) for name, runner in _RUNNERS.items() for trigger in runner.triggers]
 _SCANNER = LineScanner([trigger for trigger, _ in _TRIGGERS])
-_PASS_SCANNERS = {
-    name: LineScanner(runner.pass_triggers) for name, runner in _RUNNERS.items() if runner.pass_triggers
+_LATER_SCANNERS = {
+    name: LineScanner(runner.later_triggers) for name, runner in _RUNNERS.items() if runner.later_triggers
 }
 _MAX_LINE_BYTES = 1200
 # What GitHub's matchers, Docker's builder, `ctest -V`, Compose, Turborepo and torchrun put before a line.
@@ -85,14 +85,14 @@ def failed_tests(state: FailedTests, sections: Sequence[Section]) -> list[str]:
 
 
 def _triggered(state: FailedTests, text: bytes) -> list[tuple[int, dict[str, bool]]]:
-    """Return where lines start, and for each interested runner whether the line is more than a pass."""
+    """Return where lines start, and for each interested runner whether one of its first triggers matched."""
     lines: dict[int, dict[str, bool]] = {}
     present = set(state.runners)
     for trigger, start, _ in _SCANNER.scan(text):
         name = _TRIGGERS[trigger][1]
         lines.setdefault(start, {})[name] = True
         present.add(name)
-    for name, scanner in _PASS_SCANNERS.items():
+    for name, scanner in _LATER_SCANNERS.items():
         if name in present:
             for _, start, _ in scanner.scan(text):
                 lines.setdefault(start, {}).setdefault(name, False)

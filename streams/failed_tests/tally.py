@@ -69,8 +69,8 @@ class Runner(Struct, tag=True, omit_defaults=True):
 
     # Where to look. A line may have a prefix, such as Docker's, which `read` does not see.
     triggers: ClassVar[tuple[str, ...]]
-    # Lines about tests that passed. They are many, so they are looked for only once the runner has spoken.
-    pass_triggers: ClassVar[tuple[str, ...]] = ()
+    # Common lines, such as those of tests that passed: they are looked for only once a trigger has matched.
+    later_triggers: ClassVar[tuple[str, ...]] = ()
 
     def read(self, line: str, tally: Tally) -> bool:
         """Return True to be given the next line, whatever it holds, through `follow`."""

@@ -7,6 +7,7 @@ import codecs
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 _ESC, _CR, _LF = b"\x1b\r\n"
 _CONSOLE_NOTE = re.compile(rb"\x1b\[8mha:[^\x1b\n]*+\x1b\[0m")  # Jenkins hides a payload in these
@@ -102,7 +103,7 @@ def _without_spare_returns(data: bytes) -> bytes:
     inner = lasts[(text[firsts - 1] != _LF) & (text[lasts + 1] != _LF)]
     if not inner.size:
         return data.replace(b"\r", b"")
-    keep = text != _CR
+    keep: NDArray[np.bool_] = text != _CR
     keep[inner] = True
     return text[keep].tobytes()
 

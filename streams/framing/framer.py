@@ -82,9 +82,11 @@ def sections(state: Framing) -> list[Section]:
     last_line = max(1, state.next_line - 1)
     outline = state.outline
     if outline.whole:
-        whole = replace(outline.current, last_line=last_line, result="unknown", exit_code=None)
-        ended = whole if state.live else _concluded(state).current
-        return [whole if ended.result in ("success", "skip") else replace(ended, last_line=last_line)]
+        # One command that passed, in output that was not split, says nothing of the whole.
+        ended = _concluded(state).current
+        if state.live or ended.result in ("success", "skip"):
+            ended = replace(ended, result="unknown", exit_code=None)
+        return [replace(ended, last_line=last_line)]
     found = [section for section in _concluded(state).sections if section.first_line <= last_line]
     found[-1].last_line = last_line
     return found
@@ -138,11 +140,10 @@ class _Walk:
 
     def __init__(self, state: Framing) -> None:
         self._state = state
-        self._runs: list[tuple[int, int, list[bytes]]] = []  # section, first line, pieces
+        self._runs: list[tuple[int, str | None, int, list[bytes]]] = []  # a passage, its text in pieces
 
     def passages(self) -> list[Passage]:
-        found = self._state.outline.sections
-        return [Passage(index, found[index].step, line, b"".join(parts)) for index, line, parts in self._runs]
+        return [Passage(index, step, line, b"".join(pieces)) for index, step, line, pieces in self._runs]
 
     def read(self, stamped: bytes) -> None:
         state = self._state
@@ -187,10 +188,11 @@ class _Walk:
         index = len(found) - 1
         while found[index].first_line > line:
             index -= 1
-        if self._runs and self._runs[-1][0] == index:
-            self._runs[-1][2].append(text)
+        step = found[index].step
+        if self._runs and self._runs[-1][:2] == (index, step):
+            self._runs[-1][3].append(text)
         else:
-            self._runs.append((index, line, [text]))
+            self._runs.append((index, step, line, [text]))
 
 
 def _count_lines(text: bytes) -> int:

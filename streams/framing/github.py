@@ -70,15 +70,16 @@ class GitHub(Dialect):
     title: str = ""  # of the last opener
     opened_at: int = 0  # its line, or the last line of its echo
     script: bool = False  # the last opener was a script's, not an action's
-    action: str = ""  # the opener of the step that is open, if that is an action
+    action: bool = False  # the open step is an action, or may be
     depth: int = 0  # of composite actions, where the runner marks them
     annotated_at: int = 0  # the last line on which the open script reported an error
-    errors: bool = False  # the open step printed one
     container: bool = False  # the open step is a Docker action, which fails without a word
     doubts: list[int] = []  # sections whose last words were an error that may or may not have been theirs
     step: int = -1  # the open one's index in the CI's list
     matched: dict[int, int] = {}  # section to index in the CI's list
-    complete: bool = False
+    errored: list[int] = []  # the listed steps whose errors have been seen
+    guessed_at: float | None = None  # the last time at which an opener might have been an inner step's
+    cleaning_up: bool = False
 
     def stamp(self) -> re.Pattern[bytes]:
         return _NAMED_STAMPS if self.named else _STAMPS
@@ -91,7 +92,7 @@ class GitHub(Dialect):
         if _HEAD.search(line.text[:500]):
             self._open(outline, Opener(SET_UP_JOB, None), line.number, line.text[:500])
         elif (step := github_steps.step_at(outline.steps, _time(line.text))) is not None:
-            self.action = "unseen"
+            self.action = True
             self._open_listed(outline, step, line.number)
         elif name := self._name(line.text):
             outline.open(name, line.number)
@@ -125,10 +126,10 @@ class GitHub(Dialect):
 
     def skip(self, outline: Outline) -> None:
         self.header, self.depth = None, 0
-        self.action = "unseen"
+        self.action = True
 
     def conclude(self, outline: Outline) -> None:
-        if self.complete:
+        if self.title == _COMPLETE_JOB:
             outline.passed(outline.index)
         for index, step in self.matched.items():
             section, listed = outline.sections[index], outline.steps[step].result
@@ -143,7 +144,7 @@ class GitHub(Dialect):
             outline.result = "error" if "error" in bad else bad[0]
         else:
             doubted = any(results[index] == "unknown" for index in (*self.doubts, *outline.holed))
-            outline.result = "success" if self.complete and not doubted else "unknown"
+            outline.result = "success" if self.cleaning_up and not doubted else "unknown"
 
     def _settle_header(self, outline: Outline, title: str, following: str, line: int) -> None:
         self.header = None
@@ -153,11 +154,12 @@ class GitHub(Dialect):
             return
         # A hook's script follows the line that opened its step.
         if not (self.title.endswith(" runner") and self.header_line == self.opened_at + 1):
-            silent = self.header_line == self.opened_at + 1 and self.action == self.title
-            will_fail = self.step >= 0 and outline.steps[self.step].result in FAILED and not self.errors
-            opener = Opener(title, _time(self.header_prefix), bool(self.action), silent or will_fail)
+            silent = self.header_line == self.opened_at + 1 and self.title.startswith("Run ./")
+            will_fail = self._is_listed_as_failed(outline) and self.step not in self.errored
+            likely = silent or (will_fail and not self.container)
+            opener = Opener(title, _time(self.header_prefix), self.action, likely)
             if self._open(outline, opener, self.header_line, self.header_prefix):
-                self.action = "" if script else title
+                self.action = not script
         self.script, self.title = script, title
         outline.echo_until = line + _MAX_ECHO_LINES
 
@@ -169,8 +171,8 @@ class GitHub(Dialect):
             self.depth = 0
             opener = Opener(title, _time(prefix), may_be_inner=title == self.title)
             self._open(outline, opener, line.number, prefix)
-        self.title, self.opened_at, self.script, self.action = title, line.number, False, ""
-        self.complete = self.complete or title == _COMPLETE_JOB
+        self.title, self.opened_at, self.script, self.action = title, line.number, False, False
+        self.cleaning_up = self.cleaning_up or title in (POST, _COMPLETE_JOB)
 
     def _open(self, outline: Outline, opener: Opener, line: int, prefix: bytes) -> bool:
         """Begin a section, unless the opener belongs to the step that is open."""
@@ -178,7 +180,9 @@ class GitHub(Dialect):
         step = None
         if outline.steps:
             step = None if self.depth else github_steps.step_opened(outline.steps, self.step, opener)
-            if step is None and self.step >= 0 and (opener.may_be_inner or self.depth):
+            if opener.may_be_inner and not self.depth:
+                self.guessed_at = opener.at
+            if step is None and self.step >= 0 and (opener.title.startswith("Run ") or opener.may_be_inner):
                 return False
         elif name and name == outline.current.step and self.action:
             return False
@@ -188,7 +192,7 @@ class GitHub(Dialect):
                 self.doubts.append(outline.index)
         elif not self.container:
             outline.passed(outline.index)
-        self.annotated_at, self.errors, self.container = 0, False, False
+        self.annotated_at, self.container = 0, False
         if step is None:
             outline.open(name or opener.title, line)
         else:
@@ -207,14 +211,32 @@ class GitHub(Dialect):
             # Problem matchers and `::error::` annotate scripts that go on to pass.
             self.annotated_at = line.number
             return
-        self.errors = True
         code = _EXIT_CODE.match(message)
         outline.stopped(ending or "failure", code and int(code[1]))
         if outline.index in self.matched:
-            step = github_steps.failed_step_at(outline.steps, self.step, _time(self._prefix(outline, line)))
-            if step is not None:
-                self.step = self.matched[outline.index] = step
-                outline.current.step = outline.steps[step].name
+            self._attribute_error(
+                outline, _time(self._prefix(outline, line)), opened=code is not None or ending is None
+            )
+
+    def _attribute_error(self, outline: Outline, at: float | None, opened: bool) -> None:
+        """An error in a step that is listed as passed is `continue-on-error`, or shows a wrong guess."""
+        candidates = [
+            step for step in github_steps.failed_steps_at(outline.steps, at) if step not in self.errored
+        ]
+        if candidates and not self._is_listed_as_failed(outline):
+            step = outline.steps[candidates[0]]
+            guessed = self.guessed_at is not None and self.guessed_at >= (step.started_at or 0)
+            if guessed or not opened:
+                self.matched = {
+                    index: other for index, other in self.matched.items() if other != candidates[0]
+                }
+                self.step = self.matched[outline.index] = candidates[0]
+                outline.current.step = step.name
+        if self.step not in self.errored:
+            self.errored.append(self.step)
+
+    def _is_listed_as_failed(self, outline: Outline) -> bool:
+        return self.step >= 0 and outline.steps[self.step].result in FAILED
 
     def _inner_step(self, outline: Outline, marker: bytes) -> None:
         if marker.startswith(b"##[start"):
@@ -222,7 +244,7 @@ class GitHub(Dialect):
             return
         self.depth = max(0, self.depth - 1)
         if b"outcome=failure" in marker and b"conclusion=success" in marker:  # continue-on-error
-            outline.current.result, self.errors = "unknown", False
+            outline.current.result = "unknown"
         elif b"conclusion=failure" in marker:
             outline.stopped("failure")
 

@@ -32,20 +32,15 @@ def step_opened(steps: Sequence[Step], current: int, opener: Opener) -> int | No
     """Return the index of the step that begins here, or None if no later step does."""
     later = [index for index in _ran_after(steps, current) if _may_print(steps, index, opener.title)]
     timely = [index for index in later if _covers(steps[index], opener.at)]
-    # A step without a name of its own is named after its opener.
-    if timely and steps[timely[0]].name == opener.title:
-        return timely[0]
-    if opener.may_be_inner and current >= 0 and _covers(steps[current], opener.at):
-        named_otherwise = timely and _is_named_after_action(steps[timely[0]])
-        if not timely or opener.likely_inner or named_otherwise:
+    fitting = [index for index in timely if not _is_another_action(steps[index], opener.title)]
+    if current >= 0 and _covers(steps[current], opener.at):
+        # A step without a name of its own is named after its opener.
+        if timely and steps[timely[0]].name == opener.title:
+            return timely[0]
+        if not timely or (opener.may_be_inner and (opener.likely_inner or timely[:1] != fitting[:1])):
             return None
-    named = [index for index in timely if steps[index].name == opener.title]
-    if named and (len(timely) == len(named) or opener.at is not None):
-        return named[0]
-    if timely:
-        return timely[0]
-    # The clocks disagree. Order is all that is left.
-    return later[0] if later and not opener.may_be_inner else None
+    # Where no time fits, the clocks disagree, and order is all that is left.
+    return next(iter(fitting or timely or later), None)
 
 
 def step_at(steps: Sequence[Step], at: float | None) -> int | None:
@@ -55,15 +50,17 @@ def step_at(steps: Sequence[Step], at: float | None) -> int | None:
     return next((index for index in _ran_after(steps, -1) if _covers(steps[index], at)), None)
 
 
-def failed_step_at(steps: Sequence[Step], current: int, at: float | None) -> int | None:
-    """Return the later step that an error belongs to, when quick steps have put the count behind."""
-    if at is None or (current >= 0 and steps[current].result in FAILED):
-        return None
-    for index in _ran_after(steps, current):
-        step = steps[index]
-        if step.result in FAILED and step.finished_at is not None and 0 <= at - step.finished_at < 1:
-            return index
-    return None
+def failed_steps_at(steps: Sequence[Step], at: float | None) -> list[int]:
+    """Return the failed steps whose last line may have been printed at this time."""
+    return [
+        index
+        for index, step in enumerate(steps)
+        if step.result in FAILED
+        and at is not None
+        and step.finished_at is not None
+        and at > step.finished_at - 1
+        and _covers(step, at)
+    ]
 
 
 def _ran_after(steps: Sequence[Step], current: int) -> list[int]:
@@ -78,14 +75,14 @@ def _covers(step: Step, at: float | None) -> bool:
 
 def _may_print(steps: Sequence[Step], index: int, title: str) -> bool:
     name = steps[index].name
-    # A workflow's own step may be called "Post results".
-    is_post = name.startswith("Post ") and any(step.name == name[5:] for step in steps[:index])
     if title == POST:
         return name.startswith("Post ")
     if title.startswith("Run "):
+        # A workflow's own step may be called "Post results".
+        is_post = name.startswith("Post ") and any(step.name == name[5:] for step in steps[:index])
         return not is_post and not _RUNNERS_OWN.fullmatch(name)
     return name == title
 
 
-def _is_named_after_action(step: Step) -> bool:
-    return ACTION.fullmatch(step.name) is not None
+def _is_another_action(step: Step, title: str) -> bool:
+    return step.name != title and "@" in step.name and ACTION.fullmatch(step.name) is not None
