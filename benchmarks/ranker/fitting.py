@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.ranker import examples
 from benchmarks.ranker.corpus import Case
+from benchmarks.ranker.priors import PRIORS
 from firstfault.streams.rules.ruleset import builtin_rules
 from firstfault.streams.suspects.contest import Contest
 from firstfault.streams.suspects.extents import walks
@@ -16,7 +17,8 @@ from firstfault.streams.suspects.model import Model, sigmoid
 from firstfault.streams.suspects.ranking import worth_reading
 from firstfault.streams.suspects.sheet import Flags, Floats
 
-LINE_DECAY = 0.01
+LINE_DECAY = 0.02
+UNLISTED_DECAY = 0.05
 EXTENT_DECAY = 0.002
 LOGS_PER_PROJECT = 4  # a project's logs are much alike, so together they weigh at most this much
 EXAMPLE_WEIGHT = 0.6
@@ -87,15 +89,19 @@ def _fit_line(taught: Sequence[Lesson]) -> dict[str, float]:
     weights = np.array([lesson.weight for lesson in taught], np.float32)
     weights = (weights / weights.sum()).repeat(sizes)
 
+    names = taught[0].lineup.features.names
+    prior = np.array([PRIORS.get(name, 0) for name in names], np.float32)
+    decay = np.where(prior != 0, LINE_DECAY, UNLISTED_DECAY).astype(np.float32)
+
     def shares(odds: Floats) -> Floats:
         return odds / np.add.reduceat(odds, starts).repeat(sizes)
 
     def gradient(vector: Floats) -> Floats:
         scores = values @ vector + points
         odds = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(sizes)) + np.float32(1e-20)
-        return ((shares(odds) - shares(odds * right)) * weights) @ values + LINE_DECAY * vector
+        return ((shares(odds) - shares(odds * right)) * weights) @ values + decay * (vector - prior)
 
-    return _descend(taught[0].lineup.features.names, gradient)
+    return _descend(names, gradient)
 
 
 def _fit_extent(heads: Sequence[tuple[Lesson, int]], side: int) -> dict[str, float]:

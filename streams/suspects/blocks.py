@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from firstfault.streams.suspects.cues import bits
 from firstfault.streams.suspects.sheet import Sheet
@@ -15,9 +16,12 @@ _HEADER = bits("failed_test", "numbered", "heading", "cross")
 _MESSAGE = bits("exception", "assertion", "crash", "compile", "link", "lint")
 _WEAKER_MESSAGE = bits("error_label", "missing", "unable")
 _OVER = bits("passed", "exit", "stalled")
-_NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "comparison", "trace")
+_NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "trace", "ruler", "exit", "tally")
 _PYTEST_HEADER = re.compile(rb"_+ \S.* _+$")
 _PYTEST_END = re.compile(rb"===+ |---+ Captured ")
+_REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
+_LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
+_NAME = re.compile(rb"[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
 _NAMED_EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
 
 
@@ -25,6 +29,7 @@ class Blocks:
     def __init__(self, sheet: Sheet, chains: Sequence[Chain]) -> None:
         self._sheet = sheet
         self._marks = sheet.marks
+        self._messages: dict[int, int] = {}
         self.chains = {
             row: chain
             for chain in chains
@@ -39,15 +44,39 @@ class Blocks:
             strayed = self._sheet.strength(row) == "cause" and not self._marks[row] & bits("exception")
             return row if strayed and not self._sheet.indents[row] and row != chain.head else chain.head
         marks = self._marks[row]
-        if _PYTEST_HEADER.match(self._sheet.bodies[row]):
-            return self._pytest_message(row)
-        if marks & _HEADER and not marks & _MESSAGE:
-            return self._message_below(row)
+        if marks & _HEADER and (report := self._report_of(row)) is not None:
+            return report
         if marks & bits("comparison"):
             return self._message_above(row)
         if marks & bits("exception"):
             return self._innermost_cause(row)
         return row
+
+    def _report_of(self, header: int) -> int | None:
+        """Test runners name a failed test when it ends, above its report, and again in a summary."""
+        own = self._message_of(header)
+        if own != header or not self._marks[header] & bits("failed_test"):
+            return own if own != header else None
+        return self._reports.get((self._sheet.sections[header], _test_name(self._sheet.words[header])))
+
+    @cached_property
+    def _reports(self) -> dict[tuple[int, bytes], int]:
+        sheet, reports = self._sheet, {}
+        for row in (sheet.cues & bits("failed_test")).nonzero()[0].tolist():
+            message, name = self._message_of(row), _test_name(sheet.words[row])
+            if name and (message != row or _REPORT_HEADER.match(sheet.bodies[row])):
+                reports.setdefault((sheet.sections[row], name), message)
+        return reports
+
+    def _message_of(self, header: int) -> int:
+        if header not in self._messages:
+            if _PYTEST_HEADER.match(self._sheet.bodies[header]):
+                self._messages[header] = self._pytest_message(header)
+            else:
+                self._messages[header] = (
+                    header if self._marks[header] & _MESSAGE else self._message_below(header)
+                )
+        return self._messages[header]
 
     def _following(self, row: int, reach: int) -> range:
         return range(row + 1, min(row + 1 + reach, self._sheet.run(row)[1]))
@@ -83,6 +112,9 @@ class Blocks:
                 return self.head(row)
             if marks & _OVER or (marks & _HEADER and sheet.indents[row] <= sheet.indents[header]):
                 break
+        if self._marks[header] & bits("heading") or sheet.lengths[header] < _TELLING_BYTES:
+            # A bare "Failure:" says nothing, so the line under it speaks.
+            return next((row for row in self._following(header, 4) if self._is_telling(row)), header)
         return header
 
     def _message_above(self, comparison: int) -> int:
@@ -95,7 +127,15 @@ class Blocks:
 
     def _is_message(self, row: int, kinds: int) -> bool:
         marks = self._marks[row]
-        return bool(marks & kinds) and not marks & _NO_MESSAGE and self._sheet.lengths[row] >= _TELLING_BYTES
+        return bool(marks & kinds) and not marks & bits("comparison") and self._is_telling(row)
+
+    def _is_telling(self, row: int) -> bool:
+        words = self._sheet.words[row]
+        return (
+            len(words) >= _TELLING_BYTES
+            and not self._marks[row] & _NO_MESSAGE
+            and not _LABEL.fullmatch(words)
+        )
 
     def _innermost_cause(self, exception: int) -> int:
         """Follow a JVM trace to its last `Caused by:`."""
@@ -107,3 +147,9 @@ class Blocks:
             elif not self._marks[row] & bits("frame"):
                 break
         return found
+
+
+def _test_name(line: bytes) -> bytes:
+    """Return the last identifier before any message, as in `FAILED a.py::Cart::test_tax - KeyError`."""
+    names = _NAME.findall(line.partition(b" - ")[0])
+    return names[-1] if names else b""

@@ -42,6 +42,7 @@ _STRETCHES = (
 _OWN = _STRETCHES.index("on the line")
 _STRETCH_SCALE = np.array([0.3, 0.4, 0.6, 1, 1.44, 1, 0.6, 0.4, 0.3], np.float32)[:, None]
 _NEIGHBOURS = (*FAMILIES, "an error of its own", "a known cause")
+_HEADING = _NEIGHBOURS.index("a heading of failures")
 _FIXED_NAMES = (
     *(f"it {cue.meaning}" for cue in CUES),
     *(f"{family} {stretch}" for stretch in _STRETCHES for family in _NEIGHBOURS),
@@ -83,7 +84,9 @@ def describe(
         **_ending_columns(traits, places, stop, heads),
         **_order_columns(traits, places, section[places], before, after),
         **_look_columns(sheet, traits, places, edges[:, _OWN - 1], edges[:, _OWN + 2] - 1),
-        **_known_columns(sheet, rows.tolist(), shapes, seen),
+        **_known_columns(
+            sheet, rows.tolist(), shapes, seen, counts[:, _OWN - 3 : _OWN, _HEADING].any(axis=1)
+        ),
     }
     values = np.concatenate(
         [
@@ -167,12 +170,16 @@ def _look_columns(sheet: Sheet, traits: Traits, places: Ints, previous: Ints, fo
     }
 
 
-def _known_columns(sheet: Sheet, rows: list[int], shapes: Sequence[int], seen: Mapping[int, int]) -> Columns:
+def _known_columns(
+    sheet: Sheet, rows: list[int], shapes: Sequence[int], seen: Mapping[int, int], listed: Flags
+) -> Columns:
     strengths = np.array([sheet.strength(row) for row in rows])
     firsts: dict[int, int] = {}
+    repeats = np.array([firsts.setdefault(shape, i) != i for i, shape in enumerate(shapes)])
     return {
         "a rule knows it as a symptom": strengths == "symptom",
         "a rule knows it as a wrapper": strengths == "wrapper",
         "how often the log repeats it": np.log([seen.get(shape, 1) for shape in shapes]) / 2,
-        "it repeats an earlier line": [firsts.setdefault(shape, i) != i for i, shape in enumerate(shapes)],
+        "it repeats an earlier line": repeats & ~listed,
+        "it is in a closing list of failures": listed,
     }
