@@ -21,7 +21,7 @@ class Passage(NamedTuple):
     """
 
     section: int  # an index into the framing's sections
-    step: str | None  # that section's step
+    step: str | None  # that section's step as then known: a later error can correct a guess
     line: int  # the number of the first line
     text: bytes
 
