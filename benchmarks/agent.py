@@ -121,7 +121,8 @@ def main() -> None:
         tee = ["sh", "-c", '"$@" | tee "$0"', f"{folder}/copy"]
         lines = write_log(log := Path(folder, "log"), megabytes)
         baseline = bulk(tee, environment, log) | start_and_exit(tee, environment)
-        figures = bulk(agent, environment, log)
+        # A spool of its own, or what it leaves behind would hold up the other measurements.
+        figures = bulk(agent, environment | {"FIRSTFAULT_SPOOL": f"{folder}/bulk"}, log)
         delivered = counter.lines
         figures |= start_and_exit(agent, environment)
         subprocess.run([*agent, sys.executable, "-c", STAMPER], env=environment, stdout=subprocess.DEVNULL)
