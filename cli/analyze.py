@@ -74,7 +74,7 @@ def analyze(
     rules = load_rules(settings.diagnosis)
     stage = diagnose_stage(settings, lambda: rules)
     jobs = find_jobs(paths, LOCAL_RUN, job)
-    facts = _baseline_facts(baseline) if baseline else []
+    facts = _baseline_facts(baseline, settings) if baseline else []
     if passing:
         shapes = _passing_shapes(stage, passing)
         facts += [given_profile(found.job, shapes) for found in jobs]
@@ -95,10 +95,13 @@ def _run(stage: Stage, facts: Iterable[Fact], events: Iterable[Event]) -> Iterat
         yield from host.process(event)
 
 
-def _baseline_facts(source: str) -> list[Fact]:
-    from firstfault.cli.series_source import load_series
+def _baseline_facts(source: str, settings: Settings) -> list[Fact]:
+    from firstfault.cli.series_source import load_series, shown
 
-    return pin_for_analysis(load_series(source))
+    series = load_series(source, patterns=settings.precision.patterns)
+    for note in series.notes:
+        print(f"firstfault: {shown(source)}: {note}", file=sys.stderr)
+    return pin_for_analysis(series)
 
 
 def _passing_shapes(stage: Stage, paths: Sequence[str]) -> set[int]:

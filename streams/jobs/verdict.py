@@ -7,12 +7,15 @@ from msgspec.structs import replace
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Result, Step, short_hash
+from firstfault.core.losses import LossCheck
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.findings import silent
+from firstfault.streams.findings.categories import FATAL
 from firstfault.streams.findings.job import conclude
 from firstfault.streams.jobs.commands import command_steps, worst
 from firstfault.streams.jobs.reading import Reading
 from firstfault.streams.jobs.state import JobState
+from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 from firstfault.streams.precision.reader import merge_checks
 
 MAX_FINDINGS = 50
@@ -26,6 +29,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     steps = _steps(state, readings)
     report = state.report
     waiting = _waiting_for(state, readings)
+    checks = merge_checks([check for reading in readings for check in reading.loss_checks])
     return Verdict(
         at=0.0,
         version=0,
@@ -42,9 +46,9 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         finished_at=None if result == "running" else _finished_at(state),
         steps=tuple(steps),
         streams=tuple(reading.stream for reading in readings),
-        findings=_findings(state, readings, steps, result, settings),
+        findings=_findings(state, readings, steps, checks, result, settings),
         failed_tests=tuple(dict.fromkeys(t for r in readings for t in r.failed_tests))[:MAX_FAILED_TESTS],
-        loss_checks=tuple(merge_checks([check for reading in readings for check in reading.loss_checks])),
+        loss_checks=tuple(checks),
         analysis=next((reading.analysis for reading in readings), ""),
     )
 
@@ -120,9 +124,15 @@ def _finished_at(state: JobState) -> float:
 
 
 def _findings(
-    state: JobState, readings: list[Reading], steps: list[Step], result: Result, settings: DiagnosisSettings
+    state: JobState,
+    readings: list[Reading],
+    steps: list[Step],
+    checks: list[LossCheck],
+    result: Result,
+    settings: DiagnosisSettings,
 ) -> tuple[Finding, ...]:
     found = [finding for reading in readings for finding in _worth_showing(reading, state)]
+    found = [f for f in found if f.rule != LOSS_CHECK_RULE or _speaks_for_its_case(f, checks, found)]
     if not _has_finished_log(readings):
         found += _from_silence(state, settings)
     if not _waiting_for(state, readings) or state.abandoned or result == "running":
@@ -147,6 +157,15 @@ def _worth_showing(reading: Reading, state: JobState) -> list[Finding]:
         return reading.findings
     went_wrong = any(command.exit_code and not command.cancelled for command in commands)
     return [finding for finding in reading.findings if went_wrong or finding.certain]
+
+
+def _speaks_for_its_case(measured: Finding, checks: list[LossCheck], found: list[Finding]) -> bool:
+    """Each rank measures its own copy of a case, and a training that crashed is short for that reason."""
+    own = [check for check in checks if (check.stream, check.step) == (measured.stream, measured.step)]
+    crashed = any(
+        f.step == measured.step and f.certain and f.category in FATAL | {"exception"} for f in found
+    )
+    return any(check.verdict != "incomplete" or not crashed for check in own)
 
 
 def _from_silence(state: JobState, settings: DiagnosisSettings) -> Iterator[Finding]:

@@ -8,6 +8,8 @@ from firstfault.core.losses import PASSING, LossCheck, LossVerdict
 from firstfault.streams.passages import Section
 from firstfault.streams.precision.case import Checked
 
+LOSS_CHECK_RULE = "loss-check"
+
 # Each verdict has a band of scores, and the size of the difference picks the place in it.
 _SCORES: dict[LossVerdict, tuple[float, float]] = {
     "non_finite": (1.0, 1.0),
@@ -57,7 +59,7 @@ def finding_for(checked: Checked, section: Section) -> Finding | None:
         step_line=max(check.line - section.first_line, 0) + 1,
         cause=cause,
         advice=_advice(check),
-        rule="loss-check",
+        rule=LOSS_CHECK_RULE,
         score=_score(check),
         certain=check.source == "checker" or (check.verdict not in _CUT_SHORT and not checked.tentative),
         why=(f"the loss check's verdict is {check.verdict}",),

@@ -104,3 +104,14 @@ def test_the_precision_comment_leads_with_the_outlier_on_one_screen(shared):
     )[0]
     assert opening.startswith("### ❌ `GLM4.5 lora` on `Integration test (A100)`")
     assert len(opening.splitlines()) < 15
+
+
+@pytest.mark.parametrize(("ending", "categories"), [("", ["loss_diff"]), (TRACEBACK, ["exception"])])
+def test_ranks_that_stop_short_give_one_finding_or_only_their_crash(tmp_path, ending, categories):
+    (tmp_path / "gt").write_text("1 4.5\n2 4.0\n")
+    (tmp_path / "logs").mkdir()
+    for rank in range(2):
+        (tmp_path / f"logs/workerlog.{rank}").write_text("loss: 4.5, global_step: 1\n" + ending)
+    (job,) = jobs(tmp_path / "logs", "--baseline", tmp_path / "gt")
+    assert [check["verdict"] for check in job["loss_checks"]] == ["incomplete"]
+    assert [f["category"] for f in job["findings"] if f["category"] != "unknown"] == categories
