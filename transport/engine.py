@@ -19,7 +19,7 @@ from firstfault.core.events.base import Event, Message
 from firstfault.core.events.system import Tick
 from firstfault.core.processing import Context, Processor, Stage
 from firstfault.core.tables import Facts
-from firstfault.transport.records import MAX_VALUE_BYTES, dead_letter, encode_for_log
+from firstfault.transport.records import MAX_KEY_BYTES, MAX_VALUE_BYTES, dead_letter, encode_for_log
 from firstfault.transport.records import Record as Record
 
 FAILED_DEADLINE_DELAY = 300.0
@@ -265,6 +265,8 @@ def _write(processor: str, key: str, slot: _Slot, cause: Cause, limit: int) -> W
         state = msgspec.msgpack.encode(slot.state)
     except Exception as error:
         raise _StateError(cause, f"{processor}: its state cannot be stored: {error!r}") from error
+    if len(key) > MAX_KEY_BYTES:
+        raise _StateError(cause, f"{processor}: a key has {len(key)} characters, over {MAX_KEY_BYTES}")
     if len(state) > limit:
         raise _StateError(cause, f"{processor}: the state of {key} has {len(state)} bytes, over {limit}")
     return Write(processor, key, Row(cause.offset, slot.deadline, state))

@@ -112,7 +112,7 @@ class Worker:
             self._waiting_since = since = None
         elif since is None:
             self._waiting_since = since = now
-        problem = self._death or (self._error if self._halted_at is not None else None)
+        problem = self._death or (self._error if lag and self._halted_at is not None else None)
         if not problem and since is not None and now - since >= STALL_SECONDS:
             problem = f"no progress for {now - since:.0f} s with {lag} events waiting"
             problem += f": {self._error}" if self._error else ""

@@ -14,6 +14,7 @@ from firstfault.transport.kafka.assignment import Assignment, Claim
 from firstfault.transport.kafka.facts import FactsTail
 from firstfault.transport.kafka.publisher import KafkaPublisher, Outgoing
 from firstfault.transport.records import Record, encode_for_log
+from firstfault.transport.watch import LONGEST_GAP_SECONDS
 from firstfault.transport.worker import STALL_SECONDS, Worker
 
 SWEEP_SECONDS = 10.0
@@ -149,9 +150,11 @@ class Runner:
     def _tick(self, assignment: Assignment) -> None:
         stage, tick = self.worker.consumer, assignment.tick
         assert isinstance(stage, Stage)
+        if tick is None or time.time() - tick.at > LONGEST_GAP_SECONDS:
+            return
         for claim in assignment.each():
             assert claim.state
-            if tick is None or claim.position <= claim.tick:
+            if claim.position <= claim.tick:
                 continue
             if any(claim.state.rows.due(processor.name, tick.at) for processor in stage.processors):
                 # Never repeated: after a failure, its `since` would hide the outage.

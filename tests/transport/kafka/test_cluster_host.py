@@ -1,0 +1,120 @@
+"""What only the cluster has: other processes, brokers that fail, and credentials."""
+
+import socket
+import time
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.events.base import Topic
+from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.transport.kafka.feed import Feed
+from firstfault.transport.kafka.publisher import KafkaPublisher
+from tests.support.commands import eventually
+from tests.support.host_probes import COUNTS, Collector, chunk, counting
+from tests.support.kafka_broker import PASSWORD, USERNAME
+
+pytestmark = pytest.mark.kafka
+
+
+def test_a_broker_that_never_answers_is_unavailable():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = KafkaSettings(servers=f"127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(Unavailable, match=settings.servers):
+            KafkaPublisher(settings, timeout=1).publish([chunk("a")])
+
+
+def test_publishing_and_reading_create_no_topics(cluster_site):
+    assert list(cluster_site.open().read(Topic.JOBS)) == []
+    with closing(KafkaPublisher(cluster_site.kafka, timeout=4)) as publisher:
+        with pytest.raises(Unavailable, match=rf"no topic {cluster_site.kafka.prefix}\.jobs"):
+            publisher.publish([chunk("a")])
+        host = cluster_site.start()  # it would refuse a topic with the broker's default of one partition
+        publisher.publish([chunk("a")])
+    assert list(host.read(Topic.JOBS)) == [chunk("a")]
+
+
+def test_settings_that_the_topics_cannot_follow_are_refused(cluster_site):
+    cluster_site.start()
+    cluster_site.kafka = replace(cluster_site.kafka, partitions=5)
+    with pytest.raises(InputError, match="has 4 partitions, not 5"):
+        cluster_site.start()
+    cluster_site.kafka = replace(cluster_site.kafka, prefix=cluster_site.kafka.prefix + "-2", replication=3)
+    with pytest.raises(InputError, match="replication factor"):
+        cluster_site.start()
+
+
+def test_facts_reach_other_hosts_and_the_highest_version_ends_up_last(cluster_site):
+    reader, writer = cluster_site.start(), cluster_site.open()
+    writer.publish([COUNTS.fact("a", 7, version=2, at=1), COUNTS.fact("a", 5, version=1, at=1)])
+    eventually(lambda: [fact.version for fact in writer.read(Topic.FACTS)] == [2, 1, 2], "the repair")
+    assert COUNTS.get(reader.facts, "a") == 7
+
+
+def test_a_record_that_faust_drops_is_fetched_again(cluster_site, monkeypatch):
+    deliver, dropped = Feed._deliver, []
+
+    def lossy(feed, claim, record):
+        if record.offset == 3 and not dropped:
+            dropped.append(record)
+        else:
+            deliver(feed, claim, record)
+
+    monkeypatch.setattr(Feed, "_deliver", lossy)
+    inputs = Collector(Topic.JOBS)
+    events = [chunk("a", line) for line in range(8)]
+    cluster_site.start(inputs.sink).publish(events)
+    eventually(lambda: events[-1] in inputs.events, "the last event")
+    assert dropped
+    assert list(dict.fromkeys(inputs.events)) == events
+
+
+def test_work_goes_on_after_a_broker_outage_which_ticks_own_up_to(cluster_site, kafka_broker):
+    results = Collector()
+    host = cluster_site.start(counting(), results.sink)
+    with closing(KafkaPublisher(cluster_site.kafka, timeout=4)) as publisher:
+        publisher.publish([chunk("a")])
+        eventually(lambda: results.events, "the first event")
+        kafka_broker.stop()
+        try:
+            with pytest.raises(Unavailable):
+                publisher.publish([chunk("a", 2)])
+            still_down_at = time.time()
+        finally:
+            kafka_broker.start()
+    host.publish([chunk("a", 3, b"alarm")])
+
+    [fired] = eventually(lambda: [e for e in results.events if e.detail == "deadline"], "the deadline")
+    assert fired.version == 2
+    assert fired.retry_after > still_down_at
+
+
+@pytest.fixture
+def secure_site(cluster_site, kafka_broker):
+    certificate, key = str(kafka_broker.certificate), str(kafka_broker.key)
+    files = {"ca_file": certificate, "cert_file": certificate, "key_file": key}
+    login = {"sasl_mechanism": "SCRAM-SHA-512", "username": USERNAME}
+    cluster_site.kafka = replace(
+        cluster_site.kafka, servers=kafka_broker.secure_servers, tls=True, **files, **login
+    )
+    return cluster_site
+
+
+def test_every_client_speaks_tls_and_sasl(secure_site, monkeypatch):
+    monkeypatch.setenv("FIRSTFAULT_KAFKA_PASSWORD", PASSWORD)
+    host = secure_site.start(counting())
+    host.publish([chunk("a")])
+    eventually(lambda: host.progress()[0].events, "the event")
+    with closing(KafkaPublisher(replace(secure_site.kafka, sasl_mechanism="PLAIN"))) as publisher:
+        publisher.publish([chunk("a")])
+    eventually(lambda: [event.version for event in host.read(Topic.EFFECTS)] == [1, 2], "the counts")
+
+
+def test_a_wrong_password_or_an_unknown_certificate_is_named(secure_site, monkeypatch):
+    monkeypatch.setenv("FIRSTFAULT_KAFKA_PASSWORD", "wrong")
+    with pytest.raises(Refused, match="Authentication"):
+        KafkaPublisher(secure_site.kafka, timeout=6).publish([chunk("a")])
+    with pytest.raises(Unavailable, match="certificate"):
+        KafkaPublisher(replace(secure_site.kafka, ca_file=""), timeout=2).publish([chunk("a")])

@@ -1,0 +1,63 @@
+import pytest
+
+from firstfault.transport.engine import Row, Write
+from firstfault.transport.kafka.publisher import KafkaPublisher
+from firstfault.transport.kafka.reader import TopicReader
+from firstfault.transport.kafka.state import GRAVE_SECONDS, load_states
+from firstfault.transport.kafka.topics import create_topics, state_topic
+from tests.support.host_probes import counting
+
+pytestmark = pytest.mark.kafka
+TOPIC = state_topic(counting())
+
+
+class Changelog:
+    def __init__(self, settings):
+        create_topics(settings, [counting()])
+        self.settings = settings
+        self.publisher = KafkaPublisher(settings)
+
+    def take(self):
+        return load_states(self.settings, TOPIC, [2])[2]
+
+    def write(self, owner, offset, value):
+        wave = [Write("p", "a/b@c", value and Row(offset, None, value))]
+        self.publisher.send(owner.messages(wave, offset))
+        owner.confirm(wave, offset, now=0)
+
+    def copies(self):
+        reader = TopicReader(self.settings, TOPIC)
+        newest = {message.key: message.value for message in reader.catch_up()}
+        reader.close()
+        return sum(value is not None for value in newest.values())
+
+
+@pytest.fixture
+def changelog(kafka_settings):
+    changelog = Changelog(kafka_settings)
+    yield changelog
+    changelog.publisher.close()
+
+
+def test_a_former_owner_that_wakes_cannot_undo_later_work(changelog):
+    frozen = changelog.take()
+    changelog.write(frozen, 1, b"first")
+    changelog.write(changelog.take(), 9, b"newest")
+    changelog.write(frozen, 5, b"stale")
+
+    third = changelog.take()
+    assert changelog.copies() == 2
+    changelog.publisher.send(third.sweep(committed=10, now=0))
+    assert changelog.copies() == 1
+    assert changelog.take().rows.get("p", "a/b@c") == Row(9, None, b"newest")
+
+
+def test_a_grave_stays_until_it_is_old_and_no_replay_can_reach_it(changelog):
+    changelog.write(changelog.take(), 1, b"alive")
+    owner = changelog.take()
+    changelog.write(owner, 5, None)
+    for committed, now in (6, GRAVE_SECONDS - 1), (5, GRAVE_SECONDS + 1):
+        changelog.publisher.send(owner.sweep(committed, now))
+        assert changelog.take().rows.get("p", "a/b@c") == Row(5, None, b"")
+    changelog.publisher.send(owner.sweep(6, GRAVE_SECONDS + 1))
+    assert (changelog.copies(), owner.rows.get("p", "a/b@c")) == (0, None)

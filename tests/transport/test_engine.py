@@ -1,0 +1,145 @@
+import msgspec
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firstfault.core.events import codec
+from firstfault.core.events.base import Topic
+from firstfault.core.events.effects import Attempted
+from firstfault.core.events.system import DeadLetter, Tick
+from firstfault.core.processing import Outcome, Stage
+from firstfault.transport.engine import FAILED_DEADLINE_DELAY, Row, Write, run_batch
+from firstfault.transport.memory import InlineHost, MemoryFacts, MemoryRows
+from firstfault.transport.records import MAX_VALUE_BYTES, Record
+from tests.support.host_probes import COUNTS, Counter, Note, Tally, chunk, counting
+
+
+class NoteCounter:
+    name = "notes"
+    state_type = int
+
+    def keys(self, message):
+        return ["all"] if isinstance(message, Note) else []
+
+    def handle(self, state, message, context):
+        return Outcome((state or 0) + 1)
+
+
+class Silent(Counter):
+    def handle(self, state, message, context):
+        return Outcome(Tally())
+
+
+def records(*events, start=0, at=100.0):
+    payloads = [event if isinstance(event, bytes) else codec.encode(event) for event in events]
+    return [Record(offset, at, payload) for offset, payload in enumerate(payloads, start)]
+
+
+def run(rows, inputs, stage=None, **options):
+    batch = run_batch(stage or counting(), 0, inputs, rows, MemoryFacts(), **options)
+    for wave in batch.writes:
+        rows.apply(wave)
+    return batch
+
+
+def letters(batch):
+    return {event.offset: event.reason for event in batch.outputs if isinstance(event, DeadLetter)}
+
+
+def count(rows, key):
+    return msgspec.msgpack.decode(rows.get("counter", key).state, type=Tally).count
+
+
+def test_a_record_that_fails_leaves_no_trace_in_the_state():
+    rows = MemoryRows()
+    batch = run(rows, records(chunk("a"), chunk("a", data=b"poison"), b"\x01junk", b"", chunk("a")))
+    assert count(rows, "a") == 2
+    assert list(letters(batch)) == [1, 2, 3]
+
+
+def test_only_the_record_that_made_a_state_too_large_is_left_out():
+    rows = MemoryRows()
+    inputs = records(chunk("a"), chunk("a", data=b"grow" * 500), chunk("a"), chunk("a"))
+    assert list(letters(run(rows, inputs, state_limit=1000))) == [1]
+    assert count(rows, "a") == 3
+
+
+def test_a_key_too_long_for_the_log_is_a_dead_letter():
+    batch = run(MemoryRows(), records(chunk("k" * 20_000), chunk("a")), Stage("s", Topic.JOBS, [Silent()]))
+    assert (list(letters(batch)), [write.key for write in batch.writes[0]]) == ([0], ["a"])
+
+
+def test_a_batch_ends_before_the_failure_that_exceeds_the_allowance():
+    rows, poison = MemoryRows(), chunk("a", data=b"poison")
+    batch = run(rows, records(poison, chunk("a"), poison, chunk("a")), allowance=1)
+    assert (batch.handled, batch.failed, list(letters(batch)), count(rows, "a")) == (2, 1, [0], 1)
+
+
+def test_a_failing_deadline_is_put_off_and_spares_the_others():
+    rows = MemoryRows()
+    run(rows, records(chunk("a", data=b"bad deadline"), chunk("b", data=b"alarm")))
+    batch = run(rows, records(Tick(at=101), start=2, at=101))
+    assert list(letters(batch)) == [2]
+    assert rows.get("counter", "b") is None
+    assert rows.get("counter", "a").deadline == 101 + FAILED_DEADLINE_DELAY
+
+
+def test_a_deadline_whose_output_is_too_large_spares_the_others():
+    class Wordy(Counter):
+        def handle(self, state, message, context):
+            if isinstance(message, Tick) and context.key == "a":
+                return Outcome(None, [chunk("a", data=bytes(MAX_VALUE_BYTES))])
+            return super().handle(state, message, context)
+
+    rows, stage = MemoryRows(), Stage("count", Topic.JOBS, [Wordy()])
+    run(rows, records(chunk("a", data=b"alarm"), chunk("b", data=b"alarm")), stage)
+    batch = run(rows, records(Tick(at=101), start=2, at=101), stage)
+    assert "over the limit" in letters(batch)[2]
+    assert [event.destination for event in batch.outputs if isinstance(event, Attempted)] == ["b"]
+
+
+def test_state_that_cannot_be_read_is_kept_as_it_is():
+    rows = MemoryRows()
+    rows.apply([Write("counter", "a", Row(0, 50.0, b"\xa3old"))])
+    batch = run(rows, records(chunk("a"), Tick(at=100), start=1))
+    assert list(letters(batch)) == [1, 2]
+    assert rows.get("counter", "a") == Row(2, 100 + FAILED_DEADLINE_DELAY, b"\xa3old")
+
+
+def test_a_grave_keeps_a_replay_from_reviving_its_key():
+    rows = MemoryRows()
+    rows.apply([Write("counter", "a", Row(1, None, b""))])
+    batch = run(rows, records(chunk("a"), chunk("a", data=b"forget"), chunk("a", line=9)))
+    assert [(event.version, event.detail) for event in batch.outputs] == [(1, "9")]
+
+
+def test_a_key_that_was_never_stored_is_not_deleted():
+    assert run(MemoryRows(), records(chunk("a"), chunk("a", data=b"forget"))).writes == []
+
+
+@given(st.lists(st.sampled_from("abc"), min_size=1, max_size=20), st.data())
+def test_a_crash_after_any_write_counts_nothing_twice(keys, data):
+    stage = Stage("count", Topic.JOBS, [Counter(), NoteCounter()])
+    inputs, rows = records(*(chunk(key, data=b"note") for key in keys)), MemoryRows()
+    for _ in range(2):
+        batch = run_batch(stage, 0, inputs[: data.draw(st.integers(1, len(keys)))], rows, MemoryFacts())
+        writes = [write for wave in batch.writes for write in wave]
+        rows.apply(writes[: data.draw(st.integers(0, len(writes)))])
+    run(rows, inputs, stage)
+    assert {key: count(rows, key) for key in keys} == {key: keys.count(key) for key in keys}
+    assert msgspec.msgpack.decode(rows.get("notes", "all").state) == len(keys)
+
+
+def test_rows_are_due_by_their_newest_deadline():
+    rows = MemoryRows()
+    rows.apply([Write("p", "a", Row(0, 10.0, b"x")), Write("p", "b", Row(0, 30.0, b"x"))])
+    rows.apply([Write("p", "a", Row(1, 40.0, b"x"))])
+    assert [rows.due("p", now) for now in (9, 10, 30, 30, 40)] == [[], [], ["b"], ["b"], ["a", "b"]]
+    rows.apply([Write("p", "c", Row(2, 5.0, b"x"))])
+    assert rows.due("p", 5) == ["c"]
+
+
+def test_the_inline_host_yields_outputs_and_applies_facts():
+    host = InlineHost([counting()])
+    outputs = [type(event).__name__ for _ in range(2) for event in host.process(chunk("a", data=b"fact"))]
+    assert outputs == ["Attempted", "Fact"] * 2
+    assert COUNTS.get(host.facts, "a") == 2
