@@ -1,5 +1,6 @@
 """Opening a connection to either kind of ClickHouse, and what its errors mean."""
 
+import re
 import ssl
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -87,7 +88,9 @@ def error_code(error: Exception) -> int | None:
 
 
 def explain(error: Exception) -> str:
-    return "ClickHouse: " + " ".join(str(error).split())[:600]
+    # A failed request is quoted with all its settings, which would crowd out the cause.
+    text = re.sub(r" with url: \S+", "", str(error))
+    return "ClickHouse: " + " ".join(text.split())[:600]
 
 
 def classify(error: Exception) -> Refused | Unavailable:

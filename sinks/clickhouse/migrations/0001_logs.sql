@@ -13,7 +13,10 @@ CREATE TABLE IF NOT EXISTS log_line_rows
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (host, repo, run_id, attempt, stream, line)
-SETTINGS materialize_ttl_recalculate_only = 1;
+SETTINGS
+    merge_selector_base = 20,  -- fewer and wider merges, since each one compresses the text again
+    min_rows_to_fsync_after_merge = 1,  -- the embedded engine deletes a merge's sources at once
+    materialize_ttl_recalculate_only = 1;  -- a change of retention rewrites no data
 
 -- Writers send whole chunks here. Nothing stays: the view below cuts them into lines, faster than a client can.
 CREATE TABLE IF NOT EXISTS log_chunk_input

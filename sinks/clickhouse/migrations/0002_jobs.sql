@@ -57,8 +57,12 @@ CREATE TABLE IF NOT EXISTS job_rows
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (host, repo, run_id, attempt, job_key)
--- Small granules, since reading one run's verdicts unpacks a whole granule of them.
-SETTINGS index_granularity = 1024, materialize_ttl_recalculate_only = 1;
+SETTINGS
+    index_granularity = 1024,  -- reading one run's verdicts unpacks a whole granule of them
+    fsync_after_insert = 1,
+    fsync_part_directory = 1,
+    min_rows_to_fsync_after_merge = 1,
+    materialize_ttl_recalculate_only = 1;
 
 CREATE VIEW IF NOT EXISTS jobs AS
 SELECT

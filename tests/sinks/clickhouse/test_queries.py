@@ -1,6 +1,9 @@
 import math
 import random
+import re
+import time
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -135,3 +138,12 @@ def test_a_run_sums_up_its_jobs(store):
     assert set(store.query("SELECT run_id, result, sha, pr, finished_at IS NULL FROM runs")) == {
         (results, result, "abc", 5, "running" in results) for results, result in expected.items()
     }
+
+
+def test_the_manuals_queries_work_for_a_reader(store):
+    manual = (Path(__file__).parents[3] / "docs" / "storage.md").read_text(encoding="utf-8")
+    causes, search, _ = re.search(r"```sql(.*?)```", manual, re.DOTALL)[1].split(";")
+    recent = verdict(started_at=time.time(), findings=(finding("hang"),))
+    write(store, recent, recent, chunk(b"fine\nrank 3: NCCL timeout\n"))
+    assert store.query(f"{causes} SETTINGS readonly = 1") == [("hang", "hang", "ValueError: no", 1)]
+    assert [row[1:] for row in store.query(f"{search} SETTINGS readonly = 1")] == [("77", "console", 2)]

@@ -36,7 +36,7 @@ def test_a_server_that_is_down_at_the_start_or_later_is_waited_for(
     settings = ClickHouseSettings(url=clickhouse_server.url, database=clickhouse_database)
     clickhouse_server.stop()
     with closing(Store(settings, tmp_path, {})) as store:
-        with pytest.raises(Unavailable, match="ClickHouse"):
+        with pytest.raises(Unavailable, match=r"ClickHouse: .*Connection refused"):
             store.migrate()
         for line in (1, 2):
             clickhouse_server.stop()
