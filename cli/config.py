@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
+from msgspec.structs import asdict, replace
 
 from firstfault.core.errors import InputError
 from firstfault.core.settings.root import Settings, parse_settings
+from firstfault.core.settings.section import Section
 from firstfault.core.text import decode_file
 
 DEFAULT_CONFIG = Path("firstfault.toml")
@@ -34,7 +35,17 @@ def load_settings(path: Path | None) -> Settings:
     if path is None and not DEFAULT_CONFIG.exists():
         return Settings()
     path = path or DEFAULT_CONFIG
-    settings = parse_settings(read_text(path), str(path))
-    rules = tuple(str(path.parent / file) for file in settings.diagnosis.rules)
-    diagnosis = msgspec.structs.replace(settings.diagnosis, rules=rules)
-    return msgspec.structs.replace(settings, diagnosis=diagnosis)
+    return _with_paths_from(path.parent, parse_settings(read_text(path), str(path)))
+
+
+def _with_paths_from(folder: Path, settings: Settings) -> Settings:
+    """Paths in the settings start at their file, wherever the command runs."""
+    rules = tuple(str(folder / file) for file in settings.diagnosis.rules)
+    sections: dict[str, Section] = {"diagnosis": replace(settings.diagnosis, rules=rules)}
+    for name, section in asdict(settings).items():
+        values = asdict(section) if isinstance(section, Section) else {}
+        if files := {
+            key: str(folder / file) for key, file in values.items() if key.endswith("_file") and file
+        }:
+            sections[name] = replace(section, **files)
+    return replace(settings, **sections)

@@ -1,7 +1,7 @@
 """Joins an event log, the stages, the sinks and the HTTP routes into one running process."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -11,6 +11,7 @@ from firstfault.cli.roles import Role
 from firstfault.cli.routes import job_routes, monitoring_routes
 from firstfault.cli.rule_files import watched_rules
 from firstfault.cli.stages import diagnose_stage, report_stage
+from firstfault.core.errors import Unavailable
 from firstfault.core.events.base import Topic
 from firstfault.core.processing import Sink, Stage
 from firstfault.core.settings.root import Settings
@@ -48,12 +49,17 @@ def running_pipeline(
         routes = monitoring_routes(host, metrics)
         if access or Role.STORE in roles:
             store = used_by_host.enter_context(closing(Store(settings.clickhouse, data / "store", environ)))
+            # A store that is down is migrated when it comes back; alerts must flow meanwhile.
+            with suppress(Unavailable):
+                store.migrate()
             consumers += store_sinks(store) if Role.STORE in roles else []
             routes += (
                 [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
             )
         if Role.NOTIFY in roles:
-            courier = using_host.enter_context(closing(Courier(host, senders or {}, metrics.delivered, metrics.failed)))
+            courier = using_host.enter_context(
+                closing(Courier(host, senders or {}, metrics.delivered, metrics.failed))
+            )
             consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, [Outbox()], courier.dispatch))
         host.start(consumers)
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

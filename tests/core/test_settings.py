@@ -36,3 +36,9 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
 def test_a_file_that_was_asked_for_must_exist(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*absent\.toml"):
         load_settings(tmp_path / "absent.toml")
+
+
+def test_certificates_are_found_beside_the_settings(tmp_path):
+    (tmp_path / "ci.toml").write_text('[kafka]\nservers = "broker:9093"\ntls = true\nca_file = "ca.pem"\n')
+    kafka = load_settings(tmp_path / "ci.toml").kafka
+    assert (kafka.ca_file, kafka.cert_file) == (str(tmp_path / "ca.pem"), "")
