@@ -130,6 +130,9 @@ class Contest:
 
     def _companions(self, entrants: list[Entrant], picks: list[Pick]) -> list[Pick]:
         """Other ranks' errors and other decisive faults are shown however far they trail."""
+        sheet = self.lineup.sheet
+        if sheet.bodies is sheet.texts and not any(is_decisive(r, self.rules) for r in sheet.rules.values()):
+            return []
         taken = {pick.entrant.head for pick in picks}
         known = {role for head in taken for role in self._roles(head)}
         found: list[Pick] = []

@@ -5,7 +5,8 @@ window of recent lines, and the kept pages are always the worthiest that fit: a 
 dropped is refused even where it would fit. Both make the outcome independent of how the text was cut.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ ENDING_BYTES = 120
 _AROUND = ((-1, 1), (0, 0), (1, 0), (2, 2), (3, 3))
 _BEFORE_END = tuple((-back, back // 2) for back in range(WINDOW_PAGES + 1))
 _END_WORTH = 3
+_CAPPED = itemgetter(slice(LINE_BYTES))
 _QUIET_SECTION_PENALTY = 3
 
 
@@ -64,19 +66,18 @@ class Keeper(Struct):
     spare: tuple[int, int] = (-1, 0)  # a page's number, and what is left of its SPARE_BYTES
 
 
-def line_ends(text: bytes) -> list[int]:
-    ends: list[int] = (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0].tolist()
-    return ends
+def line_ends(text: bytes) -> Sequence[int]:
+    return (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0].data
 
 
-def keep(keeper: Keeper, passage: Passage, ends: list[int], alarms: list[Alarm]) -> None:
+def keep(keeper: Keeper, passage: Passage, ends: Sequence[int], alarms: list[Alarm]) -> None:
     """Take in a passage, given the offsets of its newlines and its alarming lines."""
     if passage.section != keeper.section:
         _close_section(keeper)
         keeper.section = passage.section
     elif passage.line != keeper.next_line:
         _settle_window(keeper)
-    shown = {alarm.line: _note(keeper, alarm) for alarm in alarms}
+    shown = _note(keeper, alarms) if alarms else {}
     window, start = keeper.window, passage.line - len(keeper.window)
 
     def lines(first: int, stop: int) -> list[bytes]:
@@ -84,9 +85,7 @@ def keep(keeper: Keeper, passage: Passage, ends: list[int], alarms: list[Alarm])
         low, high = max(first - passage.line, 0), stop - passage.line
         if high > low:
             fresh = _shorten(passage.text[ends[low - 1] + 1 if low else 0 : ends[high - 1]])
-            taken += (
-                [shown.get(n, line) for n, line in enumerate(fresh, passage.line + low)] if shown else fresh
-            )
+            taken += map(shown.get, range(passage.line + low, stop), fresh) if shown else fresh
         return taken
 
     keeper.next_line = passage.line + len(ends)
@@ -117,18 +116,30 @@ def _shorten(text: bytes) -> list[bytes]:
     lines = text.split(b"\n")
     if b"\r" in text:
         lines = [line.rstrip().rpartition(b"\r")[2] if b"\r" in line else line for line in lines]
-    return [line[:LINE_BYTES] for line in lines]
+    return lines if len(text) <= LINE_BYTES else list(map(_CAPPED, lines))
 
 
-def _note(keeper: Keeper, alarm: Alarm) -> bytes:
-    """Raise the worth of the pages around an alarm, and return as much of its text as may be kept."""
-    page = alarm.line // PAGE_LINES
-    keeper.fatal |= alarm.fatal
-    _raise_worth(keeper, page, alarm.worth, _BEFORE_END if alarm.fatal else _AROUND)
-    if len(alarm.text) <= LINE_BYTES:
-        return alarm.text
+def _note(keeper: Keeper, alarms: list[Alarm]) -> dict[int, bytes]:
+    """Raise the worth of the pages around alarms. Return the text to keep of each, by line."""
+    shown: dict[int, bytes] = {}
+    current = best = -1
+    for line, text, worth, fatal in alarms:
+        page = line // PAGE_LINES
+        if page != current:
+            current, best = page, 0
+        if fatal:
+            keeper.fatal = True
+            _raise_worth(keeper, page, worth, _BEFORE_END)
+        elif worth > best:
+            best = worth
+            _raise_worth(keeper, page, worth, _AROUND)
+        shown[line] = text if len(text) <= LINE_BYTES else _within_spare(keeper, page, text)
+    return shown
+
+
+def _within_spare(keeper: Keeper, page: int, text: bytes) -> bytes:
     spare = keeper.spare[1] if keeper.spare[0] == page else SPARE_BYTES
-    text = alarm.text[: min(ALARM_BYTES, LINE_BYTES + spare)]
+    text = text[: LINE_BYTES + spare]
     keeper.spare = (page, spare - (len(text) - LINE_BYTES))
     return text
 

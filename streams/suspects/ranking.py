@@ -38,9 +38,10 @@ def rank(keeper: Keeper, sections: Sequence[Section], knowledge: Knowledge, mode
 
 
 def worth_reading(keeper: Keeper, sections: Sequence[Section], knowledge: Knowledge) -> list[Run]:
-    """Return what was kept of the sections that did not pass, and of the others what is near an error."""
+    """Return what was kept of the sections that may have failed, and of the others what is near an error."""
+    aside = _PASSED if not any(section.result in FAILED for section in sections) else (*_PASSED, "unknown")
     kept = [run for run in runs(keeper) if run.section < len(sections)]
-    passed = [run for run in kept if sections[run.section].result in _PASSED]
+    passed = [run for run in kept if sections[run.section].result in aside]
     text = b"".join([run.text + b"\n" for run in passed])
     starts = list(accumulate([len(run.text) + 1 for run in passed], initial=0))
     errors = {
@@ -52,7 +53,7 @@ def worth_reading(keeper: Keeper, sections: Sequence[Section], knowledge: Knowle
     return [
         run
         for run in kept
-        if sections[run.section].result not in _PASSED
+        if sections[run.section].result not in aside
         or any(
             error.section == run.section and abs(error.line - run.line) <= _CONTEXT_LINES for error in errors
         )

@@ -12,7 +12,7 @@ from firstfault.streams.passages import Passage, Section
 from firstfault.streams.rules.ruleset import RuleSet
 from firstfault.streams.suspects import keeper as keeping
 from firstfault.streams.suspects.cues import ALARM_SCANNER, ALARMS, COLUMN
-from firstfault.streams.suspects.keeper import Alarm, Keeper
+from firstfault.streams.suspects.keeper import ALARM_BYTES, Alarm, Keeper
 from firstfault.streams.suspects.lineup import Knowledge
 from firstfault.streams.suspects.model import builtin_model
 from firstfault.streams.suspects.ranking import rank
@@ -29,7 +29,7 @@ _WATCHED_LINES = 60  # after an alarm, while its block may still be growing
 _FATAL = (COLUMN["exit"], COLUMN["stalled"])
 # Rules count as further kinds of alarm, after the cues.
 _RULE_KINDS = {"cause": len(ALARMS), "symptom": len(ALARMS) + 1, "wrapper": len(ALARMS) + 2}
-_LEVELS = [cue.level + 1 for cue in ALARMS] + [6, 4, 3]
+_LEVELS = [_FATAL_WORTH if kind in _FATAL else cue.level + 1 for kind, cue in enumerate(ALARMS)] + [6, 4, 3]
 
 
 class Suspects(Struct):
@@ -68,26 +68,35 @@ def model_version() -> str:
     return builtin_model().version
 
 
-def _alarms(state: Suspects, passage: Passage, ends: list[int], rules: RuleSet) -> list[Alarm]:
+def _alarms(state: Suspects, passage: Passage, ends: Sequence[int], rules: RuleSet) -> list[Alarm]:
     # What a progress bar overwrote is scanned as a line of its own.
     text = passage.text.replace(b"\r", b"\n")
-    parts: dict[tuple[int, int], list[int]] = {}
-    for pattern, start, end in ALARM_SCANNER.scan(text):
-        parts.setdefault((start, end), []).append(ALARM_SCANNER.columns[pattern])
-    for rule, start, end in rules.scan(text):
-        if rule.strength in _RULE_KINDS:
-            parts.setdefault((start, end), []).append(_RULE_KINDS[rule.strength])
     alarms: list[Alarm] = []
-    for (start, end), kinds in sorted(parts.items()):
-        part = text[start : min(end, start + keeping.ALARM_BYTES)]
-        fatal = kinds[0] in _FATAL
-        worth = _worth(state, part, max(kinds, key=_LEVELS.__getitem__))
-        alarm = Alarm(passage.line + bisect_left(ends, start), part, _FATAL_WORTH if fatal else worth, fatal)
-        if not alarms or alarms[-1].line != alarm.line:
-            alarms.append(alarm)
-        elif alarm.worth > alarms[-1].worth:
-            alarms[-1] = alarm
+    for start, (kind, end) in sorted(_loudest(text, rules).items()):
+        line, part = passage.line + bisect_left(ends, start), text[start : min(end, start + ALARM_BYTES)]
+        worth = _worth(state, part, kind)
+        if alarms and alarms[-1].line == line:
+            if worth <= alarms[-1].worth:
+                continue
+            alarms.pop()
+        alarms.append(Alarm(line, part, worth, kind in _FATAL))
     return alarms
+
+
+def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int]]:
+    """Return the loudest kind of alarm and the end of each alarming line, by its start."""
+    found: dict[int, tuple[int, int]] = {}
+    columns = ALARM_SCANNER.columns
+    for pattern, start, end in ALARM_SCANNER.scan(text):
+        if start not in found or _LEVELS[columns[pattern]] > _LEVELS[found[start][0]]:
+            found[start] = columns[pattern], end
+    for rule, start, end in rules.scan(text):
+        kind = _RULE_KINDS.get(rule.strength)
+        if kind is None:
+            found.pop(start, None)
+        elif start not in found or _LEVELS[kind] > _LEVELS[found[start][0]]:
+            found[start] = kind, end
+    return found
 
 
 def _worth(state: Suspects, text: bytes, kind: int) -> int:
@@ -95,6 +104,8 @@ def _worth(state: Suspects, text: bytes, kind: int) -> int:
     seen = state.shapes.get(key, 0)
     if seen or len(state.shapes) < MAX_SHAPES:
         state.shapes[key] = min(seen + 1, 127)
+    if kind in _FATAL:
+        return _FATAL_WORTH
     if seen >= _COMMON:
         return max(_LEVELS[kind] - _COMMON_PENALTY, 1)
     earlier = state.kinds.get(kind, 0)

@@ -42,7 +42,7 @@ _HOLLOW = bits("relay", "referral", "tally", "warning", "passed", "none_failed",
 _QUOTING = bits("passed", "command")
 _UNMISTAKABLE = bits("failed_test", "compile", "cross", "crash", "tally", "exit")
 _ALARMING_WORDS = ALARM | bits("wrong", "trouble", "negation", "request")
-_OPENER_BYTES = 6
+_OPENER_MASK = 2**48 - 1  # the first six bytes
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -77,7 +77,7 @@ def read_traits(sheet: Sheet, chains: Sequence[Chain]) -> Traits:
         in_chain[chain.first : chain.last + 1] = True
     rows = sheet.lengths.nonzero()[0]
     marks, cause = marks[rows], cause[rows]
-    starts = b"".join([words[:_OPENER_BYTES].ljust(8) for words in sheet.words]).translate(_ZEROS)
+    starts = np.array(sheet.words, "S8").tobytes().translate(_ZEROS)
     return Traits(
         rows=rows,
         marks=marks,
@@ -87,7 +87,7 @@ def read_traits(sheet: Sheet, chains: Sequence[Chain]) -> Traits:
         in_chain=in_chain[rows],
         indents=sheet.indents[rows],
         lengths=sheet.lengths[rows],
-        openers=np.frombuffer(starts, np.int64)[rows],
+        openers=np.frombuffer(starts, "<i8")[rows] & _OPENER_MASK,
     )
 
 
