@@ -45,7 +45,19 @@ class ReviewRequest(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=T
         return f"reviewers/{self.repo.key}/{self.pr}"
 
 
-Effect = Comment | CommitStatus | ReviewRequest
+class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    """Run the failed jobs again, unless the run has gone past this attempt."""
+
+    repo: Repo
+    run_id: str
+    attempt: int  # the one that failed
+
+    @property
+    def destination(self) -> str:
+        return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
+
+
+Effect = Comment | CommitStatus | ReviewRequest | Rerun
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
 # raises `Unavailable` or `Refused`. After a crash it may be given an effect that it already delivered.

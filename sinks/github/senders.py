@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from firstfault.core.errors import Refused
-from firstfault.core.events.effects import Comment, CommitStatus, ReviewRequest, Sender
+from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Sender
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.sinks.github.comments import send_comment
+from firstfault.sinks.github.reruns import send_rerun
 from firstfault.transport.github.auth import credentials
 from firstfault.transport.github.client import GitHubClient
 
@@ -21,6 +22,7 @@ def github_senders(settings: GitHubSettings, environ: Mapping[str, str]) -> dict
         Comment: partial(send_comment, client),
         CommitStatus: partial(_send_status, client),
         ReviewRequest: partial(_request_reviews, client),
+        Rerun: partial(send_rerun, client),
     }
 
 

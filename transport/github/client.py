@@ -63,6 +63,13 @@ class GitHubClient:
         self._cache = PageCache()
         self._login: str | None = None
 
+    def get(self, repo: Repo, path: str, kind: type[T]) -> T:
+        url = self._url(repo, path)
+        page = self._page(repo, url)
+        if page.etag:
+            self._cache.put(url, page)
+        return decode(page.content, kind)
+
     def items(self, repo: Repo, path: str, kind: type[T]) -> Iterator[T]:
         """Yield every item of a listing, page by page."""
         url = f"{self._url(repo, path)}?per_page={PAGE_SIZE}"
