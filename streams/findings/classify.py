@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from firstfault.core.identity import short_hash
 from firstfault.streams.findings.categories import MACHINE_FAULTS
 from firstfault.streams.findings.dataloaders import worker_reading
-from firstfault.streams.findings.places import Block, enclosing_test, frames, own_code
+from firstfault.streams.findings.places import Block, enclosing_test, frames, own_code, without_source
 from firstfault.streams.findings.reading import Match, Reading, exit_reading
 from firstfault.streams.findings.signatures import normalise, says_little, stable_test_id, without_prefix
 from firstfault.streams.findings.wording import category_advice, category_cause
@@ -15,7 +15,7 @@ from firstfault.streams.rules.ruleset import RuleSet
 
 _STRENGTHS = {"cause": 2, "symptom": 1, "wrapper": 0}
 # Rules that say where an error was, or that there was one, rather than what kind it is.
-_VAGUE = {"test.failed": 0, "compile.failed": 0, "exception.raised": 1}
+_VAGUE = {"test.failed": 0, "compile.failed": 0, "victim.aborted": 0, "exception.raised": 1}
 # Raised inside a test, these are that test's failure.
 _TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "checkpoint_missing"})
 # The same message means another failure in another test or place.
@@ -25,7 +25,7 @@ _CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
 
 def classify(block: Block, line: int, rules: RuleSet) -> Reading:
     """Read a block whose most telling line, by the ranker's account, is `line`."""
-    matches = _matches(block, rules)
+    matches = _same_test(_matches(without_source(block), rules), line)
     match = _most_specific(matches, line, rules)
     if match is None:
         return _unmatched(block, line)
@@ -53,6 +53,14 @@ def _matches(block: Block, rules: RuleSet) -> list[Match]:
         data += text[:MAX_LINE].replace("\n", " ").encode(errors="replace") + b"\n"
     hits = rules.scan(bytes(data))
     return [Match(rule, *lines[start]) for rule, start, _ in hits if rule.strength != "harmless"]
+
+
+def _same_test(matches: list[Match], line: int) -> list[Match]:
+    """A block may report several tests. Keep the names, and only the errors of the test that has `line`."""
+    names = [match.line for match in matches if match.rule.name == "test.failed"]
+    first = max((name for name in names if name < line), default=0)
+    last = min((name for name in names if name > line), default=matches[-1].line + 1 if matches else 0)
+    return [match for match in matches if first < match.line < last or match.line in names]
 
 
 def _most_specific(matches: Sequence[Match], line: int, rules: RuleSet) -> Match | None:

@@ -9,6 +9,7 @@ Block = Sequence[tuple[int, str]]
 _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+$)")
 _FRAME_BELOW = re.compile(r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?)([^\s():]+\.\w+):(\d+)()")
+_INDENTED = re.compile(r"(?:\[rank\d+\]: )?    ")
 _LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|^<|node_modules|^/rustc/")
 
 
@@ -50,3 +51,14 @@ def enclosing_test(stack: Sequence[Place]) -> str | None:
         if place.function.startswith("test") and re.match(r"test_|tests?\.py|.*_tests?\.py", file):
             return place.function
     return None
+
+
+def without_source(block: Block) -> Block:
+    """Drop the code that Python and pytest quote, since an error message in it is not an error."""
+    from_pytest = any(text.startswith(("E   ", ">   ")) for _, text in block)
+    below_a_frame = {number + 1 for number, text in block if _PYTHON_FRAME.search(text[:500])}
+    return [
+        (number, text)
+        for number, text in block
+        if not ((from_pytest or number in below_a_frame) and _INDENTED.match(text))
+    ]

@@ -18,7 +18,7 @@ class _Kind(IntEnum):
     """What a rank can show, from the most likely to have started a launch's failure to the least."""
 
     ERROR = 0
-    RELAYED = 1  # a data loader's complaint, without its worker's error
+    RELAYED = 1  # the kind of error, without the error itself
     SIGNAL = 2
     SURVIVED = 3  # an error after which training went on
     COLLECTIVE = 4
@@ -32,6 +32,8 @@ class _Kind(IntEnum):
 
 _KINDS = {
     "dataloader.queue_killed": _Kind.RELAYED,
+    "gpu.out_of_memory_heading": _Kind.RELAYED,
+    "victim.aborted": _Kind.ABORT,
     "victim.collective_timeout": _Kind.WAITED,
     "victim.peer_gone": _Kind.STOPPED,
     "victim.terminated": _Kind.STOPPED,
@@ -67,8 +69,9 @@ def merge_ranks(findings: Sequence[Finding], traces: Mapping[str, Traces]) -> li
             if finding.role == role and finding.category not in RESULT_CHECKS and _in_step(finding, step)
         ]
         if peers:
-            others = [finding for finding in merged if finding not in peers]
-            merged = sorted(_blame_first(peers, traces) + others, key=lambda finding: -finding.score)
+            start, gone = merged.index(peers[0]), set(peers)
+            later = [finding for finding in merged[start:] if finding not in gone]
+            merged[start:] = sorted(_blame_first(peers, traces) + later, key=lambda finding: -finding.score)
     return merged
 
 
@@ -95,8 +98,11 @@ def _merged(copies: Sequence[Finding], traces: Mapping[str, Traces]) -> Finding:
         return copy.rank is None, not _is_blamed(copy, traces), _trained(copy, traces), copy.rank or 0
 
     first = min(copies, key=earliness)
-    step = next((copy.step for copy in (first, *copies) if copy.step is not None), None)
-    return replace(with_ranks(first, copies), step=step)
+    return replace(with_ranks(first, copies), step=_known_step([first, *copies]))
+
+
+def _known_step(findings: Sequence[Finding]) -> str | None:
+    return next((finding.step for finding in findings if finding.step is not None), None)
 
 
 def _failed_ranks(step: str | None, traces: Mapping[str, Traces]) -> set[int]:
@@ -133,7 +139,7 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     """Put the failure that started it first, and fold what it led to into it."""
     kinds = {finding: _kind(finding, traces) for finding in peers}
     ranked = [finding for finding in peers if finding.rank is not None]
-    # With no rank to go by, only a launcher's or a data loader's own words show that there was a launch.
+    # With no rank to go by, all that can be done is to fold an echo into its error.
     first = _first(ranked or peers, kinds, traces)
     if not ranked and kinds[first] > _Kind.RELAYED:
         return peers
@@ -148,8 +154,11 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     outranked = [f for f in peers if f.rank is not None or (brought_down and f.category != "test_failure")]
     outranked = outranked if kinds[first] <= _Kind.ABORT else []
     stopped = {rank for f in echoes if kinds[f] != _Kind.NOISE for rank in _ranks(f)} - _ranks(first)
-    blamed = replace(first, score=max(finding.score for finding in (first, *echoes, *outranked)))
-    if stopped and first.rank is not None and kinds[first] < _Kind.STOPPED:
+    score = max(finding.score for finding in (first, *echoes, *outranked))
+    blamed = replace(first, score=score, step=_known_step([first, *echoes]))
+    if kinds[first] == _Kind.WAITED:
+        blamed = replace(blamed, other_ranks=tuple(sorted({*first.other_ranks, *stopped})))
+    elif stopped and first.rank is not None and kinds[first] < _Kind.STOPPED:
         cause = joined(first.cause, took_down(sorted(stopped)))
         blamed = replace(blamed, cause=cause, why=(*first.why, f"rank {first.rank} failed first"))
     return [blamed, *(finding for finding in peers if finding is not first and finding not in echoes)]
@@ -158,11 +167,14 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
 def _first(
     findings: Sequence[Finding], kinds: Mapping[Finding, _Kind], traces: Mapping[str, Traces]
 ) -> Finding:
+    # Only within one stream does the order of lines say which rank was first.
+    first_lines: dict[tuple[int | None, _Kind], int] = {}
+    if len({finding.stream for finding in findings}) == 1:
+        first_lines = {(f.rank, kinds[f]): f.line for f in sorted(findings, key=lambda f: -f.line)}
+
     def earliness(finding: Finding) -> tuple[int, bool, int, int, int]:
         kind = kinds[finding]
-        own = [other for other in findings if other.rank == finding.rank and kinds[other] == kind]
-        # Only within one stream does the order of lines say which rank was first.
-        line = min(other.line for other in own) if len({f.stream for f in findings}) == 1 else 0
+        line = first_lines.get((finding.rank, kind), 0)
         return (
             max(kind, _Kind.SURVIVED),
             not _is_blamed(finding, traces),

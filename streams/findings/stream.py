@@ -53,7 +53,11 @@ def _readings(
     for suspect in suspects:
         block = {**dict(suspect.block), suspect.line: suspect.text}
         block |= {line: text for line, text in state.relayed.items() if line in block}
-        yield suspect, classify(sorted(block.items()), suspect.line, rules)
+        reading = classify(sorted(block.items()), suspect.line, rules)
+        if reading.category in FATAL and reading.line != suspect.line and not _is_cause(suspect.text, rules):
+            # A heading such as Paddle's "Error Message Summary:" is not the line to quote.
+            suspect = replace(suspect, line=reading.line, text=block[reading.line])
+        yield suspect, reading
     # A rank that dies of a signal may print nothing, which leaves only the launcher's report.
     for section, context in state.contexts.items():
         death = context.death
@@ -70,9 +74,14 @@ def _readings(
             yield suspect, exit_reading(death.code, "launcher.signal", "symptom", death.line)
 
 
+def _is_cause(line: str, rules: RuleSet) -> bool:
+    rule = rules.match(line)
+    return rule is not None and rule.strength == "cause"
+
+
 def _with_exit_status(reading: Reading, code: int | None) -> Reading:
     """Where a section's best lines name no cause, an exit status such as 124 or 137 still may."""
-    says_nothing = reading.category == "unknown" or reading.rule == "victim.terminated"
+    says_nothing = reading.category == "unknown" or reading.rule in ("victim.terminated", "compile.failed")
     if says_nothing and code and decode_exit(code).category in FATAL:
         return exit_reading(code, "wrapper.exit_status", "wrapper", reading.line)
     return reading

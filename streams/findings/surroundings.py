@@ -18,7 +18,7 @@ _STEP_NUMBER = re.compile(r"(?:global_step: |\biteration +|\bstep[:=]? *)(\d{1,1
 _PADDLE_DEATH = re.compile(r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?")
 _TORCH_DEATH = re.compile(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
 _TORCH_RANK = re.compile(r"rank +: (\d{1,6})")
-_STATUS = re.compile(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})")
+_STATUS = re.compile(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})|\(signal: (\d\d?), SIG")
 _OUTPUT = re.compile(
     r"(?:(?:output|save)[_-](?:dir|path)['\"]?(?: *[:=] *| )|--save[ =]|  save \.+ "
     r"|(?:[Ss]aving|Writing) .{0,100}?\b(?:to|in|at) (?=[\w.~]*/)"
@@ -47,7 +47,7 @@ class Context(Struct, omit_defaults=True):
     replay_first: int | None = None  # the launcher repeats the end of the failed rank's log here
     replay_last: int | None = None  # None while it is still doing so
     root_cause_follows: bool = False  # inside torchrun's summary
-    status: int | None = None  # an exit status that the script caught, and may have replaced with its own
+    status: int | None = None  # of a child process; the script or build tool may exit with another
     outputs: list[str] = []
 
     def replays(self, line: int) -> bool:
@@ -96,7 +96,7 @@ def _replay(context: Context, line: int, _text: str) -> None:
 
 def _status(context: Context, _line: int, text: str) -> None:
     if status := _STATUS.search(text):
-        context.status = int(status[1])
+        context.status = int(status[1]) if status[1] else -int(status[2])
 
 
 def _output(context: Context, _line: int, text: str) -> None:
@@ -117,7 +117,7 @@ _NOTES: dict[str, Callable[[Context, int, str], None]] = {
     r"Container rank \d+ status failed|failed \(exitcode: -?\d+\) local_rank": _death,
     r"Root Cause \(first observed failure\)|: \d+ \(local_rank: ": _summary,
     r"--- ERROR LOG DETAIL ---": _replay,
-    r"^\++ \w*exit_code=\d|Test failed with exit code \d|'\[' 124 -eq 124 ": _status,
+    r"^\++ \w*exit_code=\d|Test failed with exit code \d|'\[' 124 -eq 124 |\(signal: 9, SIG": _status,
     r"(?:output|save)[_-](?:dir|path)['\" :=]|--save[ =]|  save \.\.\.|\*\*\* \[|^FAILED: "
     r"|(?:[Ss]aving|Writing) (?:.* )?(?:to|in|at) [\w.~]*/": _output,
 }

@@ -13,7 +13,7 @@ MAX_PROGRAM = 1_000
 
 _GROUP_NAME = re.compile(r"(?<!\\)\(\?P?<\w+>")
 _BEYOND_THE_LINE = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m)")
-_OPEN_ENDING = re.compile(r"\(\?P<\w+>(\.|\\[Swd]|\[[^\]]+\])([+*])\)$")
+_OPEN_ENDING = re.compile(r"(?<!\\)\+(?=\)?$)")
 
 
 def _options(*, capture: bool) -> Any:
@@ -61,8 +61,7 @@ def captures(pattern: str, line: str) -> dict[str, str] | None:
 
 def for_hyperscan(pattern: str) -> str:
     """Rewrite a pattern to find the same lines. A final `.+` would report a match at every byte."""
-    closed = _OPEN_ENDING.sub(lambda ending: ending[1] if ending[2] == "+" else "", pattern)
-    return _GROUP_NAME.sub("(?:", closed)
+    return _GROUP_NAME.sub("(?:", _OPEN_ENDING.sub("", pattern))
 
 
 class Re2Scanner:

@@ -1,0 +1,124 @@
+from tests.support.marked_logs import concluded, read_marked
+
+TERMINATED = "▶9 FatalError: `Termination signal` is detected by the operating system."
+WATCHDOG = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)"
+
+
+def paddle_report(rank, code):
+    return (
+        f"Container rank {rank} status failed cmd ['python'] code {code} log log/workerlog.{rank}\n"
+        "LAUNCH INFO 2025-01-01 10:00:00,000 ------ ERROR LOG DETAIL ------\n"
+    )
+
+
+def torch_report(rank, code, mark="▶8 "):
+    return f"{mark}api.py:869] failed (exitcode: {code}) local_rank: {rank} (pid: 7) of binary: python\n"
+
+
+def summary(*streams):
+    return [(f.category, f.rank, f.other_ranks) for f in concluded(*streams)]
+
+
+def test_the_same_error_on_many_ranks_is_one_finding_on_the_rank_that_stopped_earliest():
+    def rank(number, step):
+        return read_marked(f"loss: 1, global_step: {step}\n\n▶9 ValueError: bad size {number}", rank=number)
+
+    assert summary(rank(0, 5), rank(1, 5), rank(2, 4)) == [("exception", 2, (0, 1))]
+
+
+def test_ranks_that_were_taken_down_are_folded_into_the_one_that_failed():
+    (finding,) = concluded(
+        read_marked(TERMINATED, rank=0),
+        read_marked("▶5 ValueError: bad size", rank=1),
+        read_marked(f"▶9 {WATCHDOG}", rank=2),
+        read_marked("▶2 loading shard", rank=3),
+        read_marked("▶9 OSError: (External) NCCL error(6), remote failure", rank=4),
+    )
+    assert (finding.rank, finding.score) == (1, 0.9)
+    assert finding.cause.en.endswith("Ranks 0, 2, 4 stopped because of it.")
+
+
+def test_a_victim_with_no_culprit_is_still_reported():
+    streams = [read_marked(TERMINATED, rank=0), read_marked(TERMINATED, rank=1), read_marked("▶1 hi", rank=2)]
+    assert summary(*streams) == [("crash", 0, (1,))]
+
+
+def test_an_error_that_no_rule_knows_still_beats_a_victim():
+    streams = [read_marked(TERMINATED, rank=0), read_marked("▶7 the frobnicator gave up", rank=1)]
+    assert summary(*streams) == [("unknown", 1, ())]
+
+
+def test_the_replayed_tail_gives_way_to_the_original():
+    (finding,) = concluded(read_marked(f"▶5 KeyError: 'a'\n\n{paddle_report(0, 1)}\n▶9 KeyError: 'a'"))
+    assert (finding.line, finding.rank, finding.score) == (1, 0, 0.9)
+
+
+def test_another_ranks_error_is_only_in_the_replayed_tail():
+    tail = "loss: 1, global_step: 3\n\n▶4 KeyError: 1"
+    log = f"loss: 1, global_step: 9\n\n{TERMINATED}\n\n{paddle_report(1, 1)}{tail}"
+    (finding,) = concluded(read_marked(log))
+    assert (finding.category, finding.rank) == ("exception", 1)
+    assert "after training step 9" in finding.cause.en
+
+
+def test_a_rank_file_joins_the_consoles_step():
+    console = read_marked(f"{paddle_report(1, 1)}\n▶9 SystemError: Blocking queue is killed", step="sft")
+    file = read_marked(
+        "▶8 KeyError: DataLoader worker(0) caught KeyError with message:\nKeyError: 'a'", rank=1
+    )
+    (finding,) = concluded(console, file)
+    assert (finding.step, finding.rank, finding.generic) == ("sft", 1, False)
+
+
+def test_the_same_error_in_two_steps_stays_two_findings():
+    streams = [read_marked("▶9 KeyError: 'a'", step=step, rank=0) for step in ("sft", "dpo")]
+    assert [finding.step for finding in concluded(*streams)] == ["sft", "dpo"]
+
+
+def test_a_silent_death_comes_from_the_launchers_report_and_beats_a_handled_error():
+    log = f"▶9 ValueError: skipped a batch\n\nloss: 1, global_step: 9\n\n▶3 saving\n\n{paddle_report(2, -11)}"
+    assert summary(read_marked(log)) == [("crash", 2, ()), ("exception", None, ())]
+
+
+def test_torchrun_names_the_first_of_several_ranks_by_its_global_number():
+    log = (
+        f"▶9 [rank8]: KeyError: 'a'\n\n▶5 [rank9]: TypeError: b\n\n{torch_report(1, 1)}\n"
+        "  rank      : 8 (local_rank: 0)\n▶7   traceback : Signal 9 (SIGKILL) received by PID 5\n"
+        "Root Cause (first observed failure):\n  rank      : 9 (local_rank: 1)"
+    )
+    assert summary(read_marked(log)) == [("exception", 9, ()), ("exception", 8, ())]
+
+
+def test_without_a_report_the_rank_that_printed_first_failed_first():
+    log = "▶5 [rank2]: TypeError: b\n\n▶9 [rank0]: KeyError: 'a'"
+    assert [rank for _, rank, _ in summary(read_marked(log))] == [2, 0]
+
+
+def test_an_abort_after_a_watchdog_is_the_collectives_failure():
+    log = f"▶5 [Rank 1] {WATCHDOG}\n\n{torch_report(1, -6)}"
+    assert summary(read_marked(log)) == [("collective", 1, ())]
+
+
+def test_a_killed_rank_explains_its_peers_broken_connections():
+    log = f"▶9 [rank0]: RuntimeError: gloo/pair.cc Connection closed by peer\n\n{torch_report(1, -9, '')}"
+    assert summary(read_marked(log)) == [("host_oom", 1, ())]
+
+
+def test_a_compilers_line_and_column_are_no_rank():
+    assert summary(read_marked("▶9 [ERROR] Sum.java:[4,16] cannot find symbol")) == [
+        ("compile_error", None, ())
+    ]
+
+
+def test_an_earlier_run_in_an_appended_rank_file_is_ignored():
+    start = "W0101 gpu_resources.cc:119] Please NOTE: device: 0, GPU\n\n"
+    log = f"{start}▶9 KeyError: 'old'\n\n{start}▶5 KeyError: 'new'"
+    assert [finding.text for finding in concluded(read_marked(log, rank=0))] == ["KeyError: 'new'"]
+    assert len(concluded(read_marked(log))) == 2
+
+
+def test_paddles_empty_memory_error_is_folded_into_the_gpus_report():
+    (finding,) = concluded(
+        read_marked("▶9 MemoryError: \n\n▶5 Out of memory error on GPU 0. Cannot allocate 2GB")
+    )
+    assert (finding.category, finding.line) == ("gpu_oom", 3)
