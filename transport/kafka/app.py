@@ -10,17 +10,29 @@ from typing import Any, TypeVar
 
 import faust
 from aiokafka import TopicPartition
+from faust.app import base
 from faust.transport.drivers import aiokafka as driver
+from faust.types.tuples import ConsumerMessage
 from mode.threads import WorkerThread
 
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.transport.kafka.connection import security_options
+from firstfault.transport.records import Record
 
 T = TypeVar("T")
 
 # A fetch for idle partitions holds up the next one for a busy partition. Faust's own wait is 1.5 s.
 FETCH_WAIT_MS = 100
+# A request costs as much as dozens of records, so a trickle is fetched at intervals.
+FETCH_INTERVAL_SECONDS = 0.04
+FETCH_RECORDS = 256
 CALL_SECONDS = 5.0
+
+
+class Bundle(ConsumerMessage):
+    """All that one fetch brought from a partition. Faust spends about 0.2 ms on each message it passes."""
+
+    records: list[Record]
 
 
 class _DaemonThread(WorkerThread):
@@ -29,6 +41,14 @@ class _DaemonThread(WorkerThread):
     def start(self) -> None:
         self.daemon = True
         super().start()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except (Exception, asyncio.CancelledError):
+            # It could not start, which the feed logs, or it was stopped while the brokers were down.
+            if not self.service.parent_loop.is_closed():
+                self.service.set_shutdown()
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -47,8 +67,28 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    _trickling = False
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+        if self._trickling:
+            await asyncio.sleep(FETCH_INTERVAL_SECONDS)
+        fetched = await super()._getmany(active_partitions, timeout)
+        sizes = [record.serialized_value_size for records in fetched.values() for record in records]
+        self._trickling = 0 < len(sizes) < FETCH_RECORDS and sum(sizes) < 1 << 20
+        return {tp: [records] for tp, records in fetched.items() if records}
+
+    def _to_message(self, tp: Any, record: Any) -> Bundle:
+        records = [Record(each.offset, each.timestamp / 1000, each.value or b"") for each in record]
+        offset, at, _ = records[-1]
+        generation = self.app.consumer_generation_id
+        bundle = Bundle(
+            tp.topic, tp.partition, offset, at, 1, [], None, b"", None, tp=tp, generation_id=generation
+        )
+        bundle.records = records
+        return bundle
 
     def on_buffer_full(self, tp: Any) -> None:
         """A full buffer already blocks the fetcher. Faust would also pause the partition, for a second."""
@@ -59,7 +99,7 @@ class _Transport(driver.Transport):
 
 
 class App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # it is not idempotent
         enable_sensors = False
 
@@ -83,9 +123,9 @@ def build_app(settings: KafkaSettings, group: str) -> App:
         broker_request_timeout=settings.session_timeout + 20,
         # A sink may hold its partitions through an outage of any length.
         broker_max_poll_interval=7 * 86400.0,
-        broker_max_poll_records=256,
+        broker_max_poll_records=FETCH_RECORDS,
         consumer_auto_offset_reset="earliest",
-        stream_buffer_maxsize=64,
+        stream_buffer_maxsize=2,
         stream_wait_empty=False,
         store="memory://",
         table_standby_replicas=0,

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import errors
+from kafka.net.compat import KafkaNetClient
 
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.settings.kafka import KafkaSettings
@@ -43,6 +44,7 @@ def client_options(settings: KafkaSettings, timeout: float = TIMEOUT_SECONDS) ->
         "bootstrap_timeout_ms": int(timeout * 500),
         "request_timeout_ms": int(timeout * 500),
         "reconnect_backoff_max_ms": 1_000,
+        "kafka_client": _network_client,
     }
 
 
@@ -60,6 +62,38 @@ def translated(settings: KafkaSettings, doing: str) -> Iterator[None]:
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
             raise Refused(message, 413) from error
         raise Unavailable(message) from error
+
+
+def _network_client(**options: Any) -> Any:
+    """Mend two faults of kafka-python 3.0, which ignores its own `allow_auto_create_topics`, and reports
+    a wrong password or an unknown certificate as a mere time-out.
+    """
+    client = KafkaNetClient(**options)
+    client.cluster.config["allow_auto_create_topics"] = False
+    manager = client._manager
+    connect, bootstrap = manager.get_connection, manager.bootstrap
+    failures: list[Exception] = []
+
+    def connect_and_listen(*arguments: Any, **keywords: Any) -> Any:
+        connection = connect(*arguments, **keywords)
+        connection.init_future.add_errback(failures.append)
+        return connection
+
+    def bootstrap_or_say_why(*arguments: Any, **keywords: Any) -> None:
+        manager.get_connection = connect_and_listen
+        try:
+            bootstrap(*arguments, **keywords)
+        except errors.KafkaTimeoutError as error:
+            for kind in errors.BrokerResponseError, errors.KafkaConnectionError:
+                for failure in failures:
+                    if isinstance(failure, kind):
+                        raise failure from error
+            raise
+        finally:
+            manager.get_connection = connect
+
+    manager.bootstrap = bootstrap_or_say_why
+    return client
 
 
 def _ssl_context(settings: KafkaSettings) -> ssl.SSLContext:

@@ -48,8 +48,9 @@ class Feed:
         self._contact_at = self._flowed_at = time.monotonic()
         self.app = build_app(settings, full_name(settings, self._worker.name))
         self.app.agent(self.app.topic(self._topic, acks=False, allow_empty=True), name="feed")(self._agent)
-        self.app.on_partitions_assigned.connect(self._on_assigned)
-        self.app.on_partitions_revoked.connect(self._on_revoked)
+        signals: Any = self.app  # Faust types their handlers wrongly
+        signals.on_partitions_assigned.connect(self._on_assigned)
+        signals.on_partitions_revoked.connect(self._on_revoked)
         self._offsets = Offsets(self.app, self._topic)
 
     async def run(self) -> None:
@@ -173,9 +174,10 @@ class Feed:
                 continue
             while not assignment.closing and not self._has_room(assignment):
                 await asyncio.sleep(0.01)
-            if not assignment.closing and assignment.claims and not self._failure:
-                record = Record(message.offset, message.timestamp, message.value or b"")
-                self._deliver(assignment.claims[message.partition], record)
+            for record in message.records:
+                if not assignment.closing and assignment.claims and not self._failure:
+                    self._deliver(assignment.claims[message.partition], record)
+            self._runner.wake.set()
 
     def _has_room(self, assignment: Assignment) -> bool:
         """One batch may gather while another is handled."""
@@ -193,4 +195,3 @@ class Feed:
                 return
         if record.offset >= claim.received:
             claim.add(record)
-            self._runner.wake.set()

@@ -32,7 +32,6 @@ class TopicReader:
                 **client_options(settings),
                 auto_offset_reset="earliest",
                 enable_auto_commit=False,
-                allow_auto_create_topics=False,
                 fetch_max_wait_ms=_POLL_MS,
                 metrics_enabled=False,
             )

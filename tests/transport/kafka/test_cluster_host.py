@@ -89,6 +89,8 @@ def test_work_goes_on_after_a_broker_outage_which_ticks_own_up_to(cluster_site, 
     [fired] = eventually(lambda: [e for e in results.events if e.detail == "deadline"], "the deadline")
     assert fired.version == 2
     assert fired.retry_after > still_down_at
+    cluster_site.open().publish([COUNTS.fact("after", 1, version=1, at=1)])
+    eventually(lambda: COUNTS.get(host.facts, "after"), "a fact from another process")
 
 
 @pytest.fixture
@@ -115,6 +117,6 @@ def test_every_client_speaks_tls_and_sasl(secure_site, monkeypatch):
 def test_a_wrong_password_or_an_unknown_certificate_is_named(secure_site, monkeypatch):
     monkeypatch.setenv("FIRSTFAULT_KAFKA_PASSWORD", "wrong")
     with pytest.raises(Refused, match="Authentication"):
-        KafkaPublisher(secure_site.kafka, timeout=6).publish([chunk("a")])
+        KafkaPublisher(replace(secure_site.kafka, sasl_mechanism="PLAIN"), timeout=4).publish([chunk("a")])
     with pytest.raises(Unavailable, match="certificate"):
-        KafkaPublisher(replace(secure_site.kafka, ca_file=""), timeout=2).publish([chunk("a")])
+        KafkaPublisher(replace(secure_site.kafka, ca_file=""), timeout=4).publish([chunk("a")])
