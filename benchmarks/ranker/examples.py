@@ -1,11 +1,12 @@
 """Short logs of common tools, written for this project and model-labelled.
 
 They teach the ranker the tools that the public sets lack. In written/*.txt, `@@` names an example. In the
-margin, `!` marks the line that says what went wrong and `|` the rest of its block.
+margin, `!` marks a line that says what went wrong and `|` the rest of its block.
 """
 
 import random
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from benchmarks.ranker.corpus import Case, Label, read
 
 SOURCE = "written"
 SETTINGS = ("raw", "github", "travis")
+TRAINING_SEEDS = (0, 1)
 _ROUTINE = (
     "Downloading part {n} of the archive",
     "copying build/lib/widgets/module_{n}.py",
@@ -39,7 +41,7 @@ _FALSE_ALARMS = (
 class Example(NamedTuple):
     name: str
     lines: list[str]
-    head: int  # an index into `lines`
+    heads: list[int]  # indexes into `lines`
     block: range
 
 
@@ -50,11 +52,14 @@ def examples() -> Iterator[Example]:
             margins = [row[:1] for row in rows]
             marked = [index for index, margin in enumerate(margins) if margin in ("!", "|")]
             yield Example(
-                name, [row[2:] for row in rows], margins.index("!"), range(marked[0], marked[-1] + 1)
+                name,
+                [row[2:] for row in rows],
+                [index for index in marked if margins[index] == "!"],
+                range(marked[0], marked[-1] + 1),
             )
 
 
-def staged(example: Example, setting: str, seed: int = 0) -> tuple[bytes, int]:
+def staged(example: Example, setting: str, seed: int) -> tuple[bytes, int]:
     """Put an example at the end of a noisy step. Return the log and the number of the example's first line."""
     chance = random.Random(f"{example.name}/{setting}/{seed}")
     noise = [
@@ -83,9 +88,10 @@ def staged(example: Example, setting: str, seed: int = 0) -> tuple[bytes, int]:
 
 def cases() -> Iterator[Case]:
     for example in examples():
-        for setting in SETTINGS:
-            log, first = staged(example, setting)
+        for setting, seed in product(SETTINGS, TRAINING_SEEDS):
+            log, first = staged(example, setting, seed)
             block = {first + index for index in example.block}
             yield Case(
-                Label(SOURCE, example.name, Path(setting), [block], {first + example.head}), *read(log)
+                Label(SOURCE, example.name, Path(setting), [block], {first + head for head in example.heads}),
+                *read(log),
             )

@@ -21,7 +21,7 @@ LINE_DECAY = 0.02
 UNLISTED_DECAY = 0.05
 EXTENT_DECAY = 0.002
 LOGS_PER_PROJECT = 4  # a project's logs are much alike, so together they weigh at most this much
-EXAMPLE_WEIGHT = 0.6
+EXAMPLE_WEIGHT = 0.5
 # The other sets label whole steps, or every error of a step with its wrappers.
 EXTENT_SOURCES = ("logchunks", examples.SOURCE)
 _ROUNDS = 150

@@ -44,6 +44,7 @@ PRIORS = {f"it {_MEANINGS[name]}": prior for prior, names in _BY_CUE.items() for
     "an earlier step failed": -1.0,
     "the amount of output after it": -1.0,
     "little output follows it": 0.7,
+    "the step went on after this lone complaint": -1.5,
     "only summaries follow it": 0.3,
     "the step ends soon after its traceback": 1.5,
     "it is the step's first error": 0.5,

@@ -15,6 +15,7 @@ _TELLING_BYTES = 14
 _HEADER = bits("failed_test", "numbered", "heading", "cross")
 _MESSAGE = bits("exception", "assertion", "crash", "compile", "link", "lint")
 _WEAKER_MESSAGE = bits("error_label", "missing", "unable")
+_LEADING = _HEADER | bits("exception", "error_label", "crash", "comparison", "footnote")
 _OVER = bits("passed", "exit", "stalled")
 _NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "trace", "ruler", "exit", "tally")
 _PYTEST_HEADER = re.compile(rb"_+ \S.* _+$")
@@ -39,18 +40,44 @@ class Blocks:
 
     def head(self, row: int) -> int:
         """Return the row that says what went wrong in the block that `row` belongs to."""
+        sheet, marks = self._sheet, self._marks[row]
         if chain := self.chains.get(row):
             # Other output can stray into a traceback, and may be the cause.
-            strayed = self._sheet.strength(row) == "cause" and not self._marks[row] & bits("exception")
-            return row if strayed and not self._sheet.indents[row] and row != chain.head else chain.head
-        marks = self._marks[row]
+            strayed = (
+                sheet.strength(row) == "cause" and not marks & bits("exception") and not sheet.indents[row]
+            )
+            return row if strayed else chain.head
+        if not marks & _LEADING:
+            return row
+        if (below := self._introduced(row)) is not None:
+            return below
         if marks & _HEADER and (report := self._report_of(row)) is not None:
             return report
-        if marks & bits("comparison"):
+        if marks & bits("comparison", "footnote"):
             return self._message_above(row)
-        if marks & bits("exception"):
-            return self._innermost_cause(row)
-        return row
+        return self._innermost_cause(row) if marks & bits("exception") else row
+
+    def _introduced(self, row: int) -> int | None:
+        """Follow a logger's words to the traceback under them, and C++'s `terminate` to its `what()`."""
+        sheet = self._sheet
+        if row + 1 == sheet.run(row)[1]:
+            return None
+        if sheet.words[row + 1].startswith(b"what():"):
+            return row + 1
+        chain = self.chains.get(row + 1)
+        if chain is None or sheet.strength(chain.head) not in ("", "cause"):
+            return None
+        rule = sheet.rules.get(row)
+        return (
+            chain.head
+            if rule is None or rule.category in ("exception", "dependency", "test_failure")
+            else None
+        )
+
+    def opening(self, head: int) -> int:
+        """Return the nearest test header, or the outermost exception, that has led to this head."""
+        led = [row for row, message in self._messages.items() if message == head]
+        return max((row for row in led if not self._marks[row] & bits("heading")), default=head)
 
     def _report_of(self, header: int) -> int | None:
         """Test runners name a failed test when it ends, above its report, and again in a summary."""
@@ -146,6 +173,8 @@ class Blocks:
                 found = row
             elif not self._marks[row] & bits("frame"):
                 break
+        if found != exception:
+            self._messages[exception] = found
         return found
 
 

@@ -16,10 +16,11 @@ from firstfault.streams.suspects.traits import LOUD
 
 # How many points an earlier error of the same kind may trail by and still take a later one's place.
 _SIBLING_MARGIN = 1.0
-_COMPILER_MARGIN = 4.0
+_COMPILER_MARGIN = 7.0
 _COPY_MARGIN = 3.0
 _RIVAL_MARGIN = 0.7  # a runner-up is shown if it is at least half as likely as the winner
 _COMPANION_MARGIN = 9.0
+_COMPILER = "compiler"
 _MAX_RIVALS = 2
 _MAX_COMPANIONS = 16
 _MAX_REASONS = 4
@@ -96,7 +97,7 @@ class Contest:
         """Of errors of one kind the first is the fault, and the others often follow from it."""
         sheet = self.lineup.sheet
         kind, text = self._kind(winner.head), sheet.words[winner.head]
-        margin = _COMPILER_MARGIN if sheet.marks[winner.head] & bits("compile", "link") else _SIBLING_MARGIN
+        margin = _COMPILER_MARGIN if kind == _COMPILER else _SIBLING_MARGIN
         first = winner
         for other in entrants:
             behind = winner.score - other.score
@@ -114,6 +115,8 @@ class Contest:
 
     def _kind(self, row: int) -> str | int:
         sheet = self.lineup.sheet
+        if sheet.marks[row] & bits("compile", "link") and sheet.strength(row) == "cause":
+            return _COMPILER
         return sheet.rules[row].name if sheet.strength(row) == "cause" else sheet.marks[row] & LOUD
 
     def _adds_something(self, entrant: Entrant, picks: list[Pick]) -> bool:
@@ -121,6 +124,8 @@ class Contest:
         if not sheet.marks[head] & LOUD and sheet.strength(head) != "cause":
             return False
         if sheet.strength(head) in ("symptom", "wrapper") or sheet.marks[head] & bits("relay", "tally"):
+            return False
+        if self._kind(head) == self._kind(picks[0].entrant.head) == _COMPILER:
             return False
         return not any(
             pick.first <= head <= pick.last
@@ -159,7 +164,4 @@ class Contest:
         first, last = extent(lineup.sheet, lineup.traits, entrant.head, self.model)
         if chain := lineup.blocks.chains.get(entrant.head):
             first, last = min(first, chain.first), max(last, chain.last)
-        row = lineup.rows[entrant.candidate]
-        if not lineup.sheet.marks[row] & bits("heading"):
-            first, last = min(first, row), max(last, row)
-        return Pick(entrant, first, last)
+        return Pick(entrant, min(first, lineup.blocks.opening(entrant.head)), last)

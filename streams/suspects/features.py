@@ -22,6 +22,8 @@ Columns = dict[str, NDArray[Any] | list[Any]]
 
 _TAIL = 12  # a section's last lines are candidates whatever they say
 _SUGGESTIVE = ALARM | bits("located", "wrong", "trouble", "comparison", "warning")
+_TROUBLED = ALARM | bits("frame", "source", "comparison", "located", "relay", "tally")
+_SELF_CONTAINED = bits("compile", "link", "crash", "failed_test", "cross", "assertion", "lint", "located")
 _CUE_BITS = np.array([bits(cue.name) for cue in CUES])
 _KINDS = 9  # the first families are kinds of error
 _FILLER = ("relay", "referral", "tally", "frame", "exit", "epilogue", "timing", "source", "ruler")
@@ -115,12 +117,19 @@ def _ending_columns(traits: Traits, places: Ints, stop: Ints, heads: Flags) -> C
     telling[places[heads]] = True
     said = running_total(telling)
     said_later, tells = said[stop] - said[places + 1], telling[places]
+    noisy = running_total(traits.marks & _TROUBLED != 0)
+    lone = (
+        (noisy[np.minimum(places + 4, stop)] == noisy[places + 1])
+        & (traits.marks[places] & _SELF_CONTAINED == 0)
+        & ~heads
+    )
     return {
         "it is among the step's last lines": stop - places <= 6,
         "it is the step's very last line": stop - places == 1,
         "the amount of output after it": np.log1p(said_later) / 3,
         "only summaries follow it": tells & (said_later == 0),
         "little output follows it": tells / (1 + said_later / 3),
+        "the step went on after this lone complaint": lone * np.minimum(np.log1p(said_later) / 3, 1),
         "it is the underlying exception of a Python traceback": heads,
         "the step ends soon after its traceback": heads / (1 + said_later / 10),
     }

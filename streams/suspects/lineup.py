@@ -41,13 +41,14 @@ _TEAM = Preference("one of the team's rules knows it as a cause", 6)
 _TRACEBACK = Preference("it belongs to a Python traceback", 1.5)
 _COMPILER = Preference("a rule knows it as a compiler's error", 1.5)
 _VICTIM = Preference("it follows from another process's failure", -4)
+_ONLY_TRACE = Preference("it is all that the log shows of a process's death", 3)
 _SYMPTOM = Preference("causes go before symptoms", -1)
 _WRAPPER = Preference("wrappers go last", -2)
 _HARMLESS = Preference("a rule knows it as harmless", -2)
 _TEAM_HARMLESS = Preference("one of the team's rules knows it as harmless", -12)
 _PASSING = Preference("passing runs print it too", -12)
 _BYSTANDER = Preference("it is not in the step that failed", -4)
-_LONE = Preference("it is a lone line in a step that is still running", -4)
+LONE = Preference("it is a lone line in a step that is still running", -4)
 
 
 class Knowledge(NamedTuple):
@@ -96,14 +97,15 @@ def line_up(runs: Sequence[Run], sections: Sequence[Section], knowledge: Knowled
         sections=sections,
     )
     any_failed = any(section.result in FAILED for section in sections)
+    explained = _explained_sections(sheet, raised, knowledge)
     preferences = []
     for row, head, index in zip(rows, heads, sheet.sections[rows].tolist(), strict=True):
-        some = _by_rule(sheet.rules.get(row), sheet.rules.get(head), knowledge.rules)
+        some = _by_rule(sheet.rules.get(row), sheet.rules.get(head), knowledge.rules, index in explained)
         result = sections[index].result
         if head in raised:
             some.append(_TRACEBACK)
         elif result == "running" and not sheet.marks[head] & _STRUCTURED and not any(p > 0 for _, p in some):
-            some.append(_LONE)
+            some.append(LONE)
         if any_failed and result not in FAILED:
             some.append(_BYSTANDER)
         if knowledge.passing and shape(sheet.texts[head]) in knowledge.passing:
@@ -118,7 +120,18 @@ def is_decisive(rule: Rule | None, rules: RuleSet) -> bool:
     )
 
 
-def _by_rule(own: Rule | None, head: Rule | None, rules: RuleSet) -> list[Preference]:
+def _explained_sections(sheet: Sheet, raised: set[int], knowledge: Knowledge) -> set[int]:
+    """Return the sections with an error that could have taken other processes down."""
+    causes = [
+        row
+        for row, rule in sheet.rules.items()
+        if is_decisive(rule, knowledge.rules) or (rule.strength == "cause" and sheet.marks[row] & _STRUCTURED)
+    ]
+    causes += [row for row in raised if not sheet.strength(row)]
+    return {int(sheet.sections[row]) for row in causes if shape(sheet.texts[row]) not in knowledge.passing}
+
+
+def _by_rule(own: Rule | None, head: Rule | None, rules: RuleSet, explained: bool) -> list[Preference]:
     """A cause counts on any line of a block. The block is a symptom or wrapper only if its head is."""
     if own and own.strength == "cause":
         if is_decisive(own, rules):
@@ -128,7 +141,9 @@ def _by_rule(own: Rule | None, head: Rule | None, rules: RuleSet) -> list[Prefer
     if head is None or head.strength == "cause":
         return []
     if head.strength == "symptom":
-        return [_VICTIM if head.category in DECISIVE or head.category == "crash" else _SYMPTOM]
+        if head.category in DECISIVE or head.category == "crash":
+            return [_VICTIM if explained else _ONLY_TRACE]
+        return [_SYMPTOM]
     if head.strength == "harmless":
         return [_TEAM_HARMLESS if head.name in rules.team_names else _HARMLESS]
     return [_WRAPPER]

@@ -10,7 +10,7 @@ from firstfault.streams.passages import Section
 from firstfault.streams.rules.ruleset import Rule, RuleSet
 from firstfault.streams.suspects.contest import Contest, Entrant, Pick
 from firstfault.streams.suspects.keeper import Keeper, Run, ending, runs
-from firstfault.streams.suspects.lineup import Knowledge, Lineup, is_decisive, line_up
+from firstfault.streams.suspects.lineup import LONE, Knowledge, Lineup, is_decisive, line_up
 from firstfault.streams.suspects.model import Model
 from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.suspect import Suspect
@@ -19,6 +19,7 @@ _PASSED = ("success", "skip")
 _OWED = FAILED | {"running", "cancellation"}  # such a section always gets a suspect
 _MAX_FORGIVEN = 5
 _FORGIVEN_DISCOUNT = 0.1
+_LONE_DISCOUNT = 0.5  # the model learned from finished logs, where being last means much
 _LAST_LINE_SCORE = 0.001
 _BLOCK_EDGE = 15  # lines that a long block keeps at each end, and either side of its head
 _CONTEXT_LINES = 64  # around an error in a section that passed
@@ -86,7 +87,11 @@ def _contested(contest: Contest, sections: Sequence[Section]) -> list[Suspect]:
     for index in others[:1] + [i for i in others[1:] if sections[i].result in _OWED] + passed[:_MAX_FORGIVEN]:
         forgiven = index in passed
         for pick in contest.picks(by_section[index], alone=forgiven):
-            score = contest.model.confidence(pick.entrant.score) * (_FORGIVEN_DISCOUNT if forgiven else 1)
+            score = contest.model.confidence(pick.entrant.score)
+            if forgiven:
+                score *= _FORGIVEN_DISCOUNT
+            elif LONE in contest.lineup.preferences[pick.entrant.candidate]:
+                score *= _LONE_DISCOUNT
             suspects.append(_suspect(contest.lineup, pick, score, contest.why(pick.entrant)))
     return suspects
 
@@ -99,7 +104,8 @@ def _suspect(lineup: Lineup, pick: Pick, score: float, why: tuple[str, ...]) -> 
     if len(rows) > 4 * _BLOCK_EDGE:
         middle = rows.index(head)
         near = rows[max(middle - _BLOCK_EDGE, 0) : middle + _BLOCK_EDGE]
-        rows = sorted({*rows[:_BLOCK_EDGE], *near, *rows[-_BLOCK_EDGE:], lineup.rows[pick.entrant.candidate]})
+        known = [row for row in rows if sheet.strength(row) in ("cause", "symptom")]
+        rows = sorted({*rows[:_BLOCK_EDGE], *near, *known[:_BLOCK_EDGE], *rows[-_BLOCK_EDGE:]})
     numbers = sheet.numbers[rows].tolist()
     return Suspect(
         section=pick.entrant.section,

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 _MAX_BYTES = 300
 _PLAIN = bytes(
-    ord("0") if chr(byte) in "0123456789" else byte if byte > 127 or chr(byte).isalpha() else ord(" ")
+    ord("0") if chr(byte) in "0123456789" else byte if byte > 127 or chr(byte).isidentifier() else ord(" ")
     for byte in range(256)
 )
 

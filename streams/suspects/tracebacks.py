@@ -9,6 +9,7 @@ from firstfault.streams.suspects.sheet import Sheet
 
 _MAX_FOREIGN = 8  # lines of other output in a row, after which a traceback counts as cut off
 _MAX_MESSAGE = 12
+_MAX_SUMMARY = 80
 _MAX_LINK = 30  # rows between two tracebacks of one chain
 
 _FRAME = re.compile(rb'File "[^"]*", line \d+(?:, in |$)')
@@ -49,7 +50,6 @@ class Chain(NamedTuple):
     last: int
     head: int  # the underlying exception, or the innermost frame where the traceback was cut off
     speaker: bytes
-    complete: bool
 
 
 def chains(sheet: Sheet) -> list[Chain]:
@@ -176,8 +176,24 @@ def _chain(sheet: Sheet, linked: list[_Traceback], speaker: bytes) -> Chain:
         if traceback.raised is not None and (head is None or _displaces(sheet, traceback, head)):
             head = traceback.raised
     if head is None:
-        return Chain(first, last, linked[-1].frame or linked[-1].first, speaker, complete=False)
-    return Chain(first, last, head, speaker, complete=True)
+        return Chain(first, last, linked[-1].frame or linked[-1].first, speaker)
+    head = _summary(sheet, head) or head
+    return Chain(first, max(last, head), head, speaker)
+
+
+def _summary(sheet: Sheet, raised: int) -> int | None:
+    """Paddle can leave the exception's line bare, and give the message after a C++ traceback."""
+    if not sheet.words[raised].rstrip().endswith(b":"):
+        return None
+    summing_up = False
+    for row in range(raised + 1, min(raised + _MAX_SUMMARY, sheet.span(raised)[1])):
+        words = sheet.words[row].rstrip()
+        if _is_header(words):
+            break
+        if summing_up and b" " in words:
+            return row
+        summing_up |= words == b"Error Message Summary:"
+    return None
 
 
 def _displaces(sheet: Sheet, later: _Traceback, head: int) -> bool:

@@ -75,6 +75,10 @@ def read_traits(sheet: Sheet, chains: Sequence[Chain]) -> Traits:
             marks[row] &= ~_ALARMING_WORDS
     for chain in chains:
         in_chain[chain.first : chain.last + 1] = True
+        if sheet.strength(chain.head) in ("", "cause"):
+            # Whatever an exception is called and whatever it says, it is an error.
+            cause[chain.head] = True
+            marks[chain.head] = sheet.marks[chain.head] & ~_HOLLOW | bits("exception")
     rows = sheet.lengths.nonzero()[0]
     marks, cause = marks[rows], cause[rows]
     starts = np.array(sheet.words, "S8").tobytes().translate(_ZEROS)
