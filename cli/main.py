@@ -9,6 +9,7 @@ from firstfault.core.errors import InputError, Refused, Unavailable
 COMMANDS = {
     "analyze": ("analyze", "Say what broke first in logs on disk, with no server."),
     "loss": ("loss", "Compare training losses with a baseline."),
+    "kpis": ("kpis", "Check KPIs against their baselines, and list their series."),
     "rules": ("rules", "Check the rules that classify failures."),
     "run": ("run", "Run a command in CI and stream its output."),
     "finish": ("finish", "End a job whose steps were wrapped with `run --step`."),

@@ -7,6 +7,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 
 from firstfault.cli.hosts import open_host
+from firstfault.cli.kpi_routes import kpi_routes
 from firstfault.cli.roles import Role
 from firstfault.cli.routes import job_routes, monitoring_routes
 from firstfault.cli.rule_files import watched_rules
@@ -56,6 +57,7 @@ def running_pipeline(
             routes += (
                 [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
             )
+        routes += kpi_routes(host, access) if access else []
         if Role.NOTIFY in roles:
             courier = using_host.enter_context(
                 closing(Courier(host, senders or {}, metrics.delivered, metrics.failed))

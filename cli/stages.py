@@ -5,9 +5,11 @@ from collections.abc import Callable
 from firstfault.core.events.base import Topic
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
-from firstfault.streams.jobs.jobs import Jobs
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
+from firstfault.streams.kpis.samples import KpiSamples
+from firstfault.streams.kpis.series import KpiWatches
+from firstfault.streams.kpis.verdicts import MeasuredJobs
 from firstfault.streams.passing import Passes
 from firstfault.streams.report.movers import BranchLosses
 from firstfault.streams.report.pull_requests import PullRequests
@@ -15,10 +17,10 @@ from firstfault.streams.rules.ruleset import RuleSet
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
-    return Stage(
-        "diagnose", Topic.JOBS, [Streams(rules, settings.precision), Rosters(), Jobs(settings.diagnosis)]
-    )
+    jobs = MeasuredJobs(settings.diagnosis, settings.kpis, settings.precision.default_branch)
+    return Stage("diagnose", Topic.JOBS, [Streams(rules, settings.precision), Rosters(), jobs])
 
 
 def report_stage(settings: Settings) -> Stage:
-    return Stage("report", Topic.RESULTS, [Passes(), BranchLosses(), PullRequests(settings)])
+    kpis = KpiSamples(settings.kpis, settings.precision.default_branch), KpiWatches()
+    return Stage("report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, PullRequests(settings)])

@@ -5,6 +5,7 @@ from msgspec import Struct
 from firstfault.core.events.base import RepoEvent
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Job, Result, Step, StreamKind
+from firstfault.core.kpis import Kpi
 from firstfault.core.losses import LossCheck
 
 
@@ -36,6 +37,7 @@ class Verdict(RepoEvent, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()  # most important first
     failed_tests: tuple[str, ...] = ()
     loss_checks: tuple[LossCheck, ...] = ()
+    kpis: tuple[Kpi, ...] = ()  # only once it has settled, and not if it failed
     analysis: str = ""  # the versions of the rules and the ranker
 
 

@@ -9,6 +9,7 @@ from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.kafka import KafkaSettings
+from firstfault.core.settings.kpis import KpiSettings
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.report import ReportSettings
 from firstfault.core.settings.section import Duration, Section
@@ -23,6 +24,7 @@ class Settings(Section, frozen=True, kw_only=True):
     report: ReportSettings = ReportSettings()
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     precision: PrecisionSettings = PrecisionSettings()
+    kpis: KpiSettings = KpiSettings()
 
 
 def parse_settings(text: str, source: str) -> Settings:

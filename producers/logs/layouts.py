@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from firstfault.core.errors import InputError
+from firstfault.core.kpis import FACTOR_BASELINES
 from firstfault.core.text import decode_file
+from firstfault.producers.logs.factors import as_kpi_lines
 from firstfault.producers.logs.files import JOB_LIST, File, printable
 from firstfault.producers.logs.github_jobs import GitHubJob, parse_job_list
 
@@ -77,6 +79,10 @@ def _by_name(files: Sequence[File]) -> list[Group]:
         if worker := _WORKER_LOG.fullmatch(file.name):
             name, home = (worker[1], folder) if worker[1] else (folder.name, folder.parent)
             add((folder, worker[1]), name, home, Part(file, rank=int(worker[2])))
+        elif factors := as_kpi_lines(file):
+            # Like a rank's file, it adds to a job's console and does not replace it.
+            if file.given or folder.name != FACTOR_BASELINES:
+                add((folder, None), folder.name, folder.parent, Part(factors, rank=0))
         elif folder in step_folders and (label or (file.name == _RUNNER_LOG and not file.given)):
             if label and folder not in whole_logs:
                 add(folder, folder.name, folder.parent, Part(file, step=label))

@@ -12,6 +12,7 @@ from firstfault.streams.failed_tests import reader as tests_reader
 from firstfault.streams.findings import stream as findings_reader
 from firstfault.streams.framing import framer
 from firstfault.streams.jobs.ordering import Lines
+from firstfault.streams.kpis import reader as kpi_reader
 from firstfault.streams.passages import Passage, Section
 from firstfault.streams.precision import reader as loss_reader
 from firstfault.streams.rules.ruleset import RuleSet
@@ -24,6 +25,7 @@ class Readers(Struct):
     surroundings: findings_reader.Surroundings = field(default_factory=findings_reader.Surroundings)
     tests: tests_reader.FailedTests = field(default_factory=tests_reader.FailedTests)
     losses: loss_reader.Losses = field(default_factory=loss_reader.Losses)
+    kpis: kpi_reader.Kpis = field(default_factory=kpi_reader.Kpis)
     last_line: tuple[int, str] = (1, "")  # the last one with any text
 
 
@@ -40,6 +42,7 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     traces: findings_reader.Traces
     failed_tests: list[str] = []
     loss_checks: list[LossCheck] = []
+    kpis: list[kpi_reader.Tally] = []
     analysis: str = ""
 
 
@@ -60,6 +63,8 @@ def read(
         fed = loss_reader.feed(readers.losses, passage, setup)
         changed |= fed.changed
         events += fed.events
+        if not setup.stream.rank:  # the other ranks repeat the first
+            kpi_reader.feed(readers.kpis, passage)
         readers.last_line = _last_line(passage) or readers.last_line
     return changed, events
 
@@ -95,6 +100,7 @@ def sum_up(
         traces=findings_reader.traces(readers.surroundings, sections),
         failed_tests=tests_reader.failed_tests(readers.tests, sections),
         loss_checks=loss_reader.loss_checks(readers.losses, sections, setup, ended),
+        kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
         analysis=f"rules {rules.version}, ranker {suspects_reader.model_version()}",
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
+from firstfault.core.kpis import kpi_json
 from firstfault.core.losses import loss_check_json
 
 
@@ -26,6 +27,7 @@ def _job(verdict: Verdict, language: Language, explain: bool) -> dict[str, Any]:
         "findings": [_finding(f, sources.get(f.stream, ""), language, explain) for f in verdict.findings],
         "failed_tests": list(verdict.failed_tests),
         "loss_checks": [loss_check_json(check) for check in verdict.loss_checks],
+        "kpis": [kpi_json(kpi) for kpi in verdict.kpis],
         "analysis": verdict.analysis,
     }
 

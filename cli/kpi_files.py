@@ -1,0 +1,67 @@
+"""Reading the two sides of `kpis check`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from firstfault.cli.config import read_text
+from firstfault.core.errors import InputError
+from firstfault.core.events.jobs import LogChunk
+from firstfault.core.identity import Repo, Run
+from firstfault.core.kpis import FACTOR_BASELINES, FACTOR_SUFFIX, parse_factors
+from firstfault.producers.logs.events import job_events
+from firstfault.producers.logs.find import find_jobs
+from firstfault.streams.framing import framer
+from firstfault.streams.kpis import reader
+from firstfault.streams.kpis.check import tally_of
+
+_MAX_KPIS = 100_000
+
+
+def read_sides(
+    paths: Sequence[str], baseline: Path | None
+) -> tuple[list[reader.Tally], dict[str, reader.Tally]]:
+    """Return the run's KPIs, and by name the baselines that it has to answer for."""
+    observed = [tally for path in paths for tally in _observed(path)]
+    first = Path(paths[0])
+    folder = baseline or (first if first.is_dir() else first.parent) / FACTOR_BASELINES
+    baselines = {tally.name: tally for tally in _factor_files(folder)}
+    if not baselines:
+        raise InputError(
+            f"there are no *{FACTOR_SUFFIX} files in {folder}; name their folder with --baseline"
+        )
+    if all(path.endswith(FACTOR_SUFFIX) for path in paths):
+        names = {tally.name for tally in observed}
+        baselines = {name: tally for name, tally in baselines.items() if name in names}
+        if not baselines:
+            raise InputError(f"{folder} has no baseline for {', '.join(sorted(names))}")
+    return observed, baselines
+
+
+def _observed(source: str) -> list[reader.Tally]:
+    path = Path(source)
+    if path.is_dir():
+        if tallies := _factor_files(path):
+            return tallies
+        raise InputError(f"there are no *{FACTOR_SUFFIX} files in {source}; name a log by itself")
+    return [_factor_file(path)] if source.endswith(FACTOR_SUFFIX) else list(_log(source))
+
+
+def _factor_files(folder: Path) -> list[reader.Tally]:
+    files = sorted(folder.glob(f"*{FACTOR_SUFFIX}"))
+    return [_factor_file(file) for file in files if not file.name.startswith(".")]
+
+
+def _factor_file(path: Path) -> reader.Tally:
+    return tally_of(path.name.removesuffix(FACTOR_SUFFIX), parse_factors(read_text(path), str(path)))
+
+
+def _log(source: str) -> Iterator[reader.Tally]:
+    for job in find_jobs([source], Run(Repo("local/local"), "local")):
+        states = {stream.id: (framer.begin(stream), reader.Kpis()) for stream, _ in job.logs}
+        for event in job_events(job, origin="import", at=0.0):
+            if isinstance(event, LogChunk):
+                framing, kpis = states[event.stream.id]
+                for passage in framer.feed(framing, event.line, event.data):
+                    reader.feed(kpis, passage, _MAX_KPIS)
+        for framing, kpis in states.values():
+            yield from reader.tallies(kpis, framer.sections(framing))

@@ -1,0 +1,86 @@
+"""[kpis]: which way each KPI should go, and how far it may go the other."""
+
+import math
+import re
+from fnmatch import fnmatchcase
+
+from msgspec import structs
+
+from firstfault.core.kpis import Direction, KpiRule, Source
+from firstfault.core.settings.section import Section
+
+MAX_WARMUP = 20
+
+_THRESHOLDS: dict[Source, float] = {"declared": 0.05, "training": 0.05, "duration": 0.2}
+_SHOWN_BY_NAME: dict[Direction, re.Pattern[str]] = {
+    "higher": re.compile(
+        r"\b(?:acc|accuracy|auc|bleu|rouge|recall|miou|reward|speed|speedup|throughput|bandwidth"
+        r"|[fiqt]ps|mfu|tflops|per s|per sec|per second)\b"
+    ),
+    "lower": re.compile(
+        r"\b(?:cost|loss|ppl|perplexity|err|errors?|[cw]er|duration|time|latency|elapsed|mem|memory|rss"
+        r"|(?:s|ms|sec|seconds) per)\b"
+    ),
+}
+# These can turn a name round: accuracy_drop, free_memory, loss_scale.
+_UNCLEAR = re.compile(
+    r"\b(?:drop|diff|delta|gap|free|available|saved|reduction|scale|neg|negative|std|var)\b"
+)
+
+
+class KpiPattern(Section, frozen=True, kw_only=True):
+    """Overrides for the KPIs that match."""
+
+    name: str
+    job: str = "*"
+    step: str = "*"
+    better: Direction | None = None
+    threshold: float | None = None
+    min_change: float | None = None
+    warmup: int | None = None
+    active: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("threshold", "min_change"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise ValueError(f"{name} must be above 0; 0.05 means 5%")
+        if not 0 <= (self.warmup or 0) <= MAX_WARMUP:
+            raise ValueError(f"warmup must be between 0 and {MAX_WARMUP} records")
+
+
+class KpiSettings(Section, frozen=True, kw_only=True):
+    branches: tuple[str, ...] = ("main", "master", "develop")
+    rules: tuple[KpiPattern, ...] = ()
+
+    def watches(self, branch: str) -> bool:
+        return any(_fits(branch, pattern) for pattern in self.branches)
+
+    def rule(self, name: str, source: Source, job: str, step: str | None) -> KpiRule:
+        """Later entries beat earlier ones."""
+        chosen = KpiPattern(name=name)
+        for entry in self.rules:
+            if _fits(name, entry.name) and _fits(job, entry.job) and _fits(step or "", entry.step):
+                given = {key: value for key, value in structs.asdict(entry).items() if value is not None}
+                chosen = structs.replace(chosen, **given)
+        better = chosen.better or direction_of(name)
+        threshold = chosen.threshold or _THRESHOLDS[source]
+        return KpiRule(
+            better=better,
+            threshold=threshold,
+            min_change=chosen.min_change or threshold / 2,
+            warmup=chosen.warmup,
+            active=better is not None and (source == "declared" if chosen.active is None else chosen.active),
+            muted=chosen.active is False,
+        )
+
+
+def direction_of(name: str) -> Direction | None:
+    """Return which way is better, if the name shows it beyond doubt."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = " ".join(re.findall("[a-z]+", re.sub(r"/(?=(?:s|sec)\b)", " per ", spaced)))
+    shown = [direction for direction, pattern in _SHOWN_BY_NAME.items() if pattern.search(words)]
+    return shown[0] if len(shown) == 1 and not _UNCLEAR.search(words) else None
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern.replace("[", "[[]"))

@@ -1,0 +1,1 @@
+"""KPIs: reading them, judging pull requests by them, and watching their series."""

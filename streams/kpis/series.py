@@ -1,0 +1,158 @@
+"""The processor that watches one series: its level, its changes and its silences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message, Origin
+from firstfault.core.events.kpis import KpiAccepted, KpiChanged, KpiSilent
+from firstfault.core.events.system import Tick
+from firstfault.core.identity import Repo, short_hash
+from firstfault.core.kpis import KPI_LEVELS, KpiChange, KpiLevel, KpiRule, KpiSeries, KpiSilence, level_key
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.kpis.changes import examine
+from firstfault.streams.kpis.history import History
+from firstfault.streams.kpis.rhythm import Rhythm, rhythm_of
+from firstfault.streams.kpis.samples import Sampled, Withdrawn
+from firstfault.streams.kpis.verdicts import STEP_DURATION
+
+FORGET_SECONDS = 120 * 86400.0
+_CHECK_SECONDS = 6 * 3600.0
+
+News = KpiChange | KpiSilence
+
+
+class Watch(Struct, kw_only=True, omit_defaults=True):
+    repo: Repo
+    series: KpiSeries
+    rule: KpiRule
+    history: History = field(default_factory=History)
+    version: int = 0
+    heard_at: float = 0.0
+    expecting: bool = False  # a live result has come, and its silence has not been reported
+    listened: float = 0.0  # seconds since then for which the pipeline was up, as of `checked_at`
+    checked_at: float = 0.0
+    silence: KpiSilence | None = None
+
+
+@dataclass(frozen=True)
+class KpiWatches:
+    name = "kpi-series"
+    state_type = Watch
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, Sampled):
+            return [level_key(message.repo, message.series.id)]
+        if isinstance(message, Withdrawn | KpiAccepted):
+            return [level_key(message.repo, message.series_id)]
+        return []
+
+    def handle(self, state: Watch | None, message: Message, context: Context) -> Outcome[Watch]:
+        now = context.now
+        if isinstance(message, Sampled):
+            state = state or Watch(repo=message.repo, series=message.series, rule=message.rule)
+        if state is None or not isinstance(message, Sampled | Withdrawn | KpiAccepted | Tick):
+            return Outcome(state)
+        match message:
+            case Sampled():
+                news = _add(state, message, now)
+            case Withdrawn():
+                state.history.remove(message.job_key)
+                news = (
+                    [*examine(state.history, state.series, state.rule, "")] if state.history.entries else []
+                )
+            case KpiAccepted():
+                news = _accept(state, message)
+            case Tick():
+                news = _listen(state, message.since, now)
+        state.version = max(state.version + 1, int(now * 1000))
+        if not state.history.entries or now >= state.heard_at + FORGET_SECONDS:
+            return Outcome(None, [KPI_LEVELS.fact(context.key, None, version=state.version, at=now)])
+        emit: list[Message] = [*_events(state, news, message.at, message.origin)]
+        if news or not isinstance(message, Tick):
+            emit.append(KPI_LEVELS.fact(context.key, _row(state), version=state.version, at=now))
+        return Outcome(state, emit, _deadline(state))
+
+
+def _add(state: Watch, sample: Sampled, now: float) -> list[News]:
+    history, point = state.history, sample.point
+    state.series, state.rule, state.heard_at = sample.series, sample.rule, now
+    if any(entry.point == point for entry in history.entries):
+        return []
+    is_new = all(entry.point.job_key != point.job_key for entry in history.entries)
+    news: list[News] = []
+    if sample.origin == "live" and is_new:
+        history.note_numbering(point)
+        state.expecting, state.listened, state.checked_at = True, 0.0, now
+    if state.silence and is_new and point.at > state.silence.last.at:
+        news.append(replace(state.silence, status="recovered", ended_by=point))
+        state.silence = None
+    history.insert(point)
+    return [*news, *examine(history, state.series, state.rule, point.runner)]
+
+
+def _accept(state: Watch, order: KpiAccepted) -> list[News]:
+    history = state.history
+    chosen = [one for one in (*history.open, state.silence) if one and one.id in order.ids]
+    history.open = [change for change in history.open if change.id not in order.ids]
+    if history.latest and history.latest.id in order.ids:
+        history.latest = None
+    if state.silence and state.silence.id in order.ids:
+        state.silence = None
+    return [replace(one, status="accepted", accepted_by=order.by) for one in chosen]
+
+
+def _listen(state: Watch, listening_since: float, now: float) -> list[News]:
+    """Only silence that we were there to hear counts. It adds up, so that restarts cannot hide it."""
+    state.listened += max(now - max(state.checked_at, listening_since), 0.0)
+    state.checked_at = now
+    rhythm = _expected(state)
+    if rhythm is None or state.listened < rhythm.patience:
+        return []
+    last = max((entry.point for entry in state.history.entries), key=lambda point: point.at)
+    silence_id = short_hash(state.series.id, last.job_key, "silence", length=12)
+    state.expecting, state.silence = False, KpiSilence(id=silence_id, period=rhythm.period, last=last)
+    return [state.silence]
+
+
+def _expected(state: Watch) -> Rhythm | None:
+    # Steps come and go, and the job's own duration speaks for them.
+    if not state.expecting or state.series.name == STEP_DURATION:
+        return None
+    return rhythm_of([entry.point for entry in state.history.entries])
+
+
+def _deadline(state: Watch) -> float:
+    if rhythm := _expected(state):
+        return state.checked_at + max(min(rhythm.patience - state.listened, _CHECK_SECONDS), 1.0)
+    return state.heard_at + FORGET_SECONDS
+
+
+def _events(state: Watch, news: list[News], at: float, origin: Origin) -> Iterator[Message]:
+    repo, series, rule, version = state.repo, state.series, state.rule, state.version
+    for one in news:
+        if isinstance(one, KpiChange):
+            yield KpiChanged(
+                at=at, origin=origin, repo=repo, version=version, series=series, rule=rule, change=one
+            )
+        else:
+            yield KpiSilent(
+                at=at, origin=origin, repo=repo, version=version, series=series, rule=rule, silence=one
+            )
+
+
+def _row(state: Watch) -> KpiLevel:
+    history = state.history
+    level = history.level()
+    return KpiLevel(
+        series=state.series,
+        better=state.rule.better,
+        level=level,
+        noise=None if level is None else history.noise(),
+        runners={name: own for name in history.offsets if (own := history.level(name)) is not None},
+        latest=history.entries[-1].point,
+        changes=tuple(replace(change, evidence=()) for change in history.open),
+        silence=state.silence,
+    )
