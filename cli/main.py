@@ -10,6 +10,8 @@ COMMANDS = {
     "analyze": ("analyze", "Say what broke first in logs on disk, with no server."),
     "loss": ("loss", "Compare training losses with a baseline."),
     "kpis": ("kpis", "Check KPIs against their baselines, and list their series."),
+    "baselines": ("baselines", "Import, list, export, roll back and promote baselines."),
+    "gate": ("gate", "Say whether a pull request's precision gate is open."),
     "rules": ("rules", "Check the rules that classify failures."),
     "run": ("run", "Run a command in CI and stream its output."),
     "finish": ("finish", "End a job whose steps were wrapped with `run --step`."),

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from starlette.applications import Starlette
 
+from firstfault.cli.baseline_changes import BaselineChanges
+from firstfault.cli.baseline_routes import baseline_routes
+from firstfault.cli.gate_routes import gate_routes
 from firstfault.cli.hosts import open_host
 from firstfault.cli.kpi_routes import kpi_routes
 from firstfault.cli.roles import Role
@@ -18,6 +21,7 @@ from firstfault.core.processing import Sink, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
+from firstfault.producers.api.pull_requests import pull_request_routes
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier, Sender
@@ -58,6 +62,13 @@ def running_pipeline(
                 [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
             )
         routes += kpi_routes(host, access) if access else []
+        if access:
+            routes += [
+                *pull_request_routes(host, access),
+                *baseline_routes(host, access, settings),
+                *BaselineChanges(host, access, settings).routes(),
+                *gate_routes(host, access, settings),
+            ]
         if Role.NOTIFY in roles:
             courier = using_host.enter_context(
                 closing(Courier(host, senders or {}, metrics.delivered, metrics.failed))

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from firstfault.core.events.base import Topic
 from firstfault.core.processing import Stage
+from firstfault.core.settings.gate import with_expected_cases
 from firstfault.core.settings.root import Settings
+from firstfault.streams.gate.processors import gate_processors
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
 from firstfault.streams.kpis.samples import KpiSamples
@@ -18,9 +20,11 @@ from firstfault.streams.rules.ruleset import RuleSet
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
     jobs = MeasuredJobs(settings.diagnosis, settings.kpis, settings.precision.default_branch)
-    return Stage("diagnose", Topic.JOBS, [Streams(rules, settings.precision), Rosters(), jobs])
+    precision = with_expected_cases(settings.precision, settings.gates)
+    return Stage("diagnose", Topic.JOBS, [Streams(rules, precision), Rosters(), jobs])
 
 
 def report_stage(settings: Settings) -> Stage:
     kpis = KpiSamples(settings.kpis, settings.precision.default_branch), KpiWatches()
-    return Stage("report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, PullRequests(settings)])
+    gate = gate_processors(settings)
+    return Stage("report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, *gate, PullRequests(settings)])

@@ -7,6 +7,7 @@ import msgspec
 from firstfault.core.errors import InputError
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.diagnosis import DiagnosisSettings
+from firstfault.core.settings.gate import BaselineSettings, GateSettings, gates_by_repo
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.kpis import KpiSettings
@@ -25,6 +26,11 @@ class Settings(Section, frozen=True, kw_only=True):
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     precision: PrecisionSettings = PrecisionSettings()
     kpis: KpiSettings = KpiSettings()
+    baselines: BaselineSettings = BaselineSettings()
+    gates: tuple[GateSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        gates_by_repo(self.gates)  # refuses two for one repository
 
 
 def parse_settings(text: str, source: str) -> Settings:

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import Verdict
 from firstfault.streams.report.views import JobView
 
@@ -19,9 +20,14 @@ class SeenRun(Struct, array_like=True):
 class Board(Struct, omit_defaults=True):
     runs: dict[str, SeenRun] = {}
     views: dict[str, JobView] = {}  # by job key
+    change: PullRequestChanged | None = None  # the code host's own account, without its paths
 
     @property
     def head(self) -> str:
+        return self.change.head if self.change else self.newest
+
+    @property
+    def newest(self) -> str:
         """The commit of the newest run that names one."""
         return next((self.runs[run].sha for run in reversed(self.run_order()) if self.runs[run].sha), "")
 
@@ -32,13 +38,21 @@ class Board(Struct, omit_defaults=True):
         return sorted(self.runs, key=lambda run: (self.runs[run].started_at, run))
 
     def jobs(self) -> list[JobView]:
-        return sorted(self.views.values(), key=lambda view: (view.workflow, view.name, view.url))
+        head = self.head
+        views = (view for view in self.views.values() if self.runs[view.run_id].sha in (head, ""))
+        return sorted(views, key=lambda view: (view.workflow, view.name, view.url))
+
+
+def follow(board: Board, change: PullRequestChanged) -> None:
+    if board.change is None or change.precedence > board.change.precedence:
+        board.change = replace(change, paths=None)
+        _drop_outdated(board)
 
 
 def post(board: Board, verdict: Verdict, view: JobView) -> None:
     run = verdict.job.run
-    seen = board.runs.setdefault(run.id, SeenRun(run.sha, verdict.started_at))
-    seen.sha, seen.started_at = seen.sha or run.sha, min(seen.started_at, verdict.started_at)
+    seen = board.runs.setdefault(run.id, SeenRun("", verdict.started_at))
+    seen.sha, seen.started_at = seen.sha or run.sha.lower(), min(seen.started_at, verdict.started_at)
     known = board.views.get(verdict.job_key)
     if known is None or known.version < verdict.version:
         board.views[verdict.job_key] = view
@@ -49,19 +63,17 @@ def post(board: Board, verdict: Verdict, view: JobView) -> None:
 def _drop_outdated(board: Board) -> None:
     order = {run: place for place, run in enumerate(board.run_order()[-MAX_RUNS:])}
     board.runs = {run: board.runs[run] for run in order}
-    head = board.head
+    # The newest run's jobs stay even if they are not the head's: the news of their push may be late.
+    head, newest = board.head, board.newest
     current = {
-        key: v
-        for key, v in board.views.items()
-        if v.run_id in order and board.runs[v.run_id].sha in (head, "")
+        key: ((sha, view.workflow, view.name), (order[view.run_id], view.attempt))
+        for key, view in board.views.items()
+        if view.run_id in order and (sha := board.runs[view.run_id].sha or head) in (head, newest)
     }
-    latest: dict[tuple[str, str], tuple[int, int]] = {}
-    for view in current.values():
-        slot, age = (view.workflow, view.name), (order[view.run_id], view.attempt)
+    latest: dict[tuple[str, str, str], tuple[int, int]] = {}
+    for slot, age in current.values():
         latest[slot] = max(age, latest.get(slot, age))
-    board.views = {
-        k: v for k, v in current.items() if latest[v.workflow, v.name] == (order[v.run_id], v.attempt)
-    }
+    board.views = {key: board.views[key] for key, (slot, age) in current.items() if latest[slot] == age}
 
 
 def _shrink(board: Board) -> None:

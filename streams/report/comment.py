@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from firstfault.core.findings import Language
-from firstfault.streams.report import failures, losses
+from firstfault.streams.gate.view import GateView
+from firstfault.streams.report import approval, failures, losses
 from firstfault.streams.report import markdown as md
 from firstfault.streams.report import phrases as say
 from firstfault.streams.report.faults import Place, group_faults
@@ -14,6 +15,7 @@ from firstfault.streams.report.views import JobView
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
 MAX_RUNS_NAMED = 6
+NO_GATE = GateView(phase="unknown")
 
 
 class Room(NamedTuple):
@@ -24,22 +26,26 @@ class Room(NamedTuple):
 ROOMS = (Room(rows=15, excerpts=8), Room(rows=10, excerpts=0), Room(rows=1, excerpts=0))
 
 
-def comment_bodies(jobs: Sequence[JobView], sha: str, languages: Sequence[Language]) -> tuple[str, ...]:
+def comment_bodies(
+    jobs: Sequence[JobView], sha: str, languages: Sequence[Language], gate: GateView = NO_GATE
+) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones."""
-    bodies = dict.fromkeys(_body(jobs, sha, languages, room) for room in ROOMS)
+    bodies = dict.fromkeys(_body(jobs, gate, sha, languages, room) for room in ROOMS)
     return tuple(body for body in bodies if len(body) <= MAX_BODY)
 
 
-def _body(jobs: Sequence[JobView], sha: str, languages: Sequence[Language], room: Room) -> str:
+def _body(
+    jobs: Sequence[JobView], gate: GateView, sha: str, languages: Sequence[Language], room: Room
+) -> str:
     first, *others = languages
-    blocks = _blocks(jobs, first, room)
+    blocks = _blocks(jobs, gate, first, room)
     for language in others:
-        translated = _blocks(jobs, language, room._replace(excerpts=0))
+        translated = _blocks(jobs, gate, language, room._replace(excerpts=0))
         blocks.append(md.fold(say.LANGUAGE_NAME(language), "\n\n".join(translated)))
     return "\n\n".join([*blocks, _footer(jobs, sha, first)])
 
 
-def _blocks(jobs: Sequence[JobView], language: Language, room: Room) -> list[str]:
+def _blocks(jobs: Sequence[JobView], gate: GateView, language: Language, room: Room) -> list[str]:
     faults = group_faults(Place(job, problem) for job in jobs for problem in job.problems)
     unexplained = [job for job in jobs if job.failing and not (job.problems or job.losses)]
     blocks: list[str] = []
@@ -50,13 +56,25 @@ def _blocks(jobs: Sequence[JobView], language: Language, room: Room) -> list[str
             *failures.table(faults, unexplained, language, room.rows),
             *failures.evidence(faults, jobs, language, room.excerpts),
         ]
-    blocks += losses.section(jobs, language, room.rows)
-    return [*(blocks or [f"### {_calm_headline(jobs, language)}"]), *_notes(jobs, language)]
+    undecided = gate.phase in ("unknown", "waiting", "approval") and not gate.merged
+    numbers = losses.section(jobs, language, room.rows, advise=undecided)
+    headline = approval.headline(gate, language) or numbers.headline
+    if not (headline or blocks):
+        headline = approval.calm_headline(gate, language) or _calm_headline(jobs, language)
+    return [
+        *blocks,
+        *([f"### {headline}"] if headline else []),
+        *numbers.shown,
+        *approval.summary(gate, language),
+        *numbers.folded,
+        *approval.covered(gate, language, room.rows * losses.FOLDED_ROWS_PER_OPEN_ROW),
+        *_notes(jobs, language),
+    ]
 
 
 def _calm_headline(jobs: Sequence[JobView], language: Language) -> str:
     results = Counter(job.result for job in jobs if job.result != "skip")
-    if results["running"]:
+    if results["running"] or not jobs:
         return say.NONE_SO_FAR(language)
     if results and results["success"] == results.total():
         return say.ALL_PASSED(language, n=results["success"])
@@ -77,7 +95,7 @@ def _footer(jobs: Sequence[JobView], sha: str, language: Language) -> str:
         run = md.code(job.workflow, 60) or say.UNNAMED_RUN(language, id=md.code(job.run_id, 40))
         facts.append(say.RUN(language, run=run, n=job.attempt))
     # Counts wait for the end: a comment edited for each job that passes would use up GitHub's limits.
-    if all(job.result != "running" for job in jobs):
+    if jobs and all(job.result != "running" for job in jobs):
         results = sorted(Counter(job.result for job in jobs).items())
         counts = (say.COUNT(language, n=n, result=result_label(result, language)) for result, n in results)
         facts.append(say.LIST_SEPARATOR(language).join(counts))

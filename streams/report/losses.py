@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import median
+from typing import NamedTuple
 
 from firstfault.core.findings import Language
 from firstfault.core.losses import LossCheck
@@ -19,27 +20,33 @@ _SEVERITY = ("non_finite", "diverged", "incomplete", "no_baseline", "drift")
 _MOVERS = {"this_change": say.MOVED_BY_CHANGE, "base": say.MOVED_ON_BASE, "stale_branch": say.MOVED_BASELINE}
 
 
-def section(jobs: Sequence[JobView], language: Language, rows: int) -> list[str]:
+class Section(NamedTuple):
+    headline: str = ""
+    shown: Sequence[str] = ()
+    folded: Sequence[str] = ()
+
+
+def section(jobs: Sequence[JobView], language: Language, rows: int, *, advise: bool) -> Section:
+    """`advise` is false where the gate has already settled what to do."""
     losses = sorted(
         (loss for job in jobs for loss in job.losses),
         key=lambda loss: (_SEVERITY.index(loss.check.verdict), -loss.check.max_abs_diff),
     )
     if not losses:
-        return []
+        return Section()
     drifts = [loss.check.max_abs_diff for loss in losses if loss.check.verdict == "drift"]
     usual = median(drifts) if len(drifts) > OUTLIER_COMPANY else float("inf")
     notable = [
         x for x in losses if x.check.verdict != "drift" or x.check.max_abs_diff > OUTLIER_FACTOR * usual
     ]
     drifting = losses[len(notable) :]
-    blocks = [f"### {_headline(notable, drifting, language)}"]
-    if notable:
-        blocks += _open_table(notable, language, rows)
-    blocks.append(say.SENTENCE_SEPARATOR(language).join(_sentences(notable, drifting, language)))
+    shown = _open_table(notable, language, rows) if notable else []
+    shown.append(say.SENTENCE_SEPARATOR(language).join(_sentences(notable, drifting, language, advise)))
+    folded = []
     if drifting:
         body = "\n\n".join(_drift_table(drifting, language, rows * FOLDED_ROWS_PER_OPEN_ROW))
-        blocks.append(md.fold(say.DRIFT_FOLD(language, n=len(drifting)), body))
-    return [block for block in blocks if block]
+        folded.append(md.fold(say.DRIFT_FOLD(language, n=len(drifting)), body))
+    return Section(_headline(notable, drifting, language), [block for block in shown if block], folded)
 
 
 def _headline(notable: Sequence[LossView], drifting: Sequence[LossView], language: Language) -> str:
@@ -56,7 +63,7 @@ def _headline(notable: Sequence[LossView], drifting: Sequence[LossView], languag
 
 
 def _sentences(
-    notable: Sequence[LossView], drifting: Sequence[LossView], language: Language
+    notable: Sequence[LossView], drifting: Sequence[LossView], language: Language, advise: bool
 ) -> Iterator[str]:
     losses = [*notable, *drifting]
     if drifting:
@@ -67,7 +74,7 @@ def _sentences(
             yield phrase(language, cases=_name_cases(moved, len(losses), language))
     if not all(loss.check.final for loss in losses):
         yield say.LOSS_SO_FAR(language)
-    elif any(
+    elif advise and any(
         x.mover in ("this_change", "unknown") and x.check.verdict in ("drift", "diverged") for x in losses
     ):
         yield (say.REVIEW_LOSSES if notable else say.REVIEW_DRIFT)(language)

@@ -1,21 +1,27 @@
 """The processor that keeps each pull request's one comment up to date."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec import Struct, field
 
 from firstfault.core.events.base import Message
 from firstfault.core.events.effects import Comment, Wanted
+from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
+from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
-from firstfault.streams.report.board import Board, post
-from firstfault.streams.report.comment import comment_bodies
+from firstfault.streams.gate.view import GateDecided
+from firstfault.streams.report.board import Board, follow, post
+from firstfault.streams.report.comment import NO_GATE, comment_bodies
 from firstfault.streams.report.movers import with_movers
 from firstfault.streams.report.views import view_of
 
 FORGET_SECONDS = 45 * 86400.0  # GitHub allows a rerun for 30 days
+
+News = Verdict | PullRequestChanged | GateDecided
 
 
 class Report(Struct, omit_defaults=True):
@@ -31,31 +37,45 @@ class PullRequests:
     name = "pull-request"
     state_type = Report
 
+    @cached_property
+    def gated(self) -> frozenset[str]:
+        return frozenset(gates_by_repo(self.settings.gates))
+
     def keys(self, message: Message) -> list[str]:
-        if isinstance(message, Verdict) and message.job.run.pr is not None:
-            return [f"{message.repo.key}/{message.job.run.pr}"]
+        if isinstance(message, News) and (pr := _number(message)) is not None:
+            return [f"{message.repo.key}/{pr}"]
         return []
 
     def handle(self, state: Report | None, message: Message, context: Context) -> Outcome[Report]:
-        if not isinstance(message, Verdict) or message.job.run.pr is None:
+        if not isinstance(message, News) or (pr := _number(message)) is None:
             return Outcome(None)
         state = state or Report()
-        post(state.board, message, view_of(message, self.settings.diagnosis.depends_on))
-        wanted = self._wanted(state, message, message.job.run.pr, context) if message.origin == "live" else []
+        if isinstance(message, Verdict):
+            post(state.board, message, view_of(message, self.settings.diagnosis.depends_on))
+        elif isinstance(message, PullRequestChanged):
+            follow(state.board, message)
+        # Where there is a gate, its decision follows all other news, and one edit shows both.
+        complete = isinstance(message, GateDecided) or message.repo.key not in self.gated
+        wanted = self._wanted(state, message, pr, context) if complete and message.origin == "live" else []
         return Outcome(state, wanted, context.now + FORGET_SECONDS)
 
-    def _wanted(self, state: Report, cause: Verdict, pr: int, context: Context) -> list[Wanted]:
+    def _wanted(self, state: Report, cause: News, pr: int, context: Context) -> list[Wanted]:
         default_branch = self.settings.precision.default_branch
         jobs = [with_movers(job, context.facts, cause.repo, default_branch) for job in state.board.jobs()]
-        state.commented |= any(job.failing for job in jobs)
+        gate = cause.view if isinstance(cause, GateDecided) else NO_GATE
+        state.commented |= any(job.failing for job in jobs) or gate.phase in ("approval", "overridden")
         # A pull request that never failed gets no comment. Once its jobs are over, though, an edit
         # goes out all the same, in case a red comment has outlived this state.
-        if not state.commented and any(job.result == "running" for job in jobs):
+        if not state.commented and (not jobs or any(job.result == "running" for job in jobs)):
             return []
-        bodies = comment_bodies(jobs, state.board.head, self.settings.report.languages)
+        bodies = comment_bodies(jobs, state.board.head or gate.head, self.settings.report.languages, gate)
         digest = short_hash(bodies, state.commented)
         if digest == state.digest:
             return []
         state.digest, state.version = digest, max(state.version + 1, int(context.now * 1000))
         comment = Comment(repo=cause.repo, pr=pr, bodies=bodies, create=state.commented)
         return [Wanted(at=cause.at, effect=comment, version=state.version)]
+
+
+def _number(news: News) -> int | None:
+    return news.job.run.pr if isinstance(news, Verdict) else news.pr

@@ -1,0 +1,75 @@
+"""`firstfault gate`: the precision gate's answer as an exit status."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.where import Parser, given
+from firstfault.core.errors import InputError, Unavailable
+from firstfault.producers.agent.ci import detect
+
+POLL_SECONDS = 2.0
+
+
+class Group(Struct):
+    name: str
+    members: list[str]
+    approved_by: str | None
+
+
+class Case(Struct):
+    case: str
+    hardware: str
+    standing: str
+
+
+class Answer(Struct):
+    state: Literal["open", "closed", "pending"]
+    description: str
+    cases: list[Case]
+    groups: list[Group]
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("firstfault gate", "Exit with 0 if the gate is open, and 1 if it is closed or pending.")
+    parser.add_argument("--pr", metavar="N", help="the pull request; found by itself inside CI")
+    parser.add_argument("--sha", help="stay pending unless this is the head; found by itself inside CI")
+    parser.add_argument("--wait", metavar="SECONDS", type=float, default=0.0, help="ask again while pending")
+    add_repository(parser)
+    args, ci = parser.parse_args(argv), detect(os.environ)
+    if not 0 <= args.wait < math.inf:
+        raise InputError("--wait must be a number of seconds, 0 or more")
+    if not (pr := given(args, os.environ, "pr") or ci.pr):
+        raise InputError("the pull request is not known; give --pr or set FIRSTFAULT_PR")
+    sha = given(args, os.environ, "sha") or (ci.sha if pr == ci.pr else "")
+    client = Client(args)
+    answer = wait_for(lambda: client.ask("gate", Answer, pr=pr, sha=sha), args.wait)
+    lines = [f"{answer.state}: {answer.description}"]
+    lines += [f"  {c.case} on {c.hardware}: {c.standing}" for c in answer.cases if c.standing != "passed"]
+    lines += [f"  {g.name}: needs one of {', '.join(g.members)}" for g in answer.groups if not g.approved_by]
+    print(*map(printable, lines), sep="\n")
+    return 0 if answer.state == "open" else 1
+
+
+def wait_for(
+    ask: Callable[[], Answer],
+    seconds: float,
+    clock: Callable[[], float] = time.monotonic,
+    sleep: Callable[[float], None] = time.sleep,
+) -> Answer:
+    """Ride out a pending gate, and a server that is down, until the time is up."""
+    deadline = clock() + seconds
+    while True:
+        try:
+            answer = ask()
+            if answer.state != "pending" or clock() >= deadline:
+                return answer
+        except Unavailable:
+            if clock() >= deadline:
+                raise
+        sleep(max(0.0, min(POLL_SECONDS, deadline - clock())))

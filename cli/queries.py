@@ -1,0 +1,35 @@
+"""Query parameters of the routes for baselines and the gate."""
+
+import re
+
+from starlette.requests import Request
+
+from firstfault.core.errors import InputError
+from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.settings.server import Permission
+from firstfault.producers.api.access import Access, Caller
+from firstfault.producers.api.checks import MAX_NAME
+
+
+def optional(request: Request, name: str) -> str:
+    value = request.query_params.get(name, "")
+    if len(value) > MAX_NAME:
+        raise InputError(f"the query parameter {name} has over {MAX_NAME} characters")
+    return value
+
+
+def required(request: Request, name: str) -> str:
+    if value := optional(request, name):
+        return value
+    raise InputError(f"the query parameter {name} is missing")
+
+
+def number(request: Request, name: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", value := required(request, name)):
+        raise InputError(f"{name} must be a whole number from 1, not {value!r}")
+    return int(value)
+
+
+def permitted_repo(request: Request, access: Access, permission: Permission) -> tuple[Repo, Caller]:
+    repo = Repo(required(request, "repo"), optional(request, "host") or DEFAULT_HOST)
+    return repo, access.require(request, repo, permission)

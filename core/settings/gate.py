@@ -1,0 +1,94 @@
+"""[[gates]] and [baselines]: who approves changed losses, and who may fetch baselines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.settings.precision import CaseSettings, PrecisionSettings
+from firstfault.core.settings.section import Section
+
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Group(Section, frozen=True, kw_only=True):
+    """Reviewers, of whom one must approve."""
+
+    name: Name
+    members: Annotated[tuple[str, ...], Meta(min_length=1)]
+    losses: bool = True  # it is needed when losses change
+    paths: tuple[Name, ...] = ()  # it is needed when one of these changes
+
+    def __post_init__(self) -> None:
+        _check_logins(self.members)
+        if not self.losses and not self.paths:
+            raise ValueError(f"the group {self.name!r} is never needed; give it paths, or set losses = true")
+
+
+class ExpectedCases(Section, frozen=True, kw_only=True):
+    cases: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    hardware: Name
+    skip_unless_changed: tuple[Name, ...] = ()
+    skip_if_only_changed: tuple[Name, ...] = ()
+
+
+class GateSettings(Section, frozen=True, kw_only=True):
+    repo: str
+    groups: tuple[Group, ...]
+    expect: Annotated[tuple[ExpectedCases, ...], Meta(min_length=1)]
+    admins: tuple[str, ...] = ()
+    trust_runners: bool = False  # open on what runners stream, without waiting for the CI's own log
+
+    def __post_init__(self) -> None:
+        _named_repo(self.repo)
+        _check_logins(self.admins)
+        _check_unique((group.name for group in self.groups), "groups are named")
+        if not any(group.losses for group in self.groups):
+            raise ValueError(f"the gate of {self.repo} needs a group that approves losses")
+
+
+class BaselineSettings(Section, frozen=True, kw_only=True):
+    public: tuple[str, ...] = ()  # repositories whose files are served without a token
+
+    def __post_init__(self) -> None:
+        for name in self.public:
+            _named_repo(name)
+
+    def is_public(self, repo: Repo) -> bool:
+        return any(_named_repo(name).key == repo.key for name in self.public)
+
+
+def gates_by_repo(gates: Sequence[GateSettings]) -> dict[str, GateSettings]:
+    """By `Repo.key`. Raise ValueError if a repository has two."""
+    _check_unique((gate.repo.lower().removeprefix(f"{DEFAULT_HOST}:") for gate in gates), "gates are for")
+    return {_named_repo(gate.repo).key: gate for gate in gates}
+
+
+def with_expected_cases(precision: PrecisionSettings, gates: Sequence[GateSettings]) -> PrecisionSettings:
+    """Declare what the gates expect, so that a new case is checked before it has a baseline."""
+    expected = (entry for gate in gates for entry in gate.expect)
+    declared = (CaseSettings(case=case, hardware=e.hardware) for e in expected for case in e.cases)
+    return replace(precision, cases=(*declared, *precision.cases))
+
+
+def _named_repo(text: str) -> Repo:
+    if not (match := re.fullmatch(r"(?:([^\s/*]+):)?([^\s/:*]+(?:/[^\s/:*]+)+)", text)):
+        raise ValueError(f'write a repository like "owner/name" or "host:owner/name", not {text!r}')
+    return Repo(match[2], match[1] or DEFAULT_HOST)
+
+
+def _check_logins(logins: Iterable[str]) -> None:
+    for login in logins:
+        if not re.fullmatch(r"[^\s@/,]+", login):
+            raise ValueError(
+                f"{login!r} is not one person's login; leave out the @, and list a team's members"
+            )
+
+
+def _check_unique(names: Iterable[str], what: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two {what} {repeated[0]!r}")

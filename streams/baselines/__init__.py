@@ -1,0 +1,1 @@
+"""Changes to baselines: imports, roll-backs and promotions."""

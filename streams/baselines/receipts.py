@@ -1,0 +1,49 @@
+"""Tells whoever asked for a change what came of it."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.baselines import BaselineEvent, PromotionRefused, Refusal, outcome_fields
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.tables import Table
+
+KEEP_SECONDS = 3600.0
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    version: int = 0  # the one that is current now
+    changed: bool = False
+    refusal: Refusal | None = None
+
+
+RECEIPTS = Table("baseline-receipts", Receipt)  # by request
+
+
+class Answered(Message, frozen=True, kw_only=True):
+    request: str
+    receipt: Receipt
+
+
+def answer(request: BaselineEvent, receipt: Receipt) -> list[Message]:
+    """Somebody waits for the answer to a command. Nobody waits on a merge, so its refusal is an event."""
+    if request.action != "merge":
+        return [Answered(request=request.request, receipt=receipt)]
+    return [PromotionRefused(**outcome_fields(request), refusal=receipt.refusal)] if receipt.refusal else []
+
+
+@dataclass(frozen=True)
+class Receipts:
+    name = "baseline-receipt"
+    state_type = Receipt
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.request] if isinstance(message, Answered) else []
+
+    def handle(self, state: Receipt | None, message: Message, context: Context) -> Outcome[Receipt]:
+        now = context.now
+        if not isinstance(message, Answered):
+            return Outcome(None, [RECEIPTS.fact(context.key, None, version=2, at=now)])
+        receipt = state or message.receipt
+        return Outcome(receipt, [RECEIPTS.fact(context.key, receipt, version=1, at=now)], now + KEEP_SECONDS)

@@ -1,0 +1,81 @@
+"""The one writer of baselines.
+
+It decides by its own state and never by the tables, which lag. So of two changes that expect the same
+version, the second is refused however closely it follows.
+"""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, version_key
+from firstfault.core.events.base import Message
+from firstfault.core.events.baselines import BaselineChanged, BaselineProposed, outcome_fields
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.baselines.receipts import Receipt, answer
+
+REMEMBERED_REQUESTS = 1_000
+
+
+class Current(Struct, omit_defaults=True):
+    """It never expires: versions must go on rising."""
+
+    version: int = 0
+    digest: str = ""
+    form: str = ""  # tells apart equal values that would be exported or read differently
+    requests: list[str] = []
+
+
+@dataclass(frozen=True)
+class Baselines:
+    name = "baseline"
+    state_type = Current
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.key] if isinstance(message, BaselineProposed) else []
+
+    def handle(self, state: Current | None, message: Message, context: Context) -> Outcome[Current]:
+        assert isinstance(message, BaselineProposed)
+        state = state or Current()
+        if message.request in state.requests:
+            return Outcome(state)
+        state.requests = [*state.requests[1 - REMEMBERED_REQUESTS :], message.request]
+        losses = message.losses
+        form = short_hash(losses.text, losses.metric)
+        if losses.digest == state.digest and (form == state.form or message.action in ("merge", "promote")):
+            return Outcome(state, answer(message, Receipt(state.version)))
+        if message.replaces not in (None, state.version):
+            return Outcome(state, answer(message, Receipt(state.version, refusal="baseline_moved")))
+        state.version, state.digest, state.form = state.version + 1, losses.digest, form
+        receipt = Receipt(state.version, changed=True)
+        return Outcome(state, [*_new_version(message, state.version), *answer(message, receipt)])
+
+
+def _new_version(proposal: BaselineProposed, version: int) -> list[Message]:
+    """The rows go first, so that whoever hears of the change can read them."""
+    row = Baseline(
+        branch=proposal.branch,
+        case=proposal.case,
+        hardware=proposal.hardware,
+        version=version,
+        losses=proposal.losses,
+        by=proposal.by,
+        at=proposal.at,
+        pr=proposal.pr,
+        sha=proposal.sha,
+        environment=proposal.environment,
+        reason=proposal.reason,
+    )
+    return [
+        BASELINE_VERSIONS.fact(version_key(proposal.key, version), row, version=version, at=proposal.at),
+        BASELINES.fact(proposal.key, row, version=version, at=proposal.at),
+        BaselineChanged(
+            **outcome_fields(proposal),
+            version=version,
+            digest=row.losses.digest,
+            steps=row.losses.count,
+            last_loss=row.losses.series().values[-1],
+            environment=row.environment,
+        ),
+    ]

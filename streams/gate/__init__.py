@@ -1,0 +1,1 @@
+"""The precision gate: which losses changed, who approved them, and what a merge promotes."""

@@ -1,0 +1,108 @@
+"""Picks the one result that counts for each case of the head commit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
+
+from firstfault.core.baselines import BASELINES, Baseline, baseline_key
+from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.losses import values_digest
+from firstfault.core.settings.gate import GateSettings
+from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.tables import Facts
+from firstfault.streams.gate.paths import Paths, may_skip
+from firstfault.streams.gate.results import BLOCKING, CaseResult, JobResults, Standing
+from firstfault.streams.gate.state import Gate, Promotion, case_key
+from firstfault.streams.gate.view import CaseView
+
+_SEVERITY = get_args(Standing)
+
+
+class Rules(NamedTuple):
+    policy: GateSettings
+    precision: PrecisionSettings
+    facts: Facts
+
+
+class _Candidate(NamedTuple):
+    job: JobResults
+    result: CaseResult
+
+
+def head_cases(gate: Gate, change: PullRequestChanged, paths: Paths, rules: Rules) -> Iterator[CaseView]:
+    """Yield every expected case, and any other that does not pass."""
+    reported: defaultdict[tuple[str, str], list[_Candidate]] = defaultdict(list)
+    for job in gate.results.values():
+        for result in job.cases if job.sha == change.head else ():
+            reported[result.case, result.hardware].append(_Candidate(job, result))
+    required: dict[tuple[str, str], bool] = {}
+    for entry in rules.policy.expect:
+        needed = not may_skip(entry, paths)
+        for case in entry.cases:
+            required[case, entry.hardware] = needed or required.get((case, entry.hardware), False)
+    for case, hardware in {**required, **dict.fromkeys(sorted(reported))}:
+        needed = required.get((case, hardware), False)
+        if candidates := reported.get((case, hardware)):
+            view = _counted(gate, change.base, candidates, rules)
+            if needed or (view.result and view.result.standing != "passed"):
+                yield view
+        else:
+            yield CaseView(case=case, hardware=hardware, standing="missing" if needed else "skipped")
+
+
+def _counted(gate: Gate, base: str, candidates: Sequence[_Candidate], rules: Rules) -> CaseView:
+    """A runner's newer word displaces the CI's log only where that log keeps the gate closed anyway."""
+    newest = _judged(gate, base, max(candidates, key=_weight).result, rules)
+    confirmed = max((one for one in candidates if one.job.confirmed), key=_weight, default=None)
+    if confirmed is None or not newest.unconfirmed:
+        return newest
+    view = _judged(gate, base, confirmed.result, rules)
+    if view.standing in BLOCKING or view.standing == "outdated":
+        return newest
+    agree = newest.result and (newest.standing, newest.result.numbers) == (
+        view.standing,
+        confirmed.result.numbers,
+    )
+    return newest if rules.policy.trust_runners and not agree else view
+
+
+def _weight(one: _Candidate) -> tuple[object, ...]:
+    """Of jobs that report one case in the same attempt, the worst counts."""
+    result = one.result
+    return one.job.age, one.job.confirmed, not result.final, _SEVERITY.index(result.standing), result.numbers
+
+
+def _judged(gate: Gate, base: str, result: CaseResult, rules: Rules) -> CaseView:
+    """Hold a result against the baseline as it is now."""
+    promotion = gate.promotions.get(case_key(result.case, result.hardware), Promotion())
+    view = CaseView(
+        case=result.case,
+        hardware=result.hardware,
+        standing=result.standing,
+        result=result,
+        promoted=promotion.version,
+        refusal=promotion.refusal,
+    )
+    if result.standing in BLOCKING or promotion.version:
+        return view
+    if not result.final:
+        return replace(view, standing="running")
+    current = BASELINES.get(rules.facts, baseline_key(gate.repo, base, result.case, result.hardware))
+    if (result.baseline_branch, result.baseline_version) == ((base, current.version) if current else ("", 0)):
+        return view
+    if current and result.digest == _compared_digest(current, rules.precision):
+        promoted = current.version if gate.merged and view.changed else 0
+        return replace(view, standing="passed", promoted=promoted)
+    # After a merge there is no rerun to ask for. The baseline's own writer refuses the promotion.
+    return view if gate.merged else replace(view, standing="outdated")
+
+
+def _compared_digest(baseline: Baseline, precision: PrecisionSettings) -> str | None:
+    chosen = set(precision.comparison(baseline.case, baseline.hardware).steps)
+    if not chosen:
+        return baseline.losses.digest
+    series = baseline.losses.series()
+    points = [point for point in zip(series.steps, series.values, strict=True) if point[0] in chosen]
+    return values_digest(points) if len(points) == len(chosen) else None

@@ -1,0 +1,155 @@
+"""The processor that keeps one pull request's gate: its status, its reviews and what its merge promotes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from firstfault.core.events.base import Message, Origin
+from firstfault.core.events.baselines import BaselineChanged, PromotionRefused
+from firstfault.core.events.effects import CommitStatus, Wanted
+from firstfault.core.events.pull_requests import (
+    GateOverridden,
+    PullRequestChanged,
+    PullRequestCommented,
+    PullRequestReviewed,
+)
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.settings.gate import GateSettings
+from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.streams.gate.cases import Rules
+from firstfault.streams.gate.decision import decide
+from firstfault.streams.gate.people import hear_comment, hear_review
+from firstfault.streams.gate.promotion import hear_outcome, promote
+from firstfault.streams.gate.rotation import ReviewsNeeded
+from firstfault.streams.gate.state import Gate, hear_change, hear_results
+from firstfault.streams.gate.status import State, describe, status_context, status_state
+from firstfault.streams.gate.view import GATES, GateDecided, GateView
+from firstfault.streams.gate.watch import Reconsider
+from firstfault.streams.gate.witness import ResultsArrived
+
+FORGET_OPEN_SECONDS = 180 * 86400.0
+FORGET_SECONDS = 45 * 86400.0
+
+News = (
+    PullRequestChanged
+    | PullRequestReviewed
+    | PullRequestCommented
+    | ResultsArrived
+    | Reconsider
+    | BaselineChanged
+    | PromotionRefused
+)
+
+
+@dataclass(frozen=True)
+class Gates:
+    policies: Mapping[str, GateSettings]  # by repository
+    precision: PrecisionSettings
+    name = "gate"
+    state_type = Gate
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, News) and message.pr is not None and message.repo.key in self.policies:
+            return [f"{message.repo.key}/{message.pr}"]
+        return []
+
+    def handle(self, state: Gate | None, message: Message, context: Context) -> Outcome[Gate]:
+        now = context.now
+        if isinstance(message, News) and message.pr is not None:
+            state, origin = state or Gate(repo=message.repo, pr=message.pr), message.origin
+            _hear(state, message, self.policies[state.repo.key], now)
+        elif state is None:
+            return Outcome(None)
+        elif state.change is None or now >= _expiry(state) or state.repo.key not in self.policies:
+            return Outcome(None, list(_forget(state, context)))
+        else:
+            origin = state.change.origin
+        state.version = max(state.version + 1, int(now * 1000))
+        rules = Rules(self.policies[state.repo.key], self.precision, context.facts)
+        view = decide(state, rules, now if origin == "live" else None)
+        emit: list[Message] = []
+        if state.change and state.merged:
+            emit += promote(state, state.change, view, now)
+            view = decide(state, rules, None) if emit else view
+        emit += _publish(state, view, origin, context, routine=isinstance(message, Reconsider))
+        waiting = state.refuse_at is not None and state.refuse_at > now
+        return Outcome(state, emit, state.refuse_at if waiting else _expiry(state))
+
+
+def _hear(gate: Gate, news: News, policy: GateSettings, now: float) -> None:
+    match news:
+        case PullRequestChanged():
+            hear_change(gate, news)
+        case PullRequestReviewed():
+            hear_review(gate.people, news, policy, now)
+        case PullRequestCommented():
+            hear_comment(gate.people, news, policy, now)
+        case ResultsArrived():
+            hear_results(gate, news.results)
+        case BaselineChanged() | PromotionRefused():
+            hear_outcome(gate, news)
+    if not isinstance(news, Reconsider):
+        gate.heard_at = now
+
+
+def _expiry(gate: Gate) -> float:
+    is_open = gate.change is not None and gate.change.state == "open"
+    return gate.heard_at + (FORGET_OPEN_SECONDS if is_open else FORGET_SECONDS)
+
+
+def _forget(gate: Gate, context: Context) -> Iterator[Message]:
+    gate.version = max(gate.version + 1, int(context.now * 1000))
+    yield GATES.fact(context.key, None, version=gate.version, at=context.now)
+    if gate.shows_success:  # nothing would withdraw it later
+        yield from _status(gate, "pending", "The results have expired; push or rerun", context.now)
+
+
+def _publish(
+    gate: Gate, view: GateView, origin: Origin, context: Context, routine: bool
+) -> Iterator[Message]:
+    now, state = context.now, status_state(view)
+    digest = short_hash(msgspec.msgpack.encode(view))
+    is_new, gate.view_digest = digest != gate.view_digest, digest
+    if is_new:
+        yield GATES.fact(context.key, view, version=gate.version, at=now)
+    if is_new or not routine:
+        yield GateDecided(at=now, origin=origin, repo=gate.repo, pr=gate.pr, view=view)
+    if view.override and (record := short_hash(view.head, view.override)) != gate.override:
+        gate.override, by, reason = record, view.override.by, view.override.reason
+        yield GateOverridden(
+            at=view.override.at,
+            origin=origin,
+            repo=gate.repo,
+            pr=gate.pr,
+            sha=view.head,
+            by=by,
+            reason=reason,
+        )
+    # Imports and replays tell nobody anything, but even they must not leave a closed gate showing green.
+    if origin == "live" or (gate.shows_success and state != "success"):
+        yield from _status(gate, state, describe(view), now)
+    if origin == "live":
+        yield from _ask_for_reviews(gate, view)
+
+
+def _status(gate: Gate, state: State, description: str, now: float) -> Iterator[Wanted]:
+    change = gate.change
+    if change is None or change.state != "open":
+        return
+    context = status_context(change.base)
+    status = CommitStatus(
+        repo=gate.repo, sha=change.head, context=context, state=state, description=description
+    )
+    if (digest := short_hash(status)) != gate.status_digest:
+        gate.status_digest, gate.shows_success = digest, state == "success"
+        yield Wanted(at=now, effect=status, version=gate.version)
+
+
+def _ask_for_reviews(gate: Gate, view: GateView) -> Iterator[ReviewsNeeded]:
+    if view.phase != "approval" or view.merged or (gate.change and gate.change.draft):
+        return
+    if groups := tuple(g for g in view.missing_groups if g.members and g.name not in gate.asked):
+        gate.asked += [group.name for group in groups]
+        yield ReviewsNeeded(repo=gate.repo, pr=gate.pr, groups=groups, version=gate.version)

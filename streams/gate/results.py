@@ -1,0 +1,83 @@
+"""What the gate keeps of a job's loss checks."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.identity import FAILED, short_hash
+from firstfault.core.losses import PASSING, LossCheck
+
+# From best to worst.
+Standing = Literal["passed", "drift", "no_baseline", "diverged", "incomplete", "non_finite", "crashed"]
+APPROVABLE = frozenset({"drift", "no_baseline", "diverged"})
+BLOCKING = frozenset({"incomplete", "non_finite", "crashed"})
+
+_ABOUT_NUMBERS = frozenset({"loss_diff", "loss_nan", "approval_missing"})
+
+
+class CaseResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    case: str
+    hardware: str
+    standing: Standing
+    final: bool = True
+    numbers: str  # equal where a reviewer would see the same values against the same baseline
+    digest: str = ""  # empty where a team's checker printed no values
+    max_abs_diff: float = 0.0
+    baseline_branch: str = ""
+    baseline_version: int = 0  # 0: no stored baseline
+    recording: str = ""  # set if, and only if, the CI's own log confirms this result
+
+
+class JobResults(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The cases in one of the CI's logs, or else all that runners say about one job."""
+
+    confirmed: bool = False
+    version: int
+    sha: str
+    run_id: str
+    attempt: int
+    started_at: float
+    cases: tuple[CaseResult, ...]
+
+    @property
+    def age(self) -> tuple[int, float, int]:
+        """Greater is newer. Run numbers beat times, since an old run's job can start at any time."""
+        if self.run_id.isdecimal():
+            return int(self.run_id), 0.0, self.attempt
+        return 0, self.started_at, self.attempt
+
+
+def result_of(verdict: Verdict, check: LossCheck, recording: str = "") -> CaseResult:
+    values = check.digest or (check.max_abs_diff, check.max_rel_diff, check.mismatched)
+    return CaseResult(
+        case=check.case,
+        hardware=check.hardware,
+        standing=_standing(verdict, check),
+        final=check.final,
+        numbers=short_hash(values, check.verdict, check.baseline_branch, check.baseline_version, length=32),
+        digest=check.digest,
+        max_abs_diff=check.max_abs_diff,
+        baseline_branch=check.baseline_branch,
+        baseline_version=check.baseline_version or 0,
+        recording=recording,
+    )
+
+
+def _standing(verdict: Verdict, check: LossCheck) -> Standing:
+    """A check has one verdict, and `diverged` or `no_baseline` can hide a NaN or a run that stopped short."""
+    ending = next((step.result for step in verdict.steps if step.name == check.step), verdict.result)
+    finding = next((f for f in verdict.findings if f.step == check.step and f.role != "forgiven"), None)
+    if finding and finding.category not in _ABOUT_NUMBERS and (finding.certain or ending in FAILED):
+        return "crashed"
+    if check.verdict == "non_finite" or check.first_non_finite is not None:
+        return "non_finite"
+    if check.verdict == "incomplete" or (check.final and check.missing):
+        return "incomplete"
+    if check.verdict == "no_baseline":
+        # With no baseline to give the length, only a clean end shows that the series is whole.
+        cut_short = ending in FAILED or ending == "cancellation" or verdict.partial or not check.digest
+        return "incomplete" if check.final and cut_short and check.source != "checker" else "no_baseline"
+    if check.verdict in PASSING:
+        return "passed"
+    return "diverged" if check.verdict == "diverged" else "drift"

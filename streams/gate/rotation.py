@@ -1,0 +1,50 @@
+"""Chooses whom to ask for a review, taking turns within each group."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.effects import ReviewRequest, Wanted
+from firstfault.core.identity import Repo
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.gate.view import GroupView
+
+FORGET_SECONDS = 365 * 86400.0
+
+
+class ReviewsNeeded(Message, frozen=True, kw_only=True):
+    repo: Repo
+    pr: int
+    groups: tuple[GroupView, ...]
+    version: int
+
+
+class Turns(Struct):
+    asked: dict[str, list[str]] = {}  # by group: its members, the longest ago first
+
+
+@dataclass(frozen=True)
+class Rotation:
+    name = "review-rotation"
+    state_type = Turns
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.repo.key] if isinstance(message, ReviewsNeeded) else []
+
+    def handle(self, state: Turns | None, message: Message, context: Context) -> Outcome[Turns]:
+        if not isinstance(message, ReviewsNeeded):
+            return Outcome(None)
+        state = state or Turns()
+        chosen: list[str] = []
+        for group in message.groups:
+            # One person's approval serves every group that they sit in.
+            if not {name.lower() for name in chosen}.isdisjoint(map(str.lower, group.members)):
+                continue
+            asked = state.asked.get(group.name, [])
+            member = min(group.members, key=lambda name: asked.index(name) if name in asked else -1)
+            state.asked[group.name] = [*(name for name in asked if name != member), member]
+            chosen.append(member)
+        request = ReviewRequest(repo=message.repo, pr=message.pr, reviewers=tuple(chosen))
+        wanted = Wanted(at=context.now, effect=request, version=message.version)
+        return Outcome(state, [wanted], context.now + FORGET_SECONDS)

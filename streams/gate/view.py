@@ -1,0 +1,95 @@
+"""The gate's answer, as the status, the comment and the API show it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.events.base import Message, Origin
+from firstfault.core.events.baselines import Refusal
+from firstfault.core.identity import Repo
+from firstfault.core.tables import Table
+from firstfault.streams.gate.results import APPROVABLE, CaseResult, Standing
+
+# The first that applies.
+Phase = Literal[
+    "unknown",  # the host has not told us of the pull request
+    "closed",  # without a merge
+    "overridden",
+    "overflowed",
+    "blocked",  # a case can never be approved
+    "outdated",  # a baseline changed after its case was compared
+    "waiting",  # for cases to report
+    "approval",
+    "unconfirmed",  # all is well by the runners' word
+    "open",
+]
+
+
+class CaseView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    case: str
+    hardware: str
+    standing: Standing | Literal["missing", "skipped", "running", "outdated"]
+    result: CaseResult | None = None
+    accepted_by: str = ""
+    promoted: int = 0  # the version
+    refusal: Refusal | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.standing in APPROVABLE
+
+    @property
+    def unaccepted(self) -> bool:
+        return self.standing == "diverged" and not self.accepted_by
+
+    @property
+    def unconfirmed(self) -> bool:
+        return self.result is not None and not self.result.recording
+
+
+class GroupView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    members: tuple[str, ...]  # without the author
+    approved_by: str = ""
+    lapsed: tuple[str, ...] = ()  # their approval is of other numbers or another commit
+    for_paths: bool = False
+
+
+class Override(Struct, frozen=True):
+    by: str
+    reason: str
+    at: float
+
+
+class GateView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    phase: Phase
+    head: str = ""
+    base: str = ""
+    merged: bool = False
+    cases: tuple[CaseView, ...] = ()
+    groups: tuple[GroupView, ...] = ()  # those that are needed
+    override: Override | None = None
+
+    @property
+    def missing_groups(self) -> list[GroupView]:
+        return [group for group in self.groups if not group.approved_by]
+
+    @property
+    def approvers(self) -> list[str]:
+        return list(dict.fromkeys(group.approved_by for group in self.groups if group.approved_by))
+
+    def standing(self, *standings: str) -> list[CaseView]:
+        return [case for case in self.cases if case.standing in standings]
+
+
+GATES = Table("gates", GateView)  # by repository and pull request
+
+
+class GateDecided(Message, frozen=True, kw_only=True):
+    """For the comment."""
+
+    at: float
+    origin: Origin
+    repo: Repo
+    pr: int
+    view: GateView

@@ -1,0 +1,83 @@
+"""The comment's sentences about the gate."""
+
+from firstfault.streams.report.phrases import Phrase
+
+APPROVED = Phrase("✅ Loss changes approved", "✅ Loss 变更已通过审批")
+NOW_MATCHES = Phrase("✅ The losses match the current baselines", "✅ Loss 与当前基线一致")
+PROMOTED = Phrase("✅ {n} baselines updated", "✅ 已更新 {n} 条基线", "✅ Baseline updated")
+NOT_PROMOTED = Phrase("❌ Merged, but not every baseline was updated", "❌ 已合入，但有基线未能更新")
+NEEDS_APPROVAL = Phrase("⚠️ Approval needed", "⚠️ 需要审批")
+GATE_CLOSED = Phrase("⚠️ The precision gate is closed", "⚠️ 精度门禁未通过")
+
+BLOCKED = Phrase(
+    "**The gate stays closed** until there is a whole, finite run of {cases}.",
+    "**门禁保持关闭**，直到 {cases} 完整跑完且 Loss 为有限值。",
+)
+OUTDATED = Phrase(
+    "**Rebase and rerun:** the baseline of {cases} has changed, so earlier results no longer count.",
+    "**请 rebase 后重跑：**{cases} 的基线已变更，此前的结果和审批不再有效。",
+)
+WAITING = Phrase("The gate is waiting for {cases}.", "门禁正在等待 {cases} 的结果。")
+UNCONFIRMED = Phrase(
+    "The gate opens once the CI's own log confirms {cases}.", "CI 的完整日志确认 {cases} 后，门禁即可通过。"
+)
+OVERFLOWED = Phrase(
+    "**The gate stays closed:** this commit has more results than it can hold.",
+    "**门禁保持关闭**：该提交的结果数量超出上限。",
+)
+OVERRIDDEN = Phrase(
+    "**{by} overrode the gate** for this commit. An override updates no baseline.",
+    "**管理员 {by} 已对该提交强制放行**，基线不会因此更新。",
+)
+
+STILL_NEEDED = Phrase("**Still needed**, with no rerun afterwards:", "**仍需以下审批**，通过后无需重跑：")
+GROUP = Phrase("Approval from {group}: one of {people}", "{group} 组任意一人 Approve：{people}")
+FOR_PATHS = Phrase(" (protected paths)", "（受保护路径）")
+LAPSED = Phrase(
+    ". The approval by {people} came before these results", "。{people} 的 Approve 早于当前结果，需重新审批"
+)
+ONLY_AUTHOR = Phrase(
+    "{group} has no member but the author, so an administrator must override",
+    "{group} 组只有作者本人，需管理员放行",
+)
+ACCEPT = Phrase(
+    "A reviewer's comment that accepts what diverged: {commands}",
+    "由审批人评论确认明显偏离的用例：{commands}",
+)
+APPROVED_BY = Phrase("Approved by {people}.", "已由 {people} 审批通过。")
+MERGE_PROMOTES = Phrase("Merging makes these values the baselines.", "合入后，这些数值将成为新的基线。")
+
+NEW_BASELINES = Phrase("New baselines: {cases}.", "新基线：{cases}。")
+PROMOTES_LATER = Phrase(
+    "The baseline of {cases} follows once the CI's own log confirms the values.",
+    "CI 的完整日志确认数值后，将更新 {cases} 的基线。",
+)
+REFUSALS = {
+    "baseline_moved": Phrase(
+        "**Not updated:** the baseline of {cases} moved before the merge. "
+        "Run the base branch, and import its values if they are right.",
+        "**未更新：**{cases} 的基线在合入前已被改动。请在基线分支上重跑，确认数值无误后导入。",
+    ),
+    "unapproved": Phrase(
+        "**Not updated:** {cases} changed, and the merge came without full approval.",
+        "**未更新：**{cases} 的数值有变化，但合入时尚未通过全部审批。",
+    ),
+    "unconfirmed": Phrase(
+        "**Not updated:** the CI's own log has not confirmed {cases}.",
+        "**未更新：**CI 的完整日志尚未确认 {cases} 的数值。",
+    ),
+    "values_unavailable": Phrase(
+        "**Not updated:** the values of {cases} could not be kept. Import them from the job's log.",
+        "**未更新：**{cases} 的数值未能保存，请从任务日志导入。",
+    ),
+}
+
+COVERED = Phrase(
+    "What an approval covers: {n} cases", "审批范围：{n} 个用例", "What an approval covers: one case"
+)
+BASELINE = Phrase("Baseline", "基线")
+SOURCE = Phrase("Source", "来源")
+FROM_CI = Phrase("the CI's log", "CI 日志")
+FROM_RUNNER = Phrase("the runner", "runner 上报")
+CASE_ON = Phrase("{case} on {hardware}", "{hardware} 上的 {case}")
+AND_MORE = Phrase(" and {n} more", " 等 {all} 项")
