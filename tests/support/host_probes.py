@@ -7,6 +7,7 @@ import logging
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import msgspec
@@ -98,6 +99,14 @@ class Collector:
         return [event.version for event in self.events if event.destination == key]
 
 
+class SlowCounter(Counter):
+    """Keeps a backlog long enough for a kill to meet it, however fast the machine."""
+
+    def handle(self, state, message, context):
+        time.sleep(0.001)
+        return super().handle(state, message, context)
+
+
 def serve(folder):
     """Count the chunks, and let a sink append `run line` for each to a ledger."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
@@ -109,7 +118,7 @@ def serve(folder):
             ledger.write("".join(f"\n{e.job.run.id} {e.line} ." for e in events).encode())
 
         host = open_host(load_settings(folder / "firstfault.toml"), folder)
-        host.start([counting(), Sink("store", Topic.JOBS, store)])
+        host.start([Stage("count", Topic.JOBS, [SlowCounter()]), Sink("store", Topic.JOBS, store)])
         stop.wait(1800)
         host.close()
 

@@ -53,7 +53,7 @@ def test_killing_the_embedded_server_repeats_no_output(embedded_site):
     ledger = Ledger(embedded_site)
     interrupted = 0
     for _ in range(3):
-        ledger.publish(300)
+        ledger.publish(80)
         worker = embedded_site.spawn()
         ledger.wait_for_more()
         worker.kill()
@@ -71,14 +71,14 @@ def test_killing_the_embedded_server_repeats_no_output(embedded_site):
 @pytest.mark.kafka
 def test_killed_and_frozen_workers_lose_nothing_and_count_nothing_twice(cluster_site):
     ledger = Ledger(cluster_site)
-    ledger.publish(400)
+    ledger.publish(300)
     killed, frozen = cluster_site.spawn(), cluster_site.spawn()
     ledger.wait_for_more()
     killed.kill()
     assert len(ledger.reports()) < ledger.lines * len(KEYS), "the kill met no backlog"
     ledger.settle()
 
-    ledger.publish(100)
+    ledger.publish(40)
     frozen.send_signal(signal.SIGSTOP)
     successor = cluster_site.spawn()
     ledger.settle()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
@@ -25,7 +24,8 @@ from firstfault.transport.worker import workers_for
 
 DRAIN_SECONDS = 5.0
 STOP_SECONDS = 10.0
-RESTART_SECONDS = 1.0
+FIRST_RESTART_SECONDS = 0.5
+LONGEST_RESTART_SECONDS = 8.0
 # They log every retry of an outage as an error. The host reports each problem once.
 _NOISY_LIBRARIES = ("faust", "mode", "aiokafka", "kafka", App.__module__)
 
@@ -84,16 +84,21 @@ class ClusterHost:
 
     def _keep_fed(self, runner: Runner) -> None:
         """Each feed has its own loop and thread, since stopping Faust can block the loop for good."""
+        delay = FIRST_RESTART_SECONDS
         while not runner.finished:
-            ended = threading.Event()
+            ended, contact_at = threading.Event(), runner.contact_at
             thread = spawn(f"{runner.worker.name} feed", partial(self._feed, runner, ended.set))
             ended.wait()
             thread.join(STOP_SECONDS)
-            if not runner.finished:
-                time.sleep(RESTART_SECONDS)
+            worked = runner.contact_at > contact_at
+            delay = FIRST_RESTART_SECONDS if worked else min(LONGEST_RESTART_SECONDS, 2 * delay)
+            if runner.draining.wait(delay):
+                return
 
     def _feed(self, runner: Runner, on_end: Callable[[], None]) -> None:
         async def live() -> None:
+            # Faust leaves failed futures behind. Whatever matters in them ends the feed, with its reason.
+            asyncio.get_running_loop().set_exception_handler(lambda _, context: log.debug("%s", context))
             feed = Feed(self._settings, runner, self._tick_seconds)
             try:
                 await feed.run()
