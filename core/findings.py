@@ -7,6 +7,7 @@ from msgspec import Struct
 Language = Literal["en", "zh"]
 Role = Literal["root_cause", "knock_on", "forgiven"]
 Blame = Literal["this_change", "flaky", "broken_on_base", "infrastructure", "unknown"]
+EXCUSES: frozenset[Blame] = frozenset({"flaky", "broken_on_base", "infrastructure"})
 
 MAX_TEXT = 500  # characters of one quoted line
 MAX_EXCERPT = 2_500  # characters of one quoted block
@@ -27,6 +28,14 @@ def as_code(value: object) -> str:
     return "`" + " ".join(str(value).replace("`", "'").split()) + "`"
 
 
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """One reason for a finding's blame."""
+
+    kind: str  # for programs; docs/blame.md lists them
+    says: Words
+    url: str = ""  # of the job that shows it
+
+
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     category: str  # a built-in one or a team's own
     signature: str  # equal for the same failure in another run
@@ -35,6 +44,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     role: Role = "root_cause"
     caused_by: str | None = None  # a step's name
     blame: Blame = "unknown"
+    evidence: tuple[Evidence, ...] = ()  # strongest first; empty until the finding has been blamed
     id: str = ""  # set when the finding joins a verdict
 
     stream: str

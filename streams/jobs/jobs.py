@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from firstfault.core.events.base import Message
+from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import JobPassed, Verdict
 from firstfault.core.identity import short_hash
@@ -68,7 +69,7 @@ def _announce(state: JobState, verdict: Verdict, at: float, now: float) -> Itera
     if digest != state.digest:
         # Versions follow the log's clock, so they still rise after this state has expired.
         state.digest, state.version = digest, max(state.version + 1, int(now * 1000))
-        yield replace(verdict, at=at, origin=state.origin, version=state.version)
+        yield replace(verdict, at=at, origin=state.origin, version=state.version * VERSION_STEP)
     if verdict.settled and state.shapes:
         if verdict.result == "success":
             shapes = tuple(sorted(state.shapes))

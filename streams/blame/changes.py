@@ -1,0 +1,141 @@
+"""The processor that joins a pull request's failures with its author, its files and its merge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.blame import is_blamed
+from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame import paths as files
+from firstfault.streams.blame.landings import LANDINGS, earlier_landing, landing_of
+from firstfault.streams.blame.messages import Described
+from firstfault.streams.blame.trials import MEMORY, Change, Mark, Trial, has_faults, marks_of, trial_of
+
+MAX_PATH_BYTES = 90 * 1024
+MAX_FAILURES_BYTES = 130 * 1024
+
+
+class Failure(Struct, array_like=True):
+    trial: Trial
+    mentions: dict[str, tuple[str, ...]]  # by mark: the files that a finding names, or the test's id
+
+
+class PullRequest(Struct, omit_defaults=True):
+    account: PullRequestChanged | None = None
+    merged_at: float | None = None
+    failures: dict[str, Failure] = {}  # oldest first
+
+
+@dataclass(frozen=True)
+class Changes:
+    default_branch: str
+    name = "blame-change"
+    state_type = PullRequest
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, PullRequestChanged):
+            return [f"{message.repo.key}/{message.pr}"]
+        if isinstance(message, Verdict) and is_pull_request_failure(message) and not is_blamed(message):
+            return [f"{message.repo.key}/{message.job.run.pr}"]
+        return []
+
+    def handle(self, state: PullRequest | None, message: Message, context: Context) -> Outcome[PullRequest]:
+        state, now = state or PullRequest(), context.now
+        emit: list[Message] = []
+        if isinstance(message, Verdict):
+            changed = [_add_failure(state, message, self.default_branch)]
+            _describe(changed, state, context)
+        elif isinstance(message, PullRequestChanged):
+            _learn(state, message)
+            changed = _describe(list(state.failures.values()), state, context)
+            if state.account and state.merged_at is not None:
+                landing = landing_of(state.account, state.merged_at)
+                emit.append(LANDINGS.fact(context.key, landing, version=int(now * 1000), at=message.at))
+        else:
+            forget = LANDINGS.fact(context.key, None, version=int(now * 1000), at=now)
+            return Outcome(None, [] if state.merged_at is None else [forget])
+        emit += [
+            Described(repo=message.repo, at=message.at, origin=message.origin, trial=failure.trial)
+            for failure in changed
+        ]
+        while len(msgspec.msgpack.encode(state.failures)) > MAX_FAILURES_BYTES:
+            del state.failures[next(iter(state.failures))]
+        return Outcome(state, emit, now + MEMORY)
+
+
+def is_pull_request_failure(verdict: Verdict) -> bool:
+    return verdict.job.run.pr is not None and has_faults(verdict)
+
+
+def _add_failure(state: PullRequest, verdict: Verdict, default_branch: str) -> Failure:
+    trial = trial_of(verdict, default_branch)
+    known = state.failures.get(trial.id)
+    if known and known.trial.version >= trial.version:
+        return known
+    mentions: dict[str, tuple[str, ...]] = {}
+    for mark, subject in marks_of(verdict):
+        if isinstance(subject, Finding):
+            names = files.files_in([subject.text, subject.cause.en, *reversed(subject.excerpt)])
+        else:
+            names = (subject[:300],)
+        mentions[mark.key] = mentions.get(mark.key, ()) + names
+    state.failures[trial.id] = Failure(trial, mentions)
+    return state.failures[trial.id]
+
+
+def _learn(state: PullRequest, news: PullRequestChanged) -> None:
+    if news.state == "merged":
+        state.merged_at = min(news.at, state.merged_at or news.at)
+    accounts = [news, state.account or news]
+    newest = max(accounts, key=lambda account: account.precedence)
+    paths = next((a.paths for a in (newest, *accounts) if a.head == newest.head and a.paths), None)
+    if paths and len(msgspec.msgpack.encode(paths)) > MAX_PATH_BYTES:
+        # The names alone match more failures, which errs on the safe side.
+        paths = tuple(dict.fromkeys(path.rpartition("/")[2][-40:] for path in paths))
+        while len(msgspec.msgpack.encode(paths)) > MAX_PATH_BYTES:
+            paths = paths[: len(paths) * 3 // 4]
+    state.account = replace(newest, paths=paths)
+
+
+def _describe(failures: Sequence[Failure], state: PullRequest, context: Context) -> list[Failure]:
+    """Bring the failures up to date with the pull request. Return those that changed."""
+    account = state.account
+    if account is None or not failures:
+        return []
+    paths = account.paths or ()
+    landed_at = earlier_landing(account, context.facts)
+    harmless = files.could_not_matter(paths) if paths else None
+    changed = []
+    for failure in failures:
+        trial = failure.trial
+        is_head = bool(trial.sha) and account.head.startswith(trial.sha)
+        if trial.change and trial.change.harmless is not None and not is_head:
+            continue  # a later push's files say nothing about this commit
+        failure.trial = replace(
+            trial,
+            base=account.base or trial.base,
+            change=Change(
+                author=account.author.lower(),
+                harmless=harmless,
+                setup=files.setup_among(paths)[-200:],
+                merged_at=state.merged_at if is_head else None,
+                landed_at=landed_at,
+            ),
+            marks=tuple(replace(m, touched=_touched(m, failure.mentions[m.key], paths)) for m in trial.marks),
+        )
+        if failure.trial != trial:
+            changed.append(failure)
+    return changed
+
+
+def _touched(mark: Mark, mentions: Sequence[str], paths: Sequence[str]) -> str:
+    if not mark.category:
+        return files.tested_by(mentions[0], paths)[-200:]
+    return files.named_in(mentions, paths)[-200:]

@@ -1,0 +1,75 @@
+"""Turns the opinions on a job's marks into the blame of its findings. No excuse may hide another fault."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import EXCUSES, Finding
+from firstfault.streams.blame import wording as say
+from firstfault.streams.blame.messages import Opinion
+from firstfault.streams.blame.trials import marks_of
+
+RERUN_CURES = frozenset({"flaky", "infrastructure"})
+
+
+def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[Finding, ...]:
+    """`opinions` has one for each mark."""
+    marks = [(subject, opinions[mark.key]) for mark, subject in marks_of(verdict)]
+    faults = [(subject, opinion) for subject, opinion in marks if isinstance(subject, Finding)]
+    tests = [(subject, opinion) for subject, opinion in marks if isinstance(subject, str)]
+    # A team that declares a test means its errors too, and the other way round.
+    faults, tests = (
+        [(f, _declared(own, [o for test, o in tests if _names(f, test)])) for f, own in faults],
+        [(test, _declared(own, [o for f, o in faults if _names(f, test)])) for test, own in tests],
+    )
+    calls: dict[int, Opinion] = {}
+    by_step: dict[str | None, Opinion] = {}
+    for finding, own in faults:
+        beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
+        calls[id(finding)] = _weighed(own, tests + beside, verdict.partial)
+        by_step.setdefault(finding.step, calls[id(finding)])
+    blamed = []
+    for finding in verdict.findings:
+        call = None
+        if finding.role == "root_cause":
+            call = calls.get(id(finding), by_step[finding.step])
+        elif finding.role == "knock_on" and (cause := by_step.get(finding.caused_by)):
+            call = Opinion(cause.blame, (say.knock_on(finding.caused_by or ""),))
+            by_step.setdefault(finding.step, call)
+        blamed.append(_with(finding, call) if call else finding)
+    return tuple(blamed)
+
+
+def _with(finding: Finding, call: Opinion) -> Finding:
+    transient = finding.transient or call.blame in RERUN_CURES
+    return replace(finding, blame=call.blame, evidence=call.evidence, transient=transient)
+
+
+def _names(finding: Finding, test: str) -> bool:
+    name = re.split(r"::|#|\.| [›>] ", test.partition("[")[0])[-1].strip()
+    pattern = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+    return bool(name) and any(map(pattern.search, (finding.text, finding.cause.en, *finding.excerpt)))
+
+
+def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:
+    barred = {"changed_file", "too_often"}
+    if own.blame in EXCUSES or any(evidence.kind in barred for evidence in own.evidence):
+        return own
+    return next((o for o in related if any(evidence.kind == "declared" for evidence in o.evidence)), own)
+
+
+def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], partial: bool) -> Opinion:
+    doubts = [(name, opinion) for name, opinion in beside if opinion.blame not in EXCUSES]
+    pointed = [(name, o) for name, o in doubts if any(e.kind == "changed_file" for e in o.evidence)]
+    if own.blame not in EXCUSES:
+        touched = any(evidence.kind == "changed_file" for evidence in own.evidence)
+        return pointed[0][1] if pointed and not touched else own
+    if doubts:
+        name, doubt = (pointed or doubts)[0]
+        return Opinion(doubt.blame, (say.also_fails(name), *doubt.evidence))
+    if partial and own.later != "rerun_passed":
+        return Opinion("unknown", (say.PARTIAL_LOG, *own.evidence))
+    # A rerun cannot cure a step that the base branch breaks too.
+    return next((o for _, o in [("", own), *beside] if o.blame == "broken_on_base"), own)

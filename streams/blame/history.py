@@ -1,0 +1,97 @@
+"""The processor that remembers one job's trials, and says how each failure stands among them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.blame import is_blamed
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame.changes import is_pull_request_failure
+from firstfault.streams.blame.messages import Described, Sighted
+from firstfault.streams.blame.standing import Record
+from firstfault.streams.blame.trials import DAY, MEMORY, Trial, fitting, has_faults, slot_of, trial_of
+
+# Each kind has its own room, so that a busy day of passes does not push out the other two.
+KEPT = {"failure": 120, "branch": 100, "other": 250}
+OPEN_FOR = DAY  # how long a failure is looked at again when news of other work arrives
+MAX_REVISITED = 40
+
+
+class JobHistory(Struct):
+    trials: list[Trial] = []  # by start
+    told: dict[str, str] = {}  # a digest of what was last handed on for each failure
+
+
+@dataclass(frozen=True)
+class Histories:
+    default_branch: str
+    name = "blame-job"
+    state_type = JobHistory
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, Described):
+            return [f"{message.repo.key}/{message.trial.slot}"]
+        if not isinstance(message, Verdict) or is_blamed(message) or is_pull_request_failure(message):
+            return []
+        ran = has_faults(message) or (message.settled and message.result != "skip")
+        return [f"{message.repo.key}/{slot_of(message)}"] if ran else []
+
+    def handle(self, state: JobHistory | None, message: Message, context: Context) -> Outcome[JobHistory]:
+        if not isinstance(message, Described | Verdict):
+            return Outcome(None)
+        state, deadline = state or JobHistory(), context.now + MEMORY
+        new = message.trial if isinstance(message, Described) else trial_of(message, self.default_branch)
+        old = next((trial for trial in state.trials if trial.id == new.id), None)
+        if old and old.version > new.version:
+            return Outcome(state, deadline=deadline)
+        others = (trial for trial in state.trials if trial is not old)
+        state.trials = sorted([*others, new], key=lambda trial: (trial.started_at, trial.attempt))
+        emit = list(_sightings(state, old, new, message, context.now))
+        _trim(state, context.now)
+        return Outcome(state, emit, deadline)
+
+
+def _sightings(
+    state: JobHistory, old: Trial | None, new: Trial, cause: Described | Verdict, now: float
+) -> Iterator[Sighted]:
+    repo, at, origin = cause.repo, cause.at, cause.origin
+    for mark in old.marks if old else ():
+        if not new.shows(mark.key):
+            yield Sighted(repo=repo, at=at, origin=origin, trial=new, mark=mark, standing=None)
+    affected = [t for t in state.trials if t.marks and t is not new and _bears_on(new, t, now)]
+    affected = affected[-MAX_REVISITED:] + ([new] if new.marks else [])
+    if not affected:
+        return
+    record = Record(state.trials)
+    for trial in affected:
+        standings = [record.standing(trial, mark) for mark in trial.marks]
+        digest = short_hash(standings)
+        if trial is new or state.told.get(trial.id) != digest:
+            state.told[trial.id] = digest
+            for mark, standing in zip(trial.marks, standings, strict=True):
+                yield Sighted(repo=repo, at=at, origin=origin, trial=trial, mark=mark, standing=standing)
+
+
+def _bears_on(news: Trial, failure: Trial, now: float) -> bool:
+    if news.sha == failure.sha or news.run == failure.run:
+        return True
+    merged_at = failure.change.merged_at if failure.change else None
+    if now - max(failure.ended_at, merged_at or 0.0) > OPEN_FOR:
+        return False
+    return news.pr is None or news.started_at <= failure.started_at
+
+
+def _trim(state: JobHistory, now: float) -> None:
+    room = dict(KEPT)
+    kept = []
+    for trial in reversed(state.trials):
+        kind = "branch" if trial.pr is None else "failure" if trial.marks else "other"
+        room[kind] -= 1
+        if room[kind] >= 0 and trial.ended_at >= now - MEMORY:
+            kept.append(trial)
+    state.trials = fitting(kept[::-1], lambda trial: (trial.on_base, trial.started_at))
+    state.told = {t.id: state.told[t.id] for t in state.trials if t.marks and t.id in state.told}

@@ -1,0 +1,177 @@
+"""Decides the blame for one mark of one job. Only evidence from other work can excuse it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from firstfault.core.findings import Blame, Evidence
+from firstfault.core.settings.blame import KnownFlake
+from firstfault.streams.blame import wording as say
+from firstfault.streams.blame.messages import Opinion, Standing
+from firstfault.streams.blame.rates import wilson
+from firstfault.streams.blame.trials import DAY, DETERMINISTIC, HOUR, MEMORY, Mark, Trial
+
+OUTAGE_WINDOW = HOUR
+RUNNER_WINDOW = DAY
+WITNESSES = 2  # authors whose work met the same outage or bad runner; the base branch is enough alone
+RUNNER_SHARE = 0.75  # of the recent sightings
+UNLIKELY = 0.01  # failures in a row that chance gives less often than this are no flake
+DECLARED_REPEATS = 2
+# A change that uses too much fails exactly as a crowded machine does, so the past is no excuse for these.
+EXHAUSTION = frozenset({"disk_full", "gpu_oom", "host_oom", "runner_lost"})
+
+Call = tuple[Blame, list[Evidence]]
+
+
+class Sighting(Struct, array_like=True):
+    trial: Trial
+    mark: Mark
+    standing: Standing
+    told: str = ""  # a digest of the last opinion handed on
+
+
+def judge(own: Sighting, trail: Sequence[Sighting], first_at: float, declared: KnownFlake | None) -> Opinion:
+    """`trail` holds every sighting of the mark, oldest first; `first_at` is when it was first seen."""
+    standing = own.standing
+    others = [other for other in trail if _independent(other, own.trial)]
+    if own.mark.touched:
+        blame, evidence = _touched(own)
+    else:
+        blame, evidence = (
+            _excuse(own, others) or _flake(own, trail, others, first_at, declared) or _suspicion(own, others)
+        )
+    if standing.later is None:
+        return Opinion(blame, tuple(evidence))
+    hindsight = say.hindsight(standing.later, standing.later_url)
+    if standing.later == "base_broke" and blame != "broken_on_base":
+        return Opinion("this_change", (hindsight,), standing.later)
+    cured = standing.later == "rerun_passed" and own.mark.category not in DETERMINISTIC
+    if cured and blame in ("this_change", "unknown") and not own.mark.touched:
+        blame, evidence = "flaky", []
+    return Opinion(blame, (hindsight, *evidence), standing.later)
+
+
+def _independent(other: Sighting, trial: Trial) -> bool:
+    witness = other.trial
+    if not other.standing.vouched or witness.work == trial.work or witness.run == trial.run:
+        return False
+    if witness.sha and witness.sha == trial.sha:
+        return False
+    if _is_merged(other, trial):
+        return True
+    if other.mark.touched:
+        return False
+    # The pushes of a pull request's branch are that pull request, and an author's may build on each other.
+    if None in (witness.pr, trial.pr) and witness.branch == trial.branch and not trial.on_base:
+        return False
+    harmless = bool(witness.change and witness.change.harmless)
+    return harmless or not trial.author or witness.author != trial.author
+
+
+def _is_merged(other: Sighting, trial: Trial) -> bool:
+    witness = other.trial
+    on_base = witness.on_base or (witness.pr is None and witness.branch == trial.base)
+    return on_base or bool(witness.change and witness.change.merged_at is not None)
+
+
+def _touched(own: Sighting) -> Call:
+    evidence = [say.changed_file(own.mark.touched)]
+    if own.standing.base == "same" and not own.mark.generic:
+        return "unknown", [say.base_fails(own.standing.base_url), *evidence]
+    return "this_change", evidence
+
+
+def _excuse(own: Sighting, others: Sequence[Sighting]) -> Call | None:
+    if own.mark.generic:
+        return None
+    if own.standing.base == "same":
+        return "broken_on_base", [say.base_fails(own.standing.base_url)]
+    if own.mark.category in DETERMINISTIC:
+        return None
+    if on_runner := _bad_runner(own, others):
+        return "infrastructure", [say.bad_runner(own.trial.runner, len(on_runner), on_runner[-1].trial.url)]
+    if elsewhere := _outage(own, others):
+        return "infrastructure", [say.outage(len(elsewhere), elsewhere[-1].trial.url)]
+    return None
+
+
+def _bad_runner(own: Sighting, others: Sequence[Sighting]) -> list[Sighting]:
+    """Only earlier victims count: this job may be what spoiled the runner for the later ones."""
+    if not own.standing.runner_suspect:
+        return []
+    recent = [s for s in others if 0 <= own.trial.started_at - s.trial.started_at <= RUNNER_WINDOW]
+    here = [s for s in recent if s.trial.runner == own.trial.runner]
+    return here if _people(here) >= WITNESSES and len(here) >= RUNNER_SHARE * len(recent) else []
+
+
+def _outage(own: Sighting, others: Sequence[Sighting]) -> list[Sighting]:
+    trial = own.trial
+    witnesses = [
+        s
+        for s in others
+        if abs(s.trial.ended_at - trial.ended_at) <= OUTAGE_WINDOW
+        and not (trial.runner and s.trial.runner == trial.runner and s.trial.started_at > trial.started_at)
+    ]
+    enough = _people(witnesses) >= WITNESSES or any(s.trial.on_base for s in witnesses)
+    return witnesses if own.mark.transient and enough else []
+
+
+def _people(sightings: Sequence[Sighting]) -> int:
+    return len({sighting.trial.author or sighting.trial.work for sighting in sightings})
+
+
+def _flake(
+    own: Sighting,
+    trail: Sequence[Sighting],
+    others: Sequence[Sighting],
+    first_at: float,
+    declared: KnownFlake | None,
+) -> Call | None:
+    """Excuse a known flake, or say why this one cannot be."""
+    trial, mark, standing = own.trial, own.mark, own.standing
+    repeats = standing.repeats + _sibling_jobs(own, trail)
+    if declared:
+        if repeats > DECLARED_REPEATS:
+            return "unknown", [say.too_often(repeats)]
+        return "flaky", [say.declared(declared)]
+    proofs = [s for s in others if s.standing.flaked and trial.started_at - s.trial.ended_at <= MEMORY]
+    if not proofs or mark.generic or mark.category in DETERMINISTIC | EXHAUSTION:
+        return None
+    change = trial.change
+    if change and change.landed_at is not None and first_at >= change.landed_at:
+        return "unknown", [say.LANDED_BEFORE]
+    if change and change.setup and (mark.transient or mark.category == "dependency"):
+        return "unknown", [say.changed_setup(change.setup)]
+    # Each bound is the one that is less kind to an excuse for this work, and to an alarm about all work.
+    low, high = wilson(standing.flakes, standing.runs)
+    if repeats > 1 and low**repeats < UNLIKELY:
+        return "unknown", [say.too_often(repeats)]
+    if min(high, 0.5) ** (standing.streak - 1) < UNLIKELY:
+        return "unknown", [say.too_often(standing.streak)]
+    evidence = [say.known_flake(len(proofs), proofs[-1].trial.pr, proofs[-1].trial.url)]
+    if standing.flakes:
+        evidence.append(say.flake_rate(standing.flakes, standing.runs, low, high))
+    return "flaky", evidence
+
+
+def _sibling_jobs(own: Sighting, trail: Sequence[Sighting]) -> int:
+    """Count the other jobs in which this commit fails the same way."""
+    trial = own.trial
+    same = (s for s in trail if s.trial.work == trial.work and s.trial.sha == trial.sha)
+    return len({s.trial.slot for s in same if not s.standing.flaked} - {trial.slot})
+
+
+def _suspicion(own: Sighting, others: Sequence[Sighting]) -> Call:
+    mark, standing, change = own.mark, own.standing, own.trial.change
+    if mark.transient:
+        return "unknown", [say.LOOKS_TRANSIENT if standing.repeats == 1 else say.repeated(standing.repeats)]
+    if change and change.harmless and mark.category not in DETERMINISTIC:
+        return "unknown", [say.HARMLESS_FILES if standing.repeats == 1 else say.repeated(standing.repeats)]
+    if mark.generic:
+        return "unknown", [say.GENERIC]
+    recent = [s for s in others if s.trial.started_at <= own.trial.ended_at <= s.trial.ended_at + 7 * DAY]
+    if recent and mark.category not in DETERMINISTIC:
+        return "unknown", [say.seen_elsewhere(len(recent), recent[-1].trial.url)]
+    if standing.base == "passed":
+        return "this_change", [say.new_failure(standing.base_url)]
+    return "unknown", [say.NO_HISTORY]

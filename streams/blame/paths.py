@@ -1,0 +1,70 @@
+"""Whether the files that a pull request changes have to do with a failure."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+MAX_MENTIONS = 40
+
+_FILE = re.compile(r"(?<![\w.@+/-])[\w.@+/-]{1,200}\.[A-Za-z]\w{0,9}\b|\b(?:Makefile|Dockerfile)\b")
+_INSTALLED = re.compile(r".*(?:-packages|node_modules)/")
+_TEST_AFFIX = re.compile(r"^[Tt]ests?_?|(?:_test|Tests?|_spec|\.spec|\.test)$")
+_EXTENSION = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|cc|cpp|cu|java|kt|cs|php)$")
+_DOCUMENT = re.compile(r"(?i)\.(?:md|rst|adoc|png|jpe?g|gif|svg)$|(?:^|/)(?:LICENSE|NOTICE|CODEOWNERS)$")
+_CONFIG = re.compile(r"(?i)\.(?:ya?ml|json|toml|ini|cfg)$")
+# What a job downloads and installs, and where it runs.
+_SETUP = re.compile(
+    r"(?i)^\.(?:github/(?:workflows|actions)|ci|circleci|buildkite)/|^ci/|\.lock$|lock\.(?:json|yaml)$"
+    r"|(?:^|/)(?:dockerfile[^/]*|(?:docker-)?compose[^/]*\.ya?ml|\.gitlab-ci\.yml|\.travis\.yml|jenkinsfile"
+    r"|(?:requirements|constraints)[^/]*(?:/[^/]*)?\.txt|environment[^/]*\.ya?ml|pyproject\.toml|tox\.ini"
+    r"|setup\.(?:py|cfg)|package\.json|cargo\.toml|go\.(?:mod|sum)|pom\.xml|build\.gradle[^/]*|\.gitmodules)$"
+)
+
+
+def files_in(lines: Iterable[str]) -> tuple[str, ...]:
+    """Return the ends of the paths that the lines name, the first lines' first."""
+    found = (match for line in lines for match in _FILE.findall(line.replace("\\", "/")))
+    ends = ("/".join(_parts(_INSTALLED.sub("", path))[-4:]) for path in found)
+    return tuple(dict.fromkeys(ends))[:MAX_MENTIONS]
+
+
+def named_in(mentions: Sequence[str], paths: Iterable[str]) -> str:
+    """Return a changed path that a failure names. A log may show more of a path's folders, or fewer."""
+    by_name: dict[str, list[list[str]]] = {}
+    for parts in map(_parts, mentions):
+        by_name.setdefault(parts[-1], []).append(parts)
+    for path in paths:
+        for parts in by_name.get(path.rpartition("/")[2], ()):
+            if all(a == b for a, b in zip(reversed(parts), reversed(_parts(path)), strict=False)):
+                return path
+    return ""
+
+
+def tested_by(test: str, paths: Iterable[str]) -> str:
+    """Return a changed path that holds a test, or that the test's file or class is named after."""
+    holder = re.split(r"::|#|\[| [›>] ", test)[0].replace("\\", "/").rpartition("/")[2]
+    words = [_stem(holder)] if _EXTENSION.search(holder) else re.findall(r"\w+", holder)
+    subjects = {_subject(word) for word in words if len(words) == 1 or _TEST_AFFIX.search(word)} - {""}
+    code = (path for path in paths if not _DOCUMENT.search(path))
+    return next((path for path in code if _subject(_stem(path)) in subjects), "")
+
+
+def setup_among(paths: Iterable[str]) -> str:
+    return next((path for path in paths if _SETUP.search(path)), "")
+
+
+def could_not_matter(paths: Sequence[str]) -> bool:
+    """Only documents, and configuration that is not the build's or the CI's own."""
+    return not setup_among(paths) and all(_DOCUMENT.search(path) or _CONFIG.search(path) for path in paths)
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".", "..")] or [path]
+
+
+def _stem(path: str) -> str:
+    return PurePosixPath(path).stem
+
+
+def _subject(name: str) -> str:
+    return _TEST_AFFIX.sub("", name).replace("_", "").lower()

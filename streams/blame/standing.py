@@ -1,0 +1,149 @@
+"""Reads one job's history for what it says about a failure: reruns, streaks, rates and the base branch."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import Literal
+
+from firstfault.core.events.blame import Hindsight
+from firstfault.streams.blame.messages import Standing
+from firstfault.streams.blame.trials import DAY, HOUR, Mark, Trial
+
+BASE_FRESH_FOR = 3 * DAY  # how long a base run speaks for the runs that start after it
+BASE_LATE_BY = 2 * HOUR  # and for those that had ended before it began
+RETRY_WITHIN = DAY  # a separate run of the same commit; any later, and the world has changed
+RUNNER_WINDOW = 6 * HOUR
+RATE_RUNS = 250
+
+
+class Record:
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        """`trials` are in the order of their starts."""
+        # Where the CI reports this job itself, a runner's word adds nothing but a way to plant evidence.
+        self._ci_reports = any(trial.source == "ci" and trial.live for trial in trials)
+        self._ended = [trial for trial in trials if trial.passed or trial.failed]
+        self._sound = [trial for trial in self._ended if self._vouched(trial)]
+        self._by_commit: defaultdict[str, list[Trial]] = defaultdict(list)
+        for trial in self._ended:
+            self._by_commit[trial.sha or trial.run].append(trial)
+
+    def standing(self, trial: Trial, mark: Mark) -> Standing:
+        before = [other for other in self._sound if _precedes(other, trial)]
+        streak = _failures_ending(before, mark)
+        earlier = [t for t in before[: len(before) - streak][-RATE_RUNS:] if t.work != trial.work]
+        retries = self._retries(trial)
+        own = [t for t in self._ended if t.work == trial.work and _precedes(t, trial)]
+        base, base_trial = self._on_base(trial, mark)
+        later, later_trial = self._hindsight(trial, mark, retries)
+        return Standing(
+            vouched=trial.failed and self._vouched(trial),
+            later=later,
+            later_url=later_trial.url if later_trial else "",
+            flaked=base != "same" and self._flaked(trial),
+            repeats=_failures_ending(own, mark) + 1 + _failures_ending(retries[::-1], mark),
+            streak=streak + 1,
+            runs=len(earlier),
+            flakes=sum(1 for t in earlier if t.marks and t.shows(mark.key) and self._flaked(t)),
+            base=base,
+            base_url=base_trial.url if base_trial else "",
+            runner_suspect=_runner_suspect(trial, before),
+        )
+
+    def _vouched(self, trial: Trial) -> bool:
+        return not (self._ci_reports and trial.source == "runner")
+
+    def _retries(self, trial: Trial) -> list[Trial]:
+        """Later trials of the same code, oldest first."""
+        same = self._by_commit.get(trial.sha or trial.run, ())
+        retries = [t for t in same if t.work == trial.work and self._is_retry(t, trial)]
+        # Matrix legs can share a name. An attempt has passed only if all of them have.
+        failed = {(t.run, t.attempt) for t in retries if t.failed}
+        return [t for t in retries if t.failed or (t.run, t.attempt) not in failed]
+
+    def _is_retry(self, later: Trial, trial: Trial) -> bool:
+        if later.run == trial.run:
+            return later.attempt > trial.attempt
+        # Only a maintainer can rerun, but anyone can set off a new run, which merges with a newer base.
+        if trial.pr is not None and trial.source == "ci" and trial.live:
+            return False
+        return _precedes(trial, later) and later.started_at - trial.ended_at <= RETRY_WITHIN
+
+    def _flaked(self, trial: Trial) -> bool:
+        return trial.failed and any(t.passed and self._vouched(t) for t in self._retries(trial))
+
+    def _hindsight(
+        self, trial: Trial, mark: Mark, retries: Sequence[Trial]
+    ) -> tuple[Hindsight | None, Trial | None]:
+        if passed := next((retry for retry in retries if retry.passed), None):
+            return "rerun_passed", passed
+        if failed := next((retry for retry in retries if retry.shows(mark.key)), None):
+            return "rerun_failed", failed
+        merged_at = trial.change.merged_at if trial.change else None
+        if merged_at is not None and not mark.generic:
+            before, after = self._base_runs(trial, merged_at, strictly=True)
+            if after and after[0].shows(mark.key) and not (before and before[-1].shows(mark.key)):
+                return "base_broke", after[0]
+        return None, None
+
+    def _base_runs(self, trial: Trial, at: float, strictly: bool = False) -> tuple[list[Trial], list[Trial]]:
+        """Split the base branch's runs at a time. A rerun gives a run its result, but not a later place."""
+        began: dict[str, float] = {}
+        latest: dict[str, Trial] = {}
+        for other in self._sound:
+            if other.pr is None and other.branch == trial.base and other.run != trial.run:
+                began.setdefault(other.run, other.started_at)
+                known = latest.get(other.run, other)
+                latest[other.run] = max(known, other, key=lambda t: (t.attempt, t.failed))
+        count = sum(start < at if strictly else start <= at for start in began.values())
+        return list(latest.values())[:count], list(latest.values())[count:]
+
+    def _on_base(self, trial: Trial, mark: Mark) -> tuple[Literal["same", "passed", "unknown"], Trial | None]:
+        # A rerun tests the same merge as the first attempt did.
+        siblings = self._by_commit.get(trial.sha or trial.run, ())
+        began = min([trial.started_at, *(t.started_at for t in siblings if t.run == trial.run)])
+        before, after = self._base_runs(trial, began)
+        last = before[-1] if before and began - before[-1].started_at <= BASE_FRESH_FOR else None
+        # One bad download on the base branch says nothing about the next one.
+        needed = 2 if mark.transient else 1
+        if last and _failures_ending(before, mark) >= needed and _predates(trial, before, mark):
+            return "same", last
+        if after and trial.pr is not None and not mark.transient and _speaks_after(after[0], trial):
+            runs = [*before, after[0]]
+            if after[0].shows(mark.key) and _predates(trial, runs, mark):
+                return "same", after[0]
+        return ("passed", last) if last and last.passed else ("unknown", None)
+
+
+def _precedes(first: Trial, second: Trial) -> bool:
+    if first.run == second.run:
+        return first.attempt < second.attempt
+    # Run numbers break a tie, as between logs that were imported without times.
+    return (first.started_at, len(first.run), first.run) < (second.started_at, len(second.run), second.run)
+
+
+def _failures_ending(trials: Sequence[Trial], mark: Mark) -> int:
+    return sum(1 for _ in takewhile(lambda trial: trial.shows(mark.key), reversed(trials)))
+
+
+def _predates(trial: Trial, base_runs: Sequence[Trial], mark: Mark) -> bool:
+    """Whether the base branch's present breakage began without this work's help."""
+    start = len(base_runs) - _failures_ending(base_runs, mark)
+    if trial.pr is None:
+        return True
+    if trial.sha and any(run.sha == trial.sha for run in base_runs[start:]):
+        return False
+    last_good = base_runs[start - 1].started_at if start else 0.0
+    landings = (trial.change.landed_at, trial.change.merged_at) if trial.change else ()
+    return not any(at is not None and last_good < at <= base_runs[start].started_at for at in landings)
+
+
+def _speaks_after(base_run: Trial, trial: Trial) -> bool:
+    """With no word from the code host, a later base run may well be this pull request's own merge."""
+    return base_run.started_at <= trial.ended_at + (BASE_LATE_BY if trial.change else 0.0)
+
+
+def _runner_suspect(trial: Trial, before: Iterable[Trial]) -> bool:
+    recent = [t for t in before if trial.started_at - t.started_at <= RUNNER_WINDOW and t.runner]
+    own = [t for t in recent if t.runner == trial.runner]
+    recovered = len(own) >= 2 and own[-1].passed and own[-2].passed
+    return bool(trial.runner) and not recovered and any(t.passed and t.runner != trial.runner for t in recent)

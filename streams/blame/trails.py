@@ -1,0 +1,74 @@
+"""The processor that follows one signature or test across all jobs, and judges each sighting of it."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.identity import Repo, join_key, short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.settings.blame import KnownFlake
+from firstfault.streams.blame.history import MAX_REVISITED, OPEN_FOR
+from firstfault.streams.blame.judge import Sighting, judge
+from firstfault.streams.blame.messages import Judged, Sighted
+from firstfault.streams.blame.trials import MEMORY, fitting, key_of_test
+
+KEPT = 100  # of the sightings that proved flaky, and as many of the others
+
+
+class Trail(Struct):
+    first_at: float
+    sightings: list[Sighting] = []  # by start
+
+
+@dataclass(frozen=True)
+class Trails:
+    declared: tuple[KnownFlake, ...]
+    name = "blame-mark"
+    state_type = Trail
+
+    def keys(self, message: Message) -> list[str]:
+        return [f"{message.repo.key}/{join_key(message.mark.key)}"] if isinstance(message, Sighted) else []
+
+    def handle(self, state: Trail | None, message: Message, context: Context) -> Outcome[Trail]:
+        if not isinstance(message, Sighted):
+            return Outcome(None)
+        trial, now = message.trial, context.now
+        state = state or Trail(trial.started_at)
+        state.first_at = min(state.first_at, trial.started_at)
+        others = [s for s in state.sightings if s.trial.id != trial.id]
+        new = [Sighting(replace(trial, marks=()), message.mark, message.standing)] if message.standing else []
+        state.sightings = sorted(others + new, key=lambda s: (s.trial.started_at, s.trial.attempt))
+        emit = []
+        for sighting in new + [s for s in others if now - s.trial.ended_at <= OPEN_FOR][-MAX_REVISITED:]:
+            opinion = judge(sighting, state.sightings, state.first_at, self._declared(sighting, message.repo))
+            if sighting.told != (digest := short_hash(opinion)):
+                sighting.told = digest
+                emit.append(
+                    Judged(
+                        repo=message.repo,
+                        at=message.at,
+                        origin=message.origin,
+                        trial=sighting.trial.id,
+                        version=sighting.trial.version,
+                        mark=sighting.mark.key,
+                        opinion=opinion,
+                    )
+                )
+        _trim(state, now)
+        return Outcome(state, emit, now + MEMORY)
+
+    def _declared(self, sighting: Sighting, repo: Repo) -> KnownFlake | None:
+        for flake in self.declared:
+            named = (flake.signature or key_of_test(flake.test)) == sighting.mark.key
+            if named and flake.holds(repo, sighting.trial.started_at):
+                return flake
+        return None
+
+
+def _trim(state: Trail, now: float) -> None:
+    fresh = [s for s in state.sightings if s.trial.ended_at >= now - MEMORY]
+    flaked = [s for s in fresh if s.standing.flaked][-KEPT:]
+    rest = [s for s in fresh if not s.standing.flaked][-KEPT:]
+    state.sightings = fitting(flaked + rest, lambda s: (s.trial.started_at,))

@@ -1,0 +1,175 @@
+"""A verdict cut down to what history needs. A trial is one job; its marks are the ways in which it failed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
+from firstfault.core.identity import FAILED, Result, short_hash
+from firstfault.streams.findings.signatures import stable_test_id
+
+T = TypeVar("T")
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+MEMORY = 30 * DAY
+MAX_TESTS = 30  # beyond that, a job's failed tests are one mark
+MAX_STATE = 200 * 1024
+
+# The same code gives the same answer. If a rerun passes, something outside was put right.
+DETERMINISTIC = frozenset(
+    {"approval_missing", "compile_error", "kpi_regression", "lint", "loss_diff"}
+    | {"merge_conflict", "type_check", "workflow_config"}
+)
+# Their signatures say that a check failed, and not by how much or for whom.
+_MEASURED = frozenset({"approval_missing", "kpi_regression", "loss_diff"})
+# These run on a branch's name, but may check out somebody's unmerged code.
+_FOREIGN_TRIGGERS = ("pull_request", "merge_request", "merge_group", "issue", "workflow_run")
+
+
+class Mark(Struct, frozen=True, array_like=True):
+    """A signature, or a failed test."""
+
+    key: str
+    category: str = ""  # empty for a test
+    generic: bool = False
+    transient: bool = False
+    touched: str = ""  # a changed path that has to do with it
+
+
+class Change(Struct, frozen=True, array_like=True):
+    """What the code host says of a trial's pull request."""
+
+    author: str
+    harmless: bool | None = None  # none of its files could matter; None where they are not known
+    setup: str = ""  # a changed path that decides what jobs install, or where they run
+    merged_at: float | None = None  # only if this very commit was merged
+    landed_at: float | None = None  # of an earlier landing of the same work
+
+
+class Trial(Struct, frozen=True, array_like=True, kw_only=True):
+    id: str
+    version: int
+    slot: str  # the same for a job in every run of its workflow
+    run: str
+    attempt: int
+    sha: str
+    pr: int | None
+    branch: str
+    base: str
+    on_base: bool  # it ran the base branch's own code
+    source: Literal["ci", "runner", ""]  # who sent its log, if it had one
+    live: bool
+    runner: str
+    url: str
+    started_at: float
+    ended_at: float
+    result: Result  # running until it has settled
+    marks: tuple[Mark, ...]
+    change: Change | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.result in FAILED
+
+    @property
+    def passed(self) -> bool:
+        return self.result == "success"
+
+    @property
+    def work(self) -> int | str:
+        """Equal for the commits of one pull request or side branch. Each base commit stands alone."""
+        if self.pr is not None:
+            return self.pr
+        return self.sha or self.run if self.on_base else f"branch {self.branch or self.run}"
+
+    @property
+    def author(self) -> str:
+        return self.change.author if self.change else ""
+
+    def shows(self, key: str) -> bool:
+        return any(mark.key == key for mark in self.marks)
+
+
+def trial_id(verdict: Verdict) -> str:
+    return short_hash(verdict.job_key)
+
+
+def slot_of(verdict: Verdict) -> str:
+    return short_hash(verdict.job.run.workflow, verdict.job.name)
+
+
+def trial_of(verdict: Verdict, default_branch: str) -> Trial:
+    run = verdict.job.run
+    own_code = run.pr is None and not any(word in run.trigger for word in _FOREIGN_TRIGGERS)
+    logs = [stream.trusted for stream in verdict.streams if stream.kind != "rank"]
+    return Trial(
+        id=trial_id(verdict),
+        version=verdict.version,
+        slot=slot_of(verdict),
+        run=run.id,
+        attempt=run.attempt,
+        sha=run.sha.lower(),
+        pr=run.pr,
+        branch=run.branch if own_code or run.pr is not None else "",
+        base=run.base_branch or default_branch,
+        on_base=own_code and run.branch == default_branch,
+        source="" if not verdict.streams else "ci" if logs and all(logs) else "runner",
+        live=verdict.origin == "live",
+        runner=verdict.job.runner[:100],
+        url=(verdict.job.url or run.url)[:300],
+        started_at=verdict.started_at,
+        ended_at=verdict.finished_at or verdict.at,
+        result=verdict.result if verdict.settled else "running",
+        marks=tuple({mark.key: mark for mark, _ in marks_of(verdict)}.values()),
+    )
+
+
+def has_faults(verdict: Verdict) -> bool:
+    return any(finding.role == "root_cause" for finding in verdict.findings)
+
+
+def faults_of(verdict: Verdict) -> list[Finding]:
+    """The root causes that need an explanation: each step's first, and any other that is no mere guess."""
+    roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
+    leads = {finding.step: finding for finding in reversed(roots)}
+    return [f for f in roots if f is leads[f.step] or f.certain or f.category in DETERMINISTIC]
+
+
+def marks_of(verdict: Verdict) -> Iterator[tuple[Mark, Finding | str]]:
+    """Yield each mark with the finding or the test that it stands for, findings first."""
+    faults = faults_of(verdict)
+    for finding in faults:
+        yield fault_mark(verdict, finding), finding
+    tests = verdict.failed_tests if faults else ()
+    if len(tests) > MAX_TESTS:
+        yield Mark(short_hash("tests", *sorted(map(stable_test_id, tests)))), tests[0]
+    else:
+        yield from ((Mark(key_of_test(test)), test) for test in tests)
+
+
+def fault_mark(verdict: Verdict, finding: Finding) -> Mark:
+    key, generic = finding.signature, finding.generic or finding.category in _MEASURED
+    if finding.category == "loss_diff":
+        # Two loss differences are the same only if the numbers are.
+        digests = [c.digest for c in verdict.loss_checks if c.step == finding.step and not c.passed]
+        key, generic = short_hash(key, *digests), not (digests and all(digests))
+    return Mark(key, finding.category, generic, finding.transient)
+
+
+def key_of_test(test: str) -> str:
+    return short_hash("test", stable_test_id(test))
+
+
+def fitting(items: Sequence[T], worth: Callable[[T], tuple[float, ...]]) -> list[T]:
+    """Leave out the items of least worth until the rest fit in a state. The order is kept."""
+    excess = len(msgspec.msgpack.encode(items)) - MAX_STATE
+    dropped = set()
+    for item in sorted(items, key=worth) if excess > 0 else ():
+        dropped.add(id(item))
+        if (excess := excess - len(msgspec.msgpack.encode(item))) <= 0:
+            break
+    return [item for item in items if id(item) not in dropped]

@@ -1,0 +1,176 @@
+"""Each kind of evidence, in both languages."""
+
+from firstfault.core.events.blame import Hindsight
+from firstfault.core.findings import Evidence, Words, as_code
+from firstfault.core.settings.blame import KnownFlake
+
+
+def _evidence(kind: str, en: str, zh: str, url: str = "") -> Evidence:
+    return Evidence(kind, Words(en, zh), url)
+
+
+NO_HISTORY = _evidence(
+    "no_history",
+    "The base branch has no recent passing run of this job to compare with.",
+    "基线分支上没有该任务近期通过的记录可供对比。",
+)
+GENERIC = _evidence(
+    "generic",
+    "The error says too little to be matched with other failures.",
+    "错误信息过于笼统，无法与其他失败比对。",
+)
+LOOKS_TRANSIENT = _evidence(
+    "looks_transient",
+    "It looks like a passing fault of the machine or the network, but no other run confirms that.",
+    "看起来是机器或网络的临时故障，但没有其他运行可以佐证。",
+)
+HARMLESS_FILES = _evidence(
+    "harmless_files",
+    "This change has only documents or configuration files, and the failure names none of them.",
+    "本次改动只涉及文档或配置文件，且均未出现在报错中。",
+)
+LANDED_BEFORE = _evidence(
+    "landed_before",
+    "It has flaked elsewhere, but only since an earlier version of this change was merged.",
+    "它在别处也偶发失败过，但都发生在本改动的早期版本合入之后。",
+)
+PARTIAL_LOG = _evidence(
+    "partial_log",
+    "Part of the log is missing, and could hold another failure.",
+    "部分日志缺失，其中可能还有其他失败。",
+)
+_HINDSIGHT = {
+    "rerun_passed": Words("The same commit passed on a rerun.", "同一提交重跑后通过。"),
+    "rerun_failed": Words("A rerun failed in the same way.", "重跑后仍以相同方式失败。"),
+    "base_broke": Words(
+        "Once this was merged, the base branch failed in the same way.", "合入后，基线分支出现了相同的失败。"
+    ),
+}
+
+
+def hindsight(outcome: Hindsight, url: str) -> Evidence:
+    return Evidence(outcome, _HINDSIGHT[outcome], url)
+
+
+def changed_file(path: str) -> Evidence:
+    file = as_code(path)
+    return _evidence(
+        "changed_file",
+        f"The failure involves {file}, which this change edits.",
+        f"失败涉及本次改动的 {file}。",
+    )
+
+
+def changed_setup(path: str) -> Evidence:
+    file = as_code(path)
+    return _evidence(
+        "changed_setup",
+        f"It has flaked elsewhere, but this change edits {file}, which can cause the same error.",
+        f"它在别处也偶发失败过，但本次改动了 {file}，同样可能导致该错误。",
+    )
+
+
+def new_failure(url: str) -> Evidence:
+    return _evidence(
+        "new", "It is new: the base branch passes this job.", "这是新出现的失败：基线分支上该任务通过。", url
+    )
+
+
+def base_fails(url: str) -> Evidence:
+    return _evidence(
+        "base_fails",
+        "The base branch fails this job in the same way.",
+        "基线分支上该任务也以相同方式失败。",
+        url,
+    )
+
+
+def bad_runner(runner: str, jobs: int, url: str) -> Evidence:
+    name = as_code(runner)
+    return _evidence(
+        "bad_runner",
+        f"Runner {name} failed {jobs} jobs of other changes in the same way, while other runners pass.",
+        f"Runner {name} 上其他改动的 {jobs} 个任务也以相同方式失败，而其他 runner 正常。",
+        url,
+    )
+
+
+def outage(jobs: int, url: str) -> Evidence:
+    return _evidence(
+        "outage",
+        f"Within the hour, the same fault hit {_count(jobs, 'job')} without this change.",
+        f"一小时内，另有 {jobs} 个不含本次改动的任务遇到相同故障。",
+        url,
+    )
+
+
+def known_flake(times: int, pr: int | None, url: str) -> Evidence:
+    often = "once" if times == 1 else f"{times} times"
+    where = Words("on a branch", "在分支上") if pr is None else Words(f"in pull request {pr}", f"在 PR {pr}")
+    return _evidence(
+        "known_flake",
+        f"Without this change it has failed and then passed on the same commit {often}, last {where.en}.",
+        f"在不含本次改动的提交上，它曾 {times} 次失败后重跑通过，最近一次{where.zh}。",
+        url,
+    )
+
+
+def flake_rate(flakes: int, runs: int, low: float, high: float) -> Evidence:
+    return _evidence(
+        "flake_rate",
+        f"That is {flakes} of this job's last {runs} runs (95% interval {low:.1%} to {high:.1%}).",
+        f"该任务最近 {runs} 次运行中出现 {flakes} 次（95% 置信区间 {low:.1%} 至 {high:.1%}）。",
+    )
+
+
+def declared(flake: KnownFlake) -> Evidence:
+    owner = as_code(flake.owner)
+    return _evidence(
+        "declared",
+        f"The team has declared it flaky until {flake.expires}; its owner is {owner}.",
+        f"团队已将其登记为偶发失败，有效期至 {flake.expires}，负责人 {owner}。",
+        flake.url,
+    )
+
+
+def too_often(times: int) -> Evidence:
+    return _evidence(
+        "too_often",
+        f"It is known to flake, but {times} failures running are too many for chance.",
+        f"它是已知的偶发失败，但连续失败 {times} 次已难以用偶然解释。",
+    )
+
+
+def repeated(times: int) -> Evidence:
+    return _evidence(
+        "repeated",
+        f"This change has now failed in the same way {times} times running.",
+        f"本次改动已连续 {times} 次以相同方式失败。",
+    )
+
+
+def seen_elsewhere(jobs: int, url: str) -> Evidence:
+    return _evidence(
+        "seen_elsewhere",
+        f"This week it also failed {_count(jobs, 'job')} without this change, which is not proof of a flake.",
+        f"一周内另有 {jobs} 个不含本次改动的任务出现相同失败，但尚不足以证明是偶发。",
+        url,
+    )
+
+
+def also_fails(what: str) -> Evidence:
+    name = as_code(what[:160])
+    return _evidence(
+        "also_fails",
+        f"This error alone would be excused, but nothing excuses {name} in the same job.",
+        f"仅此错误本可排除，但同一任务中的 {name} 没有可排除的依据。",
+    )
+
+
+def knock_on(step: str) -> Evidence:
+    name = as_code(step)
+    return _evidence("knock_on", f"It follows from the failure of {name}.", f"由 {name} 的失败连带导致。")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"one {noun}" if number == 1 else f"{number} {noun}s"
