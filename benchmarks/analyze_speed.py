@@ -56,9 +56,8 @@ def measure(title: str, path: Path, cache: Path, check: Callable[[list[dict]], b
             raise SystemExit(f"{title}: analyze failed or gave a wrong answer")
         seconds = usage.ru_utime + usage.ru_stime
         memory = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        print(
-            f"{title}, {start}: {size:.0f} MB in {seconds:.1f} s, {size / seconds:.0f} MB/s, {memory:.0f} MB peak"
-        )
+        speed = f"{size:.0f} MB in {seconds:.1f} s, {size / seconds:.0f} MB/s"
+        print(f"{title}, {start}: {speed}, {memory:.0f} MB peak")
 
 
 def main() -> None:

@@ -56,7 +56,8 @@ def labels(source: str) -> Iterator[Label]:
         # An exit status explains nothing, so it is a hit only where nothing else is labelled.
         telling = {n for n in labelled if not _EXIT_STATUS.search(lines[n - 1][-2000:])} or labelled
         answers = [numbers([lines]) for lines in row["lines"]] if row.get("alternatives") else [labelled]
-        yield Label(source, row["project"], log, answers, telling)
+        # The sets name one project in different ways, such as `prettier` and `prettier/prettier`.
+        yield Label(source, row["project"].rpartition("/")[2].lower(), log, answers, telling)
 
 
 def read(data: bytes) -> tuple[reader.Suspects, list[Section]]:

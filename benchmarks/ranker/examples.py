@@ -29,7 +29,7 @@ _FALSE_ALARMS = (
     "debconf: unable to initialize frontend: Dialog",
     "rm: cannot remove 'build/old': No such file or directory",
     "fatal: No names found, cannot describe anything.",
-    "ERROR: pip's dependency resolver does not currently take into account all the packages that are installed.",
+    "ERROR: pip's dependency resolver does not take into account all the packages that are installed.",
     "-- Performing Test HAVE_FLAG_{n} - Failed",
     "W0301 10:15:02.{n} 811 loader.cc:54] Could not load the optional library libfast.so",
     "[ERROR] metrics server is not available, continuing without it",
@@ -60,7 +60,7 @@ def examples() -> Iterator[Example]:
 
 
 def staged(example: Example, setting: str, seed: int) -> tuple[bytes, int]:
-    """Put an example at the end of a noisy step. Return the log and the number of the example's first line."""
+    """Put an example at the end of a noisy step. Return the log, and the line where the example starts."""
     chance = random.Random(f"{example.name}/{setting}/{seed}")
     noise = [
         chance.choice(_FALSE_ALARMS if chance.random() < 0.04 else _ROUTINE).format(n=chance.randrange(999))

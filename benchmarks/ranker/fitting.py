@@ -37,7 +37,7 @@ class Lesson:
 
 
 def lessons(cases: Sequence[Case]) -> list[Lesson]:
-    sizes = Counter(case.label.project for case in cases)
+    sizes = Counter((case.label.source, case.label.project) for case in cases)
     found = []
     for case in cases:
         label, knowledge = case.label, case.knowledge()
@@ -46,7 +46,12 @@ def lessons(cases: Sequence[Case]) -> list[Lesson]:
             right = np.isin(lineup.sheet.numbers[lineup.heads], list(label.telling))
             weight = EXAMPLE_WEIGHT if label.source == examples.SOURCE else 1
             found.append(
-                Lesson(case, lineup, right, weight * min(1, LOGS_PER_PROJECT / sizes[label.project]))
+                Lesson(
+                    case,
+                    lineup,
+                    right,
+                    weight * min(1, LOGS_PER_PROJECT / sizes[label.source, label.project]),
+                )
             )
     return found
 

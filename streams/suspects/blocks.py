@@ -1,29 +1,30 @@
-"""Finds the line that speaks for a block: the message under a test's header, a trace's underlying exception."""
+"""Finds the line that speaks for a block, such as the message under a test's header."""
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from firstfault.streams.suspects.cues import bits
+from firstfault.streams.suspects.pytest_reports import pytest_reports
 from firstfault.streams.suspects.sheet import Sheet
 from firstfault.streams.suspects.tracebacks import Chain
 
 _REACH = 10  # rows from a header to its message
-_LONG_REACH = 250  # where the tool prints source code or frames in between
+_LONG_REACH = 250  # where frames come between
 _TELLING_BYTES = 14
 
 _HEADER = bits("failed_test", "numbered", "heading", "cross")
 _MESSAGE = bits("exception", "assertion", "crash", "compile", "link", "lint")
 _WEAKER_MESSAGE = bits("error_label", "missing", "unable")
-_LEADING = _HEADER | bits("exception", "error_label", "crash", "comparison", "footnote")
+_LEADING = _HEADER | bits("exception", "error_label", "crash", "comparison", "footnote", "trace")
 _OVER = bits("passed", "exit", "stalled")
 _NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "trace", "ruler", "exit", "tally")
-_PYTEST_HEADER = re.compile(rb"_+ \S.* _+$")
-_PYTEST_END = re.compile(rb"===+ |---+ Captured ")
 _REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
 _LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
+_PATCH_LINE = re.compile(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
+_NUMBER = re.compile(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
 _NAME = re.compile(rb"[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
-_NAMED_EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
 
 
 class Blocks:
@@ -31,12 +32,14 @@ class Blocks:
         self._sheet = sheet
         self._marks = sheet.marks
         self._messages: dict[int, int] = {}
+        self._patches = _patches(sheet)
         self.chains = {
             row: chain
             for chain in chains
             for row in range(chain.first, chain.last + 1)
             if sheet.speaker(row) == chain.speaker
         }
+        self.pytest_reports = pytest_reports(sheet, self.chains)
 
     def head(self, row: int) -> int:
         """Return the row that says what went wrong in the block that `row` belongs to."""
@@ -47,13 +50,17 @@ class Blocks:
                 sheet.strength(row) == "cause" and not marks & bits("exception") and not sheet.indents[row]
             )
             return row if strayed else chain.head
+        if report := self.pytest_reports.get(row):
+            return report.head
+        if row in self._patches:
+            return self._patches[row]
         if not marks & _LEADING:
             return row
         if (below := self._introduced(row)) is not None:
             return below
-        if marks & _HEADER and (report := self._report_of(row)) is not None:
-            return report
-        if marks & bits("comparison", "footnote"):
+        if marks & _HEADER and (message := self._report_of(row)) is not None:
+            return message
+        if marks & bits("comparison", "footnote") or (marks & bits("trace") and sheet.lengths[row] < 20):
             return self._message_above(row)
         return self._innermost_cause(row) if marks & bits("exception") else row
 
@@ -76,20 +83,23 @@ class Blocks:
 
     def opening(self, head: int) -> int:
         """Return the nearest test header, or the outermost exception, that has led to this head."""
+        if report := self.pytest_reports.get(head):
+            return report.first
         led = [row for row, message in self._messages.items() if message == head]
         return max((row for row in led if not self._marks[row] & bits("heading")), default=head)
 
     def _report_of(self, header: int) -> int | None:
         """Test runners name a failed test when it ends, above its report, and again in a summary."""
         own = self._message_of(header)
-        if own != header or not self._marks[header] & bits("failed_test"):
-            return own if own != header else None
+        if own != header:
+            return own
         return self._reports.get((self._sheet.sections[header], _test_name(self._sheet.words[header])))
 
     @cached_property
     def _reports(self) -> dict[tuple[int, bytes], int]:
-        sheet, reports = self._sheet, {}
-        for row in (sheet.cues & bits("failed_test")).nonzero()[0].tolist():
+        """The message of each test's report, by section and test."""
+        sheet, reports = self._sheet, dict[tuple[int, bytes], int]()
+        for row in (sheet.cues & bits("failed_test", "numbered")).nonzero()[0].tolist():
             message, name = self._message_of(row), _test_name(sheet.words[row])
             if name and (message != row or _REPORT_HEADER.match(sheet.bodies[row])):
                 reports.setdefault((sheet.sections[row], name), message)
@@ -97,8 +107,8 @@ class Blocks:
 
     def _message_of(self, header: int) -> int:
         if header not in self._messages:
-            if _PYTEST_HEADER.match(self._sheet.bodies[header]):
-                self._messages[header] = self._pytest_message(header)
+            if report := self.pytest_reports.get(header):
+                self._messages[header] = report.head
             else:
                 self._messages[header] = (
                     header if self._marks[header] & _MESSAGE else self._message_below(header)
@@ -107,25 +117,6 @@ class Blocks:
 
     def _following(self, row: int, reach: int) -> range:
         return range(row + 1, min(row + 1 + reach, self._sheet.run(row)[1]))
-
-    def _pytest_message(self, header: int) -> int:
-        """Take the first line of the last run of `E` lines: those before it were handled."""
-        bodies, found = self._sheet.bodies, header
-        for row in self._following(header, _LONG_REACH):
-            body = bodies[row]
-            if body.startswith(b"E  "):
-                if not bodies[row - 1].startswith(b"E") or self._names_it_late(found, row):
-                    found = row
-            elif row in self.chains and found == header:
-                return self.chains[row].head
-            elif _PYTEST_END.match(body) or (body.startswith(b"__") and _PYTEST_HEADER.match(body)):
-                break
-        return found
-
-    def _names_it_late(self, first: int, row: int) -> bool:
-        """A syntax error's run starts with the file and the code."""
-        bodies = self._sheet.bodies
-        return b'File "' in bodies[first] and _NAMED_EXCEPTION.match(bodies[row]) is not None
 
     def _message_below(self, header: int) -> int:
         sheet = self._sheet
@@ -139,18 +130,22 @@ class Blocks:
                 return self.head(row)
             if marks & _OVER or (marks & _HEADER and sheet.indents[row] <= sheet.indents[header]):
                 break
+            if marks & bits("comparison") and self._marks[header] & bits("numbered"):
+                return row
         if self._marks[header] & bits("heading") or sheet.lengths[header] < _TELLING_BYTES:
             # A bare "Failure:" says nothing, so the line under it speaks.
             return next((row for row in self._following(header, 4) if self._is_telling(row)), header)
         return header
 
-    def _message_above(self, comparison: int) -> int:
-        for row in range(comparison - 1, max(comparison - 5, self._sheet.run(comparison)[0] - 1), -1):
-            if self._is_message(row, _MESSAGE):
+    def _message_above(self, detail: int) -> int:
+        """Lead from a detail, such as `Expected: 3` or `stack backtrace:`, to the error that it is about."""
+        opens_trace = self._marks[detail] & bits("trace")
+        for row in range(detail - 1, max(detail - 5, self._sheet.run(detail)[0] - 1), -1):
+            if self._is_message(row, _MESSAGE) or (opens_trace and self._is_telling(row)):
                 return row
             if self._marks[row] & _HEADER:
-                return row if self._sheet.lengths[comparison] < 2 * _TELLING_BYTES else comparison
-        return comparison
+                return row if self._sheet.lengths[detail] < 2 * _TELLING_BYTES else detail
+        return detail
 
     def _is_message(self, row: int, kinds: int) -> bool:
         marks = self._marks[row]
@@ -178,7 +173,19 @@ class Blocks:
         return found
 
 
+def _patches(sheet: Sheet) -> dict[int, int]:
+    """Map the rows of each diff to its first: whatever they say, they only quote a file."""
+    found: dict[int, int] = {}
+    for first in (sheet.cues & bits("patch")).nonzero()[0].tolist():
+        if first not in found:
+            rows = range(first, sheet.run(first)[1])
+            found |= dict.fromkeys(takewhile(lambda row: _PATCH_LINE.match(sheet.bodies[row]), rows), first)
+    return found
+
+
 def _test_name(line: bytes) -> bytes:
-    """Return the last identifier before any message, as in `FAILED a.py::Cart::test_tax - KeyError`."""
+    """Return the failure's number, or else the last identifier, as in `FAILED a.py::test_tax - KeyError`."""
+    if numbered := _NUMBER.search(line):
+        return numbered[1] or numbered[2]
     names = _NAME.findall(line.partition(b" - ")[0])
     return names[-1] if names else b""

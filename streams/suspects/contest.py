@@ -15,7 +15,7 @@ from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.traits import LOUD
 
 # How many points an earlier error of the same kind may trail by and still take a later one's place.
-_SIBLING_MARGIN = 1.0
+_SIBLING_MARGIN = 1.5
 _COMPILER_MARGIN = 7.0
 _COPY_MARGIN = 3.0
 _RIVAL_MARGIN = 0.7  # a runner-up is shown if it is at least half as likely as the winner
@@ -95,29 +95,40 @@ class Contest:
 
     def _earliest(self, winner: Entrant, entrants: list[Entrant]) -> Entrant:
         """Of errors of one kind the first is the fault, and the others often follow from it."""
-        sheet = self.lineup.sheet
-        kind, text = self._kind(winner.head), sheet.words[winner.head]
+        sheet, kind, first = self.lineup.sheet, self._kind(winner), winner
+        blocks = self.lineup.blocks
+        has_report = kind == "test" and blocks.opening(winner.head) != winner.head
         margin = _COMPILER_MARGIN if kind == _COMPILER else _SIBLING_MARGIN
-        first = winner
         for other in entrants:
             behind = winner.score - other.score
             if behind > max(margin, _COPY_MARGIN):
                 break
-            alike = sheet.words[other.head] == text or (
-                behind <= margin and kind and self._kind(other.head) == kind
-            )
-            if alike and other.head < first.head:
+            if other.head >= first.head or (has_report and blocks.opening(other.head) == other.head):
+                continue
+            # A launcher replays the end of a rank's log, and other ranks repeat its error.
+            is_copy = kind not in ("", "test") and sheet.words[other.head] == sheet.words[winner.head]
+            if is_copy or (kind and behind <= margin and self._kind(other) == kind):
                 first = other
         if first is winner:
             return winner
         note = f"it comes before the like error at line {sheet.numbers[winner.head]}"
         return first._replace(score=winner.score, note=note)
 
-    def _kind(self, row: int) -> str | int:
-        sheet = self.lineup.sheet
-        if sheet.marks[row] & bits("compile", "link") and sheet.strength(row) == "cause":
+    def _kind(self, entrant: Entrant) -> str:
+        sheet, head = self.lineup.sheet, entrant.head
+        marks, rule = sheet.marks[head], sheet.rules.get(head)
+        if rule and rule.strength != "cause":
+            return ""
+        if rule and marks & bits("compile", "link") and rule.category in ("compile_error", "type_check"):
             return _COMPILER
-        return sheet.rules[row].name if sheet.strength(row) == "cause" else sheet.marks[row] & LOUD
+        if (marks | sheet.marks[self.lineup.blocks.opening(head)]) & bits("failed_test", "numbered", "cross"):
+            return "test"
+        if head in self.lineup.blocks.chains:
+            return "traceback"
+        if marks & bits("located", "lint", "compile"):
+            return "place"
+        # Programs log exceptions that they survive, so an earlier one proves nothing.
+        return rule.name if rule and rule.category != "exception" else ""
 
     def _adds_something(self, entrant: Entrant, picks: list[Pick]) -> bool:
         sheet, head = self.lineup.sheet, entrant.head
@@ -125,7 +136,7 @@ class Contest:
             return False
         if sheet.strength(head) in ("symptom", "wrapper") or sheet.marks[head] & bits("relay", "tally"):
             return False
-        if self._kind(head) == self._kind(picks[0].entrant.head) == _COMPILER:
+        if self._kind(entrant) == self._kind(picks[0].entrant) == _COMPILER:
             return False
         return not any(
             pick.first <= head <= pick.last
@@ -164,4 +175,6 @@ class Contest:
         first, last = extent(lineup.sheet, lineup.traits, entrant.head, self.model)
         if chain := lineup.blocks.chains.get(entrant.head):
             first, last = min(first, chain.first), max(last, chain.last)
+        if report := lineup.blocks.pytest_reports.get(entrant.head):
+            return Pick(entrant, report.first, report.last)
         return Pick(entrant, min(first, lineup.blocks.opening(entrant.head)), last)

@@ -23,10 +23,24 @@ Columns = dict[str, NDArray[Any] | list[Any]]
 _TAIL = 12  # a section's last lines are candidates whatever they say
 _SUGGESTIVE = ALARM | bits("located", "wrong", "trouble", "comparison", "warning")
 _TROUBLED = ALARM | bits("frame", "source", "comparison", "located", "relay", "tally")
-_SELF_CONTAINED = bits("compile", "link", "crash", "failed_test", "cross", "assertion", "lint", "located")
+_SELF_CONTAINED = bits(
+    "compile", "link", "crash", "failed_test", "cross", "assertion", "lint", "located", "colon"
+)
 _CUE_BITS = np.array([bits(cue.name) for cue in CUES])
 _KINDS = 9  # the first families are kinds of error
-_FILLER = ("relay", "referral", "tally", "frame", "exit", "epilogue", "timing", "source", "ruler")
+_FILLER = (
+    "relay",
+    "referral",
+    "tally",
+    "frame",
+    "exit",
+    "epilogue",
+    "timing",
+    "source",
+    "ruler",
+    "bare",
+    "usage",
+)
 
 # Stretches of the section around a line, by their edges. The line itself is between 0 and 1.
 _EDGES = np.array([-(10**6), -16, -4, -1, 0, 1, 2, 5, 17, 10**6])
@@ -56,9 +70,12 @@ def candidates(sheet: Sheet, traits: Traits, chains: Sequence[Chain]) -> Ints:
     section = sheet.sections[traits.rows]
     wanted = (traits.marks & _SUGGESTIVE).astype(np.bool_)
     wanted[1:] |= traits.has("heading", "failed_test", "numbered")[:-1]
+    wanted[:-1] |= traits.has("trace", "frame", "source", "usage")[1:]
     wanted |= section.searchsorted(section, "right") - np.arange(len(section)) <= _TAIL
-    wanted &= ~traits.has("frame", "source", "epilogue") & (traits.lengths > 3) & ~traits.in_chain
+    wanted &= ~traits.has("frame", "source", "epilogue", "bare") & (traits.lengths > 3) & ~traits.in_chain
+    wanted &= ~traits.has("referral") | traits.has("relay", "failed", "wrong")
     wanted &= ~traits.has("ruler") | (traits.marks & ALARM != 0)
+    wanted |= traits.has("heading", "failed_test") & ~traits.in_chain
     known = [row for row, rule in sheet.rules.items() if rule.strength != "harmless" and sheet.words[row]]
     wanted[traits.rows.searchsorted([*known, *(chain.head for chain in chains)])] = True
     return wanted.nonzero()[0]

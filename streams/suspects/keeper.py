@@ -67,7 +67,8 @@ class Keeper(Struct):
 
 
 def line_ends(text: bytes) -> Sequence[int]:
-    return (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0].data
+    ends: Sequence[int] = (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0].data
+    return ends
 
 
 def keep(keeper: Keeper, passage: Passage, ends: Sequence[int], alarms: list[Alarm]) -> None:

@@ -4,6 +4,7 @@ Preferences are fixed points beside the learned score. They hold what old public
 training takes them as given, so that new rules and a team's own count without training again.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,6 +29,7 @@ DECISIVE = frozenset(
     {"gpu_oom", "gpu_fault", "host_oom", "disk_full", "collective", "dataloader_crash", "checkpoint_missing"}
     | {"loss_nan", "loss_diff", "approval_missing", "kpi_regression", "merge_conflict", "runner_lost", "hang"}
 )
+_REASON = re.compile(rb"^.{40,}?: [A-Za-z]+(?: [^ ]+){3}")
 _STRUCTURED = bits("compile", "link", "crash", "failed_test", "assertion", "exception", "lint", "annotation")
 
 
@@ -36,14 +38,15 @@ class Preference(NamedTuple):
     points: float
 
 
-_DECISIVE = Preference("a rule knows it as a fault that ends a job", 4)
-_TEAM = Preference("one of the team's rules knows it as a cause", 6)
+_DECISIVE = Preference("a rule knows it as a fault that ends a job", 5)
+_TEAM = Preference("one of the team's rules knows it as a cause", 8)
 _TRACEBACK = Preference("it belongs to a Python traceback", 1.5)
-_COMPILER = Preference("a rule knows it as a compiler's error", 1.5)
+_FATAL = Preference("a rule knows it as a compiler's error or a crash", 1.5)
 _VICTIM = Preference("it follows from another process's failure", -4)
 _ONLY_TRACE = Preference("it is all that the log shows of a process's death", 3)
-_SYMPTOM = Preference("causes go before symptoms", -1)
+_SYMPTOM = Preference("causes go before symptoms", -2)
 _WRAPPER = Preference("wrappers go last", -2)
+_OWN_REASON = Preference("this wrapper gives a reason, and nothing else does", 0.5)
 _HARMLESS = Preference("a rule knows it as harmless", -2)
 _TEAM_HARMLESS = Preference("one of the team's rules knows it as harmless", -12)
 _PASSING = Preference("passing runs print it too", -12)
@@ -102,6 +105,8 @@ def line_up(runs: Sequence[Run], sections: Sequence[Section], knowledge: Knowled
     for row, head, index in zip(rows, heads, sheet.sections[rows].tolist(), strict=True):
         some = _by_rule(sheet.rules.get(row), sheet.rules.get(head), knowledge.rules, index in explained)
         result = sections[index].result
+        if some == [_WRAPPER] and index not in explained and _gives_a_reason(sheet, head):
+            some = [_OWN_REASON]
         if head in raised:
             some.append(_TRACEBACK)
         elif result == "running" and not sheet.marks[head] & _STRUCTURED and not any(p > 0 for _, p in some):
@@ -131,19 +136,24 @@ def _explained_sections(sheet: Sheet, raised: set[int], knowledge: Knowledge) ->
     return {int(sheet.sections[row]) for row in causes if shape(sheet.texts[row]) not in knowledge.passing}
 
 
+def _gives_a_reason(sheet: Sheet, row: int) -> bool:
+    """Build tools such as Maven put a plugin's whole message after their own."""
+    return _REASON.search(sheet.words[row]) is not None and not sheet.marks[row] & bits("exit", "exception")
+
+
 def _by_rule(own: Rule | None, head: Rule | None, rules: RuleSet, explained: bool) -> list[Preference]:
     """A cause counts on any line of a block. The block is a symptom or wrapper only if its head is."""
     if own and own.strength == "cause":
         if is_decisive(own, rules):
             return [_TEAM if own.name in rules.team_names else _DECISIVE]
-        if own.category == "compile_error":
-            return [_COMPILER]
+        if own.category in ("compile_error", "crash"):
+            return [_FATAL]
     if head is None or head.strength == "cause":
         return []
     if head.strength == "symptom":
         if head.category in DECISIVE or head.category == "crash":
             return [_VICTIM if explained else _ONLY_TRACE]
-        return [_SYMPTOM]
+        return [_SYMPTOM] if explained else []
     if head.strength == "harmless":
         return [_TEAM_HARMLESS if head.name in rules.team_names else _HARMLESS]
     return [_WRAPPER]

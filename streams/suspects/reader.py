@@ -11,9 +11,9 @@ from msgspec import Struct, field
 from firstfault.streams.passages import Passage, Section
 from firstfault.streams.rules.ruleset import RuleSet
 from firstfault.streams.suspects import keeper as keeping
-from firstfault.streams.suspects.cues import ALARM_SCANNER, ALARMS, COLUMN
+from firstfault.streams.suspects.cues import ALARM_SCANNER, ALARMS
 from firstfault.streams.suspects.keeper import ALARM_BYTES, Alarm, Keeper
-from firstfault.streams.suspects.lineup import Knowledge
+from firstfault.streams.suspects.lineup import Knowledge, is_decisive
 from firstfault.streams.suspects.model import builtin_model
 from firstfault.streams.suspects.ranking import rank
 from firstfault.streams.suspects.shapes import shape
@@ -24,12 +24,14 @@ _FIRST_FEW = 3  # of each kind in a section: the first error is the likeliest ca
 _FIRST_BONUS = 2
 _COMMON = 4  # times that a shape is seen before it counts as noise
 _COMMON_PENALTY = 2
-_FATAL_WORTH = 9
 _WATCHED_LINES = 60  # after an alarm, while its block may still be growing
-_FATAL = (COLUMN["exit"], COLUMN["stalled"])
-# Rules count as further kinds of alarm, after the cues.
-_RULE_KINDS = {"cause": len(ALARMS), "symptom": len(ALARMS) + 1, "wrapper": len(ALARMS) + 2}
-_LEVELS = [_FATAL_WORTH if kind in _FATAL else cue.level + 1 for kind, cue in enumerate(ALARMS)] + [6, 4, 3]
+
+_FATAL_WORTH = 11  # the CI says that the section failed
+_DECISIVE_WORTH = 8
+_RULE_WORTHS = {"cause": 6, "symptom": 4, "wrapper": 3}
+_PATTERN_WORTHS = [
+    _FATAL_WORTH if cue.name in ("exit", "stalled") else cue.level + 1 for cue in ALARMS for _ in cue.patterns
+]
 
 
 class Suspects(Struct):
@@ -72,44 +74,45 @@ def _alarms(state: Suspects, passage: Passage, ends: Sequence[int], rules: RuleS
     # What a progress bar overwrote is scanned as a line of its own.
     text = passage.text.replace(b"\r", b"\n")
     alarms: list[Alarm] = []
-    for start, (kind, end) in sorted(_loudest(text, rules).items()):
+    for start, (loudness, kind, end) in sorted(_loudest(text, rules).items()):
         line, part = passage.line + bisect_left(ends, start), text[start : min(end, start + ALARM_BYTES)]
-        worth = _worth(state, part, kind)
+        worth = _worth(state, part, loudness, kind)
         if alarms and alarms[-1].line == line:
             if worth <= alarms[-1].worth:
                 continue
             alarms.pop()
-        alarms.append(Alarm(line, part, worth, kind in _FATAL))
+        alarms.append(Alarm(line, part, worth, worth == _FATAL_WORTH))
     return alarms
 
 
-def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int]]:
-    """Return the loudest kind of alarm and the end of each alarming line, by its start."""
-    found: dict[int, tuple[int, int]] = {}
-    columns = ALARM_SCANNER.columns
+def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int, int]]:
+    """Return the worth, the kind and the end of each alarming line, by its start.
+
+    The kind is the index of its loudest pattern, or below 0 where only a rule knows the line.
+    """
+    found: dict[int, tuple[int, int, int]] = {}
     for pattern, start, end in ALARM_SCANNER.scan(text):
-        if start not in found or _LEVELS[columns[pattern]] > _LEVELS[found[start][0]]:
-            found[start] = columns[pattern], end
+        if start not in found or _PATTERN_WORTHS[pattern] > found[start][0]:
+            found[start] = _PATTERN_WORTHS[pattern], pattern, end
     for rule, start, end in rules.scan(text):
-        kind = _RULE_KINDS.get(rule.strength)
-        if kind is None:
+        if rule.strength == "harmless":
             found.pop(start, None)
-        elif start not in found or _LEVELS[kind] > _LEVELS[found[start][0]]:
-            found[start] = kind, end
+            continue
+        worth = _DECISIVE_WORTH if is_decisive(rule, rules) else _RULE_WORTHS[rule.strength]
+        by_cue, kind, _ = found.get(start) or (0, -worth, end)
+        found[start] = max(worth, by_cue), kind, end
     return found
 
 
-def _worth(state: Suspects, text: bytes, kind: int) -> int:
+def _worth(state: Suspects, text: bytes, loudness: int, kind: int) -> int:
     key = shape(text)
     seen = state.shapes.get(key, 0)
     if seen or len(state.shapes) < MAX_SHAPES:
         state.shapes[key] = min(seen + 1, 127)
-    if kind in _FATAL:
-        return _FATAL_WORTH
-    if seen >= _COMMON:
-        return max(_LEVELS[kind] - _COMMON_PENALTY, 1)
+    if loudness == _FATAL_WORTH:
+        return loudness
     earlier = state.kinds.get(kind, 0)
-    if earlier >= _FIRST_FEW:
-        return _LEVELS[kind]
-    state.kinds[kind] = earlier + 1
-    return _LEVELS[kind] + _FIRST_BONUS
+    if earlier < _FIRST_FEW and (seen < _COMMON or not earlier):
+        state.kinds[kind] = earlier + 1
+        return loudness + _FIRST_BONUS
+    return loudness if seen < _COMMON else max(loudness - _COMMON_PENALTY, 1)

@@ -21,12 +21,12 @@ FAMILIES = {
     "a complaint": ("missing", "unable", "refused", "wrong"),
     "talk of failure": ("failed", "trouble"),
     "a stack trace": ("trace", "frame"),
-    "quoted code": ("source", "diff"),
+    "quoted code": ("source", "diff", "patch"),
     "a place in a file": ("located", "path"),
     "a success": ("passed", "none_failed"),
     "a warning": ("warning",),
     "an excuse": ("excused",),
-    "a relayed failure": ("relay", "referral"),
+    "a relayed failure": ("relay", "referral", "usage"),
     "a tally": ("tally",),
     "the exit status": ("exit", "stalled", "epilogue"),
     "routine output": ("progress", "timing", "note"),
@@ -42,6 +42,9 @@ _HOLLOW = bits("relay", "referral", "tally", "warning", "passed", "none_failed",
 _QUOTING = bits("passed", "command")
 _UNMISTAKABLE = bits("failed_test", "compile", "cross", "crash", "tally", "exit")
 _ALARMING_WORDS = ALARM | bits("wrong", "trouble", "negation", "request")
+# A line with something of its own to say is no less an error for also being timed or giving advice.
+_ROUTINE = bits("progress", "timing", "note")
+_COMPLAINT = bits("missing", "unable", "refused")
 _OPENER_MASK = 2**48 - 1  # the first six bytes
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
@@ -67,10 +70,12 @@ class Traits:
 def read_traits(sheet: Sheet, chains: Sequence[Chain]) -> Traits:
     marks = sheet.cues.copy()
     marks[(marks & _QUOTING != 0) & (marks & _UNMISTAKABLE == 0)] &= ~_ALARMING_WORDS
+    marks[marks & LOUD != 0] &= ~_ROUTINE
+    marks[marks & _COMPLAINT != 0] &= ~bits("referral", "progress")
     cause, in_chain = np.zeros((2, len(sheet)), np.bool_)
     for row, rule in sheet.rules.items():
         if rule.strength == "cause":
-            cause[row], marks[row] = True, sheet.marks[row]
+            cause[row], marks[row] = True, sheet.marks[row] & ~(_ROUTINE | bits("relay", "referral"))
         elif rule.strength == "harmless":
             marks[row] &= ~_ALARMING_WORDS
     for chain in chains:
