@@ -16,8 +16,11 @@ COMMANDS = {
     "run": ("run", "Run a command in CI and stream its output."),
     "finish": ("finish", "End a job whose steps were wrapped with `run --step`."),
     "flush": ("flush", "Deliver what earlier runs left in the spool."),
+    "job-started": ("job_started", "In a GitHub runner's hook, get the job a token of its own."),
     "ingest": ("ingest", "Send finished logs to the pipeline."),
+    "backfill": ("backfill", "Load recent runs from GitHub. It notifies nobody."),
     "serve": ("serve", "Run the pipeline."),
+    "shadow": ("shadow", "Show what shadow mode or a switch has held back."),
     "dead-letters": ("dead_letters", "List and replay events that could not be processed."),
 }
 

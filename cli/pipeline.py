@@ -5,10 +5,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from starlette.applications import Starlette
+from starlette.routing import Route
 
 from firstfault.cli.baseline_changes import BaselineChanges
 from firstfault.cli.baseline_routes import baseline_routes
 from firstfault.cli.gate_routes import gate_routes
+from firstfault.cli.github import GitHubParts
 from firstfault.cli.hosts import open_host
 from firstfault.cli.kpi_routes import kpi_routes
 from firstfault.cli.roles import Role
@@ -17,7 +19,7 @@ from firstfault.cli.rule_files import watched_rules
 from firstfault.cli.stages import diagnose_stage, report_stage
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.base import Topic
-from firstfault.core.processing import Sink, Stage
+from firstfault.core.processing import Host, Sink, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
@@ -25,7 +27,6 @@ from firstfault.producers.api.pull_requests import pull_request_routes
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier, Sender
-from firstfault.sinks.github.senders import github_senders
 from firstfault.sinks.metrics import Metrics
 from firstfault.streams.outbox import Outbox
 
@@ -40,9 +41,8 @@ def running_pipeline(
 ) -> Iterator[Starlette]:
     """Yield the web application while the roles run. `senders` replace those that the settings give."""
     # Whatever can refuse the settings comes before anything is written to disk.
-    access = Access(settings.server, environ) if Role.API in roles else None
-    if senders is None and settings.github and Role.NOTIFY in roles:
-        senders = github_senders(settings.github, environ)
+    github = GitHubParts(settings.github, roles, environ)
+    access = Access(settings.server, environ, github.job_tokens) if Role.API in roles else None
     consumers: list[Stage | Sink] = []
     if Role.DIAGNOSE in roles:
         consumers.append(diagnose_stage(settings, watched_rules(settings.diagnosis)))
@@ -51,28 +51,32 @@ def running_pipeline(
 
     with ExitStack() as used_by_host, closing(open_host(settings, data)) as host, ExitStack() as using_host:
         metrics = Metrics(host.progress)
-        routes = monitoring_routes(host, metrics)
+        routes = [*monitoring_routes(host, metrics), *github.routes(host)]
         if access or Role.STORE in roles:
             store = used_by_host.enter_context(closing(Store(settings.clickhouse, data / "store", environ)))
             # A store that is down is migrated when it comes back; alerts must flow meanwhile.
             with suppress(Unavailable):
                 store.migrate()
             consumers += store_sinks(store) if Role.STORE in roles else []
-            routes += (
-                [*ingest_routes(host, access, settings.server), *job_routes(store, access)] if access else []
-            )
-        routes += kpi_routes(host, access) if access else []
-        if access:
-            routes += [
-                *pull_request_routes(host, access),
-                *baseline_routes(host, access, settings),
-                *BaselineChanges(host, access, settings).routes(),
-                *gate_routes(host, access, settings),
-            ]
+            routes += _api_routes(host, store, access, settings) if access else []
         if Role.NOTIFY in roles:
-            courier = using_host.enter_context(
-                closing(Courier(host, senders or {}, metrics.delivered, metrics.failed))
+            courier = Courier(
+                host, {**github.senders(host), **(senders or {})}, metrics.delivered, metrics.failed
             )
+            using_host.callback(courier.close)
             consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, [Outbox()], courier.dispatch))
         host.start(consumers)
+        using_host.enter_context(github.polling(host))
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)
+
+
+def _api_routes(host: Host, store: Store, access: Access, settings: Settings) -> list[Route]:
+    return [
+        *ingest_routes(host, access, settings.server),
+        *job_routes(store, access),
+        *kpi_routes(host, access),
+        *pull_request_routes(host, access),
+        *baseline_routes(host, access, settings),
+        *BaselineChanges(host, access, settings).routes(),
+        *gate_routes(host, access, settings),
+    ]

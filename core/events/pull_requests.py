@@ -54,6 +54,7 @@ class PullRequestCommented(PullRequestEvent, frozen=True, kw_only=True):
     id: str
     author: str  # of this text: after an edit, whoever edited it
     commands: tuple[str, ...] = ()  # from `commands_in`
+    insider: bool = False  # the pull request's author, or somebody with write access
 
 
 class GateOverridden(PullRequestEvent, frozen=True, kw_only=True):

@@ -13,7 +13,11 @@ _LAST_LINE = 2**63 - 1
 
 _RUN_VERDICTS = f"""
 SELECT verdict FROM job_rows FINAL
-WHERE {_OF_RUN} AND attempt = (SELECT max(attempt) FROM job_rows WHERE {_OF_RUN})
+WHERE {_OF_RUN} AND (
+    attempt = (SELECT max(attempt) FROM job_rows WHERE {_OF_RUN})
+    OR job_id != ''
+        AND (job, attempt) IN (SELECT job, max(attempt) FROM job_rows WHERE {_OF_RUN} GROUP BY job)
+)
 ORDER BY job, job_key
 """
 # Faster than the view: it reads in the order of the key and needs no merge.
@@ -26,7 +30,7 @@ ORDER BY line LIMIT 1 BY line
 
 
 def run_verdicts(store: Store, repo: Repo, run_id: str) -> list[Verdict]:
-    """Return the newest version of each job of the run's latest attempt, by name."""
+    """Return the jobs of the run's latest attempt, and those of the CI's that it did not repeat, by name."""
     rows = store.query(_RUN_VERDICTS, {**repo_columns(repo), "run_id": run_id}, binary=["verdict"])
     return [cast(Verdict, codec.decode(payload)) for (payload,) in rows]
 
