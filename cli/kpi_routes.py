@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from firstfault.cli.queries import permitted_repo, required
 from firstfault.core.events.kpis import KpiAccepted
-from firstfault.core.identity import DEFAULT_HOST, Repo
 from firstfault.core.kpis import KPI_LEVELS, KpiChange, KpiLevel, finite_or_none, level_key
 from firstfault.core.processing import Host
 from firstfault.producers.api.access import Access
@@ -17,31 +17,24 @@ from firstfault.producers.api.access import Access
 
 def kpi_routes(host: Host, access: Access) -> list[Route]:
     def listing(request: Request) -> Response:
-        repo = _repo(request)
-        access.require(request, repo, "read")
-        rows = [_series_json(row) for _, row in KPI_LEVELS.scan(host.facts, level_key(repo))]
+        repo, _ = permitted_repo(request, access, "read")
+        rows = [_series_json(row) for _key, row in KPI_LEVELS.scan(host.facts, level_key(repo))]
         rows.sort(key=lambda row: [row[key] or "" for key in ("branch", "workflow", "job", "step", "name")])
         return JSONResponse({"series": rows})
 
     def accept(request: Request) -> Response:
-        repo, series_id = _repo(request), request.path_params["series"]
-        caller = access.require(request, repo, "admin")
+        repo, caller = permitted_repo(request, access, "admin")
+        series_id = required(request, "series")
         row = KPI_LEVELS.get(host.facts, level_key(repo, series_id))
         if row is None:
             raise HTTPException(404, f"{repo.name} has no KPI series {series_id!r}")
         ids = tuple(one.id for one in (*row.changes, row.silence) if one)
         if not ids:
-            raise HTTPException(409, f"the series {series_id} has no open change or silence")
+            raise HTTPException(400, f"the series {series_id} has no open change or silence")
         host.publish([KpiAccepted(at=time.time(), repo=repo, series_id=series_id, ids=ids, by=caller.name)])
         return JSONResponse({"accepted": ids}, 202)
 
-    return [Route("/api/v1/kpis", listing), Route("/api/v1/kpis/{series}/accept", accept, methods=["POST"])]
-
-
-def _repo(request: Request) -> Repo:
-    if name := request.query_params.get("repo"):
-        return Repo(name, request.query_params.get("host") or DEFAULT_HOST)
-    raise HTTPException(400, "the query parameter repo is missing")
+    return [Route("/api/v1/kpis", listing), Route("/api/v1/kpis/accept", accept, methods=["POST"])]
 
 
 def _series_json(row: KpiLevel) -> dict[str, Any]:

@@ -1,22 +1,19 @@
 """`firstfault kpis`: checking a run against factor files, and looking after a server's series."""
 
 import json
-import os
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from typing import Annotated, Any, TypedDict
 
 import typer
 
 from firstfault.cli import pattern_cache
+from firstfault.cli.client import Client, printable
 from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.kpi_files import read_sides
-from firstfault.cli.where import token_from
-from firstfault.core.errors import InputError, Unavailable
-from firstfault.core.identity import DEFAULT_HOST
+from firstfault.core.errors import InputError
 from firstfault.core.kpis import finite_or_none
 from firstfault.streams.kpis.check import Check, check_kpis
 
@@ -34,13 +31,18 @@ class Format(StrEnum):
 
 FormatOption = Annotated[Format, typer.Option("--format", help="A table, or JSON.")]
 ServerOption = Annotated[
-    str,
-    typer.Option(envvar="FIRSTFAULT_SERVER", metavar="URL", help="Its token is read from FIRSTFAULT_TOKEN."),
+    str | None, typer.Option(metavar="URL", help="Default: FIRSTFAULT_SERVER. The token is FIRSTFAULT_TOKEN.")
 ]
-RepoOption = Annotated[str, typer.Option(envvar="FIRSTFAULT_REPO", metavar="O/R", help="The repository.")]
-HostOption = Annotated[
-    str, typer.Option("--host", envvar="FIRSTFAULT_HOST", metavar="HOST", help="The repository's host.")
-]
+RepoOption = Annotated[str | None, typer.Option(metavar="O/R", help="Default: FIRSTFAULT_REPO, or the CI's.")]
+HostOption = Annotated[str | None, typer.Option("--host", metavar="HOST", help="Default: github.com.")]
+
+
+class _Listing(TypedDict):
+    series: list[dict[str, Any]]
+
+
+class _Acceptance(TypedDict):
+    accepted: list[str]
 
 
 @app.command()
@@ -68,12 +70,11 @@ def check(
     else:
         heading = ("KPI", "value", "baseline", "better", "worse by", "threshold", "result")
         _print_table([heading, *map(_check_row, checks)])
-        print(
-            f"\n{failed} of {sum(one.rule.active and one.baseline is not None for one in checks)} active KPIs failed."
-        )
+        active = sum(one.rule.active and one.baseline is not None for one in checks)
+        print(f"\n{failed} of {active} active KPIs failed.")
     if undirected and not failed:
         raise InputError(
-            f"cannot tell which way is better for {_printable(', '.join(undirected))}; "
+            f"cannot tell which way is better for {printable(', '.join(undirected))}; "
             'give it a [[kpis.rules]] entry with better = "lower" or "higher", or active = false'
         )
     raise typer.Exit(1 if failed else 0)
@@ -81,55 +82,36 @@ def check(
 
 @app.command("list")
 def list_series(
-    server: ServerOption,
-    repo: RepoOption,
-    host: HostOption = DEFAULT_HOST,
+    server: ServerOption = None,
+    repo: RepoOption = None,
+    host: HostOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show each series of the base branches, with its level and open changes."""
-    answer = _ask("GET", server, "", repo, host)
+    answer = _client(server, repo, host).ask("kpis", _Listing)
     if output is Format.JSON:
         print(json.dumps(answer, indent=2))
     elif answer["series"]:
         heading = ("id", "branch", "job", "KPI", "better", "level", "latest", "state")
         _print_table([heading, *map(_series_row, answer["series"])])
     else:
-        typer.echo(
-            f"{repo} has no KPI series yet. They come from passing jobs on its base branches.", err=True
-        )
+        typer.echo("There are no KPI series yet. They come from passing jobs on base branches.", err=True)
 
 
 @app.command()
 def accept(
     series: Annotated[str, typer.Argument(metavar="ID", help="The series, as `list` shows it.")],
-    server: ServerOption,
-    repo: RepoOption,
-    host: HostOption = DEFAULT_HOST,
+    server: ServerOption = None,
+    repo: RepoOption = None,
+    host: HostOption = None,
 ) -> None:
     """Say that a series' new level, slow runner or silence is meant. This closes its open changes."""
-    answer = _ask("POST", server, f"/{quote(series, safe='')}/accept", repo, host)
+    answer = _client(server, repo, host).ask("kpis/accept", _Acceptance, b"", series=series)
     print(f"Accepted {', '.join(answer['accepted'])}.")
 
 
-def _ask(method: str, server: str, path: str, repo: str, host: str) -> Any:
-    from firstfault.transport.http import HttpClient, failure
-
-    url = f"{server.rstrip('/')}/api/v1/kpis{path}?{urlencode({'repo': repo, 'host': host})}"
-    headers = {"Authorization": f"Bearer {token}"} if (token := token_from(os.environ)) else {}
-    with closing(HttpClient("the server")) as client:
-        response = client.request(method, url, headers=headers)
-    try:
-        answer = dict(response.json())
-    except (ValueError, TypeError):
-        answer = {}
-    reason = _printable(str(answer.get("error", response.reason_phrase)))
-    if response.status_code in (400, 404, 409) and "error" in answer:
-        raise InputError(reason)
-    if not response.is_success:
-        raise failure(response, f"the server answered {response.status_code}: {reason}", 0.0)
-    if answer.keys().isdisjoint(("series", "accepted")):
-        raise Unavailable("the server answered, but not as a firstfault server does")
-    return answer
+def _client(server: str | None, repo: str | None, host: str | None) -> Client:
+    return Client(Namespace(server=server, repo=repo, host=host))
 
 
 def _check_json(one: Check) -> dict[str, object]:
@@ -195,12 +177,7 @@ def _number(value: float | None, style: str = ".6g") -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    shown = [[_printable(cell) for cell in row] for row in rows]
+    shown = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
     for row in shown:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _printable(text: str) -> str:
-    """Names come from logs, which must not drive the terminal."""
-    return "".join(filter(str.isprintable, text))

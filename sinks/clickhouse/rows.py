@@ -14,6 +14,11 @@ _FINDING_FIELDS = (
     *("id", "category", "signature", "generic", "transient", "role", "caused_by", "blame", "rule"),
     *("step", "rank", "stream", "line", "text"),
 )
+_LOSS_FIELDS = (
+    *("step", "case", "hardware", "verdict", "final", "compared", "mismatched", "first_mismatch"),
+    *("max_abs_diff", "max_rel_diff", "baseline_branch", "baseline_version", "stream", "line", "training"),
+)
+_KPI_FIELDS = ("series_id", "name", "step", "source", "unit", "value", "level")
 
 
 def repo_columns(repo: Repo) -> dict[str, object]:
@@ -31,7 +36,7 @@ def chunk_rows(chunk: LogChunk) -> Iterator[tuple[str, Row]]:
             **run_columns(chunk.job.run),
             "stream": chunk.stream.id,
             "first_line": chunk.line,
-            "at": _milliseconds(chunk.at),
+            "at": milliseconds(chunk.at),
             "data": chunk.data.removesuffix(b"\n"),
         }
         yield "log_chunk_input", row
@@ -59,16 +64,19 @@ def verdict_rows(verdict: Verdict) -> Iterator[tuple[str, Row]]:
         "result": verdict.result,
         "settled": verdict.settled,
         "partial": verdict.partial,
-        "queued_at": _milliseconds(verdict.queued_at),
-        "started_at": _milliseconds(verdict.started_at),
-        "finished_at": _milliseconds(verdict.finished_at),
+        "queued_at": milliseconds(verdict.queued_at),
+        "started_at": milliseconds(verdict.started_at),
+        "finished_at": milliseconds(verdict.finished_at),
         "analysis": verdict.analysis,
         "streams": [stream.id for stream in verdict.streams],
         "failed_tests": verdict.failed_tests,
         **_arrays("steps", verdict.steps, _STEP_FIELDS),
-        "steps.started_at": [_milliseconds(step.started_at) for step in verdict.steps],
-        "steps.finished_at": [_milliseconds(step.finished_at) for step in verdict.steps],
+        "steps.started_at": [milliseconds(step.started_at) for step in verdict.steps],
+        "steps.finished_at": [milliseconds(step.finished_at) for step in verdict.steps],
         **_arrays("findings", verdict.findings, _FINDING_FIELDS),
+        **_arrays("losses", verdict.loss_checks, _LOSS_FIELDS),
+        **_arrays("kpis", verdict.kpis, _KPI_FIELDS),
+        **_arrays("kpis", [kpi.rule for kpi in verdict.kpis], ("better", "threshold", "active")),
         "verdict": codec.encode(verdict),
     }
     yield "job_rows", row
@@ -78,7 +86,7 @@ def _arrays(prefix: str, items: Sequence[object], fields: Sequence[str]) -> dict
     return {f"{prefix}.{field}": [getattr(item, field) for item in items] for field in fields}
 
 
-def _milliseconds(seconds: float | None) -> int | None:
+def milliseconds(seconds: float | None) -> int | None:
     """Clamp, since a runner's broken clock is no reason to lose its log. NaN becomes 0."""
     if seconds is None:
         return None

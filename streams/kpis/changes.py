@@ -6,6 +6,7 @@ for the first kind, with an unknown cause, and reviewed as results come in.
 """
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -44,16 +45,21 @@ class _Examination:
         era = history.era()
         values = history.values(era)
         least = self._least(level_of(values))
-        # A noise that few results have shown is likely too low, and a constant series shows none.
-        noise = max(history.noise() * (1 + 3 / len(history.entries)), least / 8)
+
+        def find(among: Sequence[int], noise: Callable[[], float]) -> Shift | None:
+            if len(among) < MIN_RUNS or abs(values[among[-1]] - level_of(values[: among[-1]])) < least / 2:
+                return None
+            # A noise that few results have shown is likely too low, and a constant series shows none.
+            return find_shift(values, among, max(noise() * (1 + 3 / len(history.entries)), least / 8), least)
+
         own = [index for index, entry in enumerate(era) if runner and entry.point.runner == runner]
-        if len(own) < len(era) and (shift := find_shift(values, own, noise, least)):
+        if len(own) < len(era) and (shift := find(own, history.noise_within_runners)):
             votes = self._votes(era, shift, runner)
             back = runner in history.offsets and abs(history.offsets[runner] + shift.size) < least
             if _stayed(votes) or (back and not any(votes)):
                 self._runner_moved(era, shift, runner)
                 return
-        shift = find_shift(values, range(len(era)), noise, least)
+        shift = find(range(len(era)), history.noise)
         if shift is None or shift.start == 0:
             return
         shown = sum(map(shift.shows_in, values[shift.start :]))
@@ -73,13 +79,12 @@ class _Examination:
             return
         level = history.scaled(known.before)
         shift = Shift(start, level, history.scaled(known.after) - level)
-        cause, suspect = self._cause(history.entries, shift)
-        if known.cause != "unknown":
+        cause, suspect, shift = self._cause(history.entries, shift)
+        if cause == "unknown" and known.cause != "unknown":
             cause, suspect = _shared_cause(history.entries, shift), ""
         if cause == "runner":
             self._undo_era()
-            if known.kind == "improvement":
-                self._record(replace(known, status="withdrawn"))
+            self._record(replace(known, status="withdrawn"))  # unless the runner's change takes its id
             self._runner_moved(history.entries, shift, suspect, known.id)
             return
         change = replace(self._describe(history.entries, shift, cause, suspect), id=known.id)
@@ -88,7 +93,7 @@ class _Examination:
             self._record(change)
 
     def _level_moved(self, era: list[Entry], shift: Shift) -> None:
-        cause, suspect = self._cause(era, shift)
+        cause, suspect, shift = self._cause(era, shift)
         if cause == "runner":
             self._runner_moved(era, shift, suspect)
             return
@@ -121,16 +126,21 @@ class _Examination:
             self._record(replace(known, status="recovered", ended_by=entries[start].point))
         history.set_apart(runner, offset, entries[start])
 
-    def _cause(self, entries: list[Entry], shift: Shift) -> tuple[Cause, str]:
+    def _cause(self, entries: list[Entry], shift: Shift) -> tuple[Cause, str, Shift]:
+        """Also return the runner that shows the shift most, and the shift as that one shows it."""
         after = entries[shift.start :]
-        moved = [e for e, v in zip(after, self.history.values(after), strict=True) if shift.shows_in(v)]
-        suspect = Counter(entry.point.runner for entry in moved or after).most_common(1)[0][0]
-        votes = self._votes(entries, shift, suspect)
-        if suspect and _stayed(votes):
-            return "runner", suspect
+        results = list(zip((entry.point.runner for entry in after), self.history.values(after), strict=True))
+        moved = [runner for runner, value in results if shift.shows_in(value)]
+        suspect = Counter(moved or [results[0][0]]).most_common(1)[0][0]
+        # One slow runner among good ones looks like a smaller shift of them all.
+        size = median(value for runner, value in results if runner == suspect) - shift.level
+        own = shift._replace(size=size) if size / shift.size > 1 and moved.count(suspect) > 1 else shift
+        votes = self._votes(entries, own, suspect)
+        if suspect and moved.count(suspect) >= MIN_RUNS and _stayed(votes):
+            return "runner", suspect, own
         if sum(votes) >= 2 and sum(votes) > len(votes) / 2:
-            return _shared_cause(entries, shift), ""
-        return "unknown", suspect
+            return _shared_cause(entries, shift), "", shift
+        return "unknown", suspect, shift
 
     def _votes(self, entries: list[Entry], shift: Shift, suspect: str) -> list[bool]:
         """Whether each later result of another runner shows the shift too."""

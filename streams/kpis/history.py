@@ -44,6 +44,13 @@ class History(Struct, omit_defaults=True):
     def noise(self) -> float:
         return noise_of(self.values(self.entries))
 
+    def noise_within_runners(self) -> float:
+        """Runners that differ would otherwise pass for noise, and hide that they do."""
+        runners = {entry.point.runner for entry in self.entries}
+        if len(self.entries) - len(runners) < MIN_LEVEL_RUNS:
+            return self.noise()
+        return noise_of(*(self.values([e for e in self.entries if e.point.runner == one]) for one in runners))
+
     def level(self, runner: str | None = None) -> float | None:
         if len(self.entries) < MIN_LEVEL_RUNS:
             return None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 MIN_RUNS = 3  # on either side of a shift
 ANCHOR_RUNS = 20  # a level comes from its first results only, so that it cannot creep
 LOOK_BACK = 12
-_EVIDENCE = 6.5  # the log likelihood ratio that is needed
+_EVIDENCE = 4.5  # the log likelihood ratio that is needed
 _OUTLIER_DENSITY = 0.002  # relative to the peak
 _TRIMMED_GAP = 0.789  # the mean of the smallest 80% of gaps between standard normal values
 
@@ -28,9 +28,9 @@ class Shift(NamedTuple):
         return (value - self.level) / self.size > 0.5
 
 
-def noise_of(values: Sequence[float]) -> float:
+def noise_of(*series: Sequence[float]) -> float:
     """Estimate the standard deviation from gaps between neighbours, which shifts hardly touch."""
-    gaps = sorted(abs(b - a) for a, b in pairwise(values))
+    gaps = sorted(abs(b - a) for values in series for a, b in pairwise(values))
     return fmean(gaps[: math.ceil(0.8 * len(gaps))]) / _TRIMMED_GAP if gaps else 0.0
 
 
@@ -40,8 +40,6 @@ def level_of(values: Sequence[float]) -> float:
 
 def find_shift(values: Sequence[float], among: Sequence[int], noise: float, least: float) -> Shift | None:
     """Find a shift of at least `least` that the values at the indexes `among` still show."""
-    if len(among) < MIN_RUNS or abs(values[among[-1]] - level_of(values[: among[-1]])) < least / 2:
-        return None
     best: tuple[float, float, Shift] | None = None
     for count in range(2, min(len(among), LOOK_BACK) + 1):
         tail = among[-count:]
