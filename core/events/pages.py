@@ -1,0 +1,55 @@
+"""Telling a person about an incident, and how each try went."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.events.base import RepoEvent
+from firstfault.core.identity import Repo, join_key
+
+Severity = Literal["critical", "error", "warning", "info"]
+# A notice, such as a handover or a digest, is said once and has no life cycle.
+Action = Literal["trigger", "acknowledge", "resolve", "notice"]
+
+
+class Link(Struct, frozen=True):
+    label: str
+    url: str
+
+
+class Page(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    """What one person should know of one incident, through one channel. All of its text is plain text.
+
+    Each person has their own destination, and so their own alert in PagerDuty or Alertmanager: joining
+    an alert that is already open would wake nobody. Whoever triggers a page therefore acknowledges and
+    resolves it on the same channel, for the same person, with a higher version. That also replaces a
+    trigger that is still being retried. Chat and e-mail send a message for every change of content.
+    """
+
+    repo: Repo
+    incident: str  # for a notice, a key that no other notice to this person has
+    channel: str
+    person: str
+    action: Action
+    severity: Severity
+    title: str
+    text: str = ""
+    evidence: tuple[str, ...] = ()  # lines of log
+    links: tuple[Link, ...] = ()
+    step: int = 0  # of the escalation. It makes a second call to one person differ from the first
+
+    @property
+    def destination(self) -> str:
+        return f"page/{self.repo.key}/{join_key(self.incident, self.channel, self.person)}"
+
+
+class PageAttempted(RepoEvent, frozen=True, kw_only=True):
+    """One try to deliver a page. After "retry" the outbox goes on trying; the other outcomes are final."""
+
+    incident: str
+    channel: str
+    person: str
+    action: Action
+    outcome: Literal["delivered", "retry", "refused", "withheld"]
+    step: int = 0  # the page's
+    detail: str = ""
