@@ -53,19 +53,18 @@ def head_cases(gate: Gate, change: PullRequestChanged, paths: Paths, rules: Rule
 
 
 def _counted(gate: Gate, base: str, candidates: Sequence[_Candidate], rules: Rules) -> CaseView:
-    """A runner's newer word displaces the CI's log only where that log keeps the gate closed anyway."""
-    newest = _judged(gate, base, max(candidates, key=_weight).result, rules)
+    """The newest result counts, unless only a runner gives it and the CI's log has given another."""
+    newest = max(candidates, key=_weight).result
     confirmed = max((one for one in candidates if one.job.confirmed), key=_weight, default=None)
-    if confirmed is None or not newest.unconfirmed:
-        return newest
+    if confirmed is None or newest.recording:
+        return _judged(gate, base, newest, rules)
     view = _judged(gate, base, confirmed.result, rules)
-    if view.standing in BLOCKING or view.standing == "outdated":
-        return newest
-    agree = newest.result and (newest.standing, newest.result.numbers) == (
-        view.standing,
-        confirmed.result.numbers,
-    )
-    return newest if rules.policy.trust_runners and not agree else view
+    differs = (newest.standing, newest.numbers) != (confirmed.result.standing, confirmed.result.numbers)
+    bad_news = newest.final and newest.standing != "passed" and not gate.merged
+    needs_rerun = view.standing in BLOCKING or view.standing == "outdated"
+    if needs_rerun or (differs and (bad_news or rules.policy.trust_runners)):
+        return _judged(gate, base, newest, rules)
+    return view
 
 
 def _weight(one: _Candidate) -> tuple[object, ...]:

@@ -73,7 +73,7 @@ def _note_shown(gate: Gate, cases: Sequence[CaseView], now: float) -> None:
         if case.changed and case.result:
             if _shown_since(gate, case) == math.inf:
                 gate.shown[key] = Shown(case.result.numbers, now)
-        elif case.standing in ("passed", "outdated"):
+        elif case.standing == "passed":
             gate.shown.pop(key, None)
     gate.shown = dict(sorted(gate.shown.items(), key=lambda entry: entry[1].at)[-MAX_SHOWN:])
 

@@ -67,8 +67,7 @@ def result_of(verdict: Verdict, check: LossCheck, recording: str = "") -> CaseRe
 def _standing(verdict: Verdict, check: LossCheck) -> Standing:
     """A check has one verdict, and `diverged` or `no_baseline` can hide a NaN or a run that stopped short."""
     ending = next((step.result for step in verdict.steps if step.name == check.step), verdict.result)
-    finding = next((f for f in verdict.findings if f.step == check.step and f.role != "forgiven"), None)
-    if finding and finding.category not in _ABOUT_NUMBERS and (finding.certain or ending in FAILED):
+    if _crashed(verdict, check, failed=ending in FAILED):
         return "crashed"
     if check.verdict == "non_finite" or check.first_non_finite is not None:
         return "non_finite"
@@ -76,8 +75,17 @@ def _standing(verdict: Verdict, check: LossCheck) -> Standing:
         return "incomplete"
     if check.verdict == "no_baseline":
         # With no baseline to give the length, only a clean end shows that the series is whole.
-        cut_short = ending in FAILED or ending == "cancellation" or verdict.partial or not check.digest
+        cut_short = ending == "cancellation" or verdict.partial or not check.digest
         return "incomplete" if check.final and cut_short and check.source != "checker" else "no_baseline"
     if check.verdict in PASSING:
         return "passed"
     return "diverged" if check.verdict == "diverged" else "drift"
+
+
+def _crashed(verdict: Verdict, check: LossCheck, *, failed: bool) -> bool:
+    """Our own comparison fails no step. So one that failed has crashed, unless the team's scripts failed it."""
+    findings = [f for f in verdict.findings if f.step == check.step and f.role != "forgiven"]
+    if findings and findings[0].category not in _ABOUT_NUMBERS and (findings[0].certain or failed):
+        return True
+    by_script = check.source == "checker" or any(f.category == "approval_missing" for f in findings)
+    return failed and not by_script and check.verdict != "non_finite"

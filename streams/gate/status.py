@@ -8,7 +8,11 @@ from firstfault.streams.gate.view import CaseView, GateView
 
 State = Literal["pending", "success", "failure"]
 
-_BLOCKS = {"crashed": "crashed", "non_finite": "has a loss that is not finite", "incomplete": "stopped short"}
+_BLOCKS = {
+    "crashed": "crashed or failed",
+    "non_finite": "has a loss that is not finite",
+    "incomplete": "stopped short",
+}
 
 
 def status_context(base: str) -> str:

@@ -76,7 +76,8 @@ class GateView(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def approvers(self) -> list[str]:
-        return list(dict.fromkeys(group.approved_by for group in self.groups if group.approved_by))
+        logins = (group.approved_by.lower() for group in self.groups if group.approved_by)
+        return list(dict.fromkeys(logins))
 
     def standing(self, *standings: str) -> list[CaseView]:
         return [case for case in self.cases if case.standing in standings]

@@ -10,8 +10,8 @@ NEEDS_APPROVAL = Phrase("⚠️ Approval needed", "⚠️ 需要审批")
 GATE_CLOSED = Phrase("⚠️ The precision gate is closed", "⚠️ 精度门禁未通过")
 
 BLOCKED = Phrase(
-    "**The gate stays closed** until there is a whole, finite run of {cases}.",
-    "**门禁保持关闭**，直到 {cases} 完整跑完且 Loss 为有限值。",
+    "**The gate stays closed** until {cases} can run to a clean end with finite losses.",
+    "**门禁保持关闭**，直到 {cases} 正常跑完且 Loss 为有限值。",
 )
 OUTDATED = Phrase(
     "**Rebase and rerun:** the baseline of {cases} has changed, so earlier results no longer count.",

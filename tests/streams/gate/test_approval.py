@@ -36,7 +36,7 @@ def test_it_is_red_until_every_group_has_approved(pr):
 def test_one_person_may_approve_for_several_groups(pr):
     pr.log(DRIFTED)
     pr.approve("reviewer-both")
-    assert pr.state == "success"
+    assert (pr.state, pr.statuses[-1].description) == ("success", "Approved by reviewer-both")
 
 
 def test_authors_neither_approve_nor_accept_nor_are_asked(rig):
@@ -119,6 +119,7 @@ def test_a_diverged_case_must_be_accepted_by_name_after_it_was_shown(pr):
         (OLD, {"after": TRACEBACK, "result": "failure"}, "crashed"),
         (DRIFTED, {"after": TRACEBACK, "result": "failure"}, "crashed"),
         (DIVERGED, {"after": TRACEBACK, "result": "failure"}, "crashed"),
+        (DRIFTED, {"result": "failure"}, "crashed"),
     ],
 )
 def test_what_can_never_be_approved_asks_for_no_approval(pr, values, ending, standing):
@@ -127,7 +128,7 @@ def test_what_can_never_be_approved_asks_for_no_approval(pr, values, ending, sta
     pr.say("reviewer-a", "/firstfault accept sft")
     assert ([case.standing for case in pr.view.cases], pr.state, pr.asked) == ([standing], "failure", [])
     assert "reviewer-" not in pr.comments[-1]
-    assert ("KeyError" in pr.comments[-1]) == (standing == "crashed")
+    assert ("KeyError" in pr.comments[-1]) == ("after" in ending)
     pr.merge()
     assert baseline(pr.rig) == (1, OLD)
 

@@ -3,7 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import JobReported
 from firstfault.core.events.verdicts import Verdict
 from tests.support.gates import (
     DIVERGED,
@@ -41,12 +40,10 @@ def test_a_runner_cannot_speak_over_the_cis_log(pr):
 
 def test_a_runner_cannot_relabel_the_trusted_log_of_another_commit(pr):
     pr.log(OLD)
-    passed = pr.job()
+    passed = pr.rig.last(Verdict)
     pr.push()
-    pr.rig.send(JobReported(at=pr.rig.now, job=replace(passed, run=replace(passed.run, sha=pr.head))))
-    verdict = pr.rig.last(Verdict)
-    assert verdict.job.run.sha == pr.head
-    assert verdict.streams[0].trusted
+    run = replace(passed.job.run, sha=pr.head)
+    pr.rig.send(replace(passed, job=replace(passed.job, run=run), version=passed.version + 1))
     assert pr.state == "pending"
 
 
@@ -61,6 +58,15 @@ def test_an_approval_of_what_the_runner_showed_does_not_cover_what_the_log_shows
     pr.stream(DRIFTED)
     pr.approve()
     pr.log((4.0, 3.505, 3.005))
+    assert pr.state == "failure"
+
+
+def test_a_rerun_closes_the_gate_as_soon_as_the_runner_shows_other_numbers(pr):
+    pr.log(DRIFTED)
+    pr.approve()
+    pr.stream(DRIFTED, attempt=2)
+    assert pr.state == "success"
+    pr.stream(DIVERGED, attempt=3)
     assert pr.state == "failure"
 
 

@@ -1,0 +1,49 @@
+"""The routes for baselines and the gate on a real embedded log, served from this process."""
+
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+
+from starlette.applications import Starlette
+
+from firstfault.cli.baseline_changes import BaselineChanges
+from firstfault.cli.baseline_routes import baseline_routes
+from firstfault.cli.gate_routes import gate_routes
+from firstfault.cli.stages import report_stage
+from firstfault.core.settings.root import parse_settings
+from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.pull_requests import pull_request_routes
+from firstfault.transport.embedded.host import EmbeddedHost
+from tests.support.gates import policy
+from tests.support.http import serving
+
+TOKENS = {name: f"{name}-token-value" for name in ("admin", "read", "write")}
+TOKEN_SETTINGS = "".join(
+    f'[[server.tokens]]\nname = "{name}"\ntoken_env = "{name}"\n'
+    f'repos = ["example/*"]\npermissions = ["{name}"]\n'
+    for name in TOKENS
+)
+
+
+def bearer(name):
+    return {"Authorization": f"Bearer {TOKENS[name]}"}
+
+
+def now():
+    return datetime.now(UTC).isoformat()
+
+
+@contextmanager
+def gate_api(folder, toml="", *, processing=True):
+    """Yield the address and the host. Without `processing`, events are stored and never handled."""
+    settings = parse_settings(toml + TOKEN_SETTINGS + policy(), "firstfault.toml")
+    access = Access(settings.server, TOKENS)
+    with closing(EmbeddedHost(folder / "events")) as host:
+        host.start([report_stage(settings)] if processing else [])
+        routes = [
+            *pull_request_routes(host, access),
+            *baseline_routes(host, access, settings),
+            *BaselineChanges(host, access, settings, 60 if processing else 0.05).routes(),
+            *gate_routes(host, access, settings),
+        ]
+        with serving(Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)) as url:
+            yield url, host
