@@ -1,5 +1,6 @@
 """`firstfault analyze`: the diagnose stage on files, with no server."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,11 +17,11 @@ from firstfault.cli.rule_files import load_rules
 from firstfault.cli.stages import diagnose_stage
 from firstfault.core.baselines import pin_for_analysis
 from firstfault.core.events.base import Event
-from firstfault.core.events.jobs import JobReported
+from firstfault.core.events.jobs import JobEvent, JobReported
 from firstfault.core.events.system import Fact
 from firstfault.core.events.verdicts import JobPassed, Verdict
 from firstfault.core.findings import Language
-from firstfault.core.identity import Repo, Run
+from firstfault.core.identity import Job, Repo, Run
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.logs.events import job_events
@@ -32,6 +33,8 @@ from firstfault.streams.report.views import view_of
 from firstfault.transport.memory import InlineHost
 
 LOCAL_RUN = Run(Repo("local/local"), "local")
+
+Found = tuple[Job, Iterator[JobEvent]]  # the log is read only as the events are
 
 app = typer.Typer(add_completion=False)
 
@@ -51,7 +54,10 @@ class Lang(StrEnum):
 def analyze(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Logs, folders, .gz, .zst or .zip files, or - for stdin."),
+        typer.Argument(
+            metavar="PATH...",
+            help="Logs, folders, .gz, .zst or .zip files, a GitHub run's URL, or - for stdin.",
+        ),
     ],
     output: Annotated[
         Format, typer.Option("--format", help="markdown is the pull request comment.")
@@ -68,23 +74,34 @@ def analyze(
     explain: Annotated[bool, typer.Option("--explain", help="Show why each line was chosen.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Say what broke first in logs on disk."""
+    """Say what broke first in logs on disk, or in a run on GitHub."""
     pattern_cache.install()
     settings = load_settings(config)
     rules = load_rules(settings.diagnosis)
     stage = diagnose_stage(settings, lambda: rules)
-    jobs = find_jobs(paths, LOCAL_RUN, job)
+    jobs = _find(paths, settings, job)
     facts = _baseline_facts(baseline, settings) if baseline else []
     if passing:
-        shapes = _passing_shapes(stage, passing)
-        facts += [given_profile(found.job, shapes) for found in jobs]
-    now = time.time()
-    events = (event for found in jobs for event in job_events(found, origin="import", at=now))
+        shapes = _passing_shapes(stage, _find(passing, settings))
+        facts += [given_profile(found, shapes) for found, _ in jobs]
+    events = (event for _, own in jobs for event in own)
     verdicts = list({v.job_key: v for v in _run(stage, facts, events) if isinstance(v, Verdict)}.values())
     chosen: Language = "zh" if lang is Lang.ZH else "en"
     if lang:
         settings = replace(settings, report=replace(settings.report, languages=(chosen,)))
     _print(verdicts, output, settings, explain)
+
+
+def _find(paths: Sequence[str], settings: Settings, name: str | None = None) -> list[Found]:
+    urls = [path for path in paths if path.lower().startswith(("http://", "https://"))]
+    files, now = [path for path in paths if path not in urls], time.time()
+    imported = find_jobs(files, LOCAL_RUN, name) if files else []
+    found: list[Found] = [(one.job, job_events(one, origin="import", at=now)) for one in imported]
+    for url in urls:
+        from firstfault.cli.run_urls import remote_jobs  # the HTTP client is slow to import
+
+        found += remote_jobs(url, settings.github, os.environ)
+    return found
 
 
 def _run(stage: Stage, facts: Iterable[Fact], events: Iterable[Event]) -> Iterator[Event]:
@@ -104,11 +121,11 @@ def _baseline_facts(source: str, settings: Settings) -> list[Fact]:
     return pin_for_analysis(series)
 
 
-def _passing_shapes(stage: Stage, paths: Sequence[str]) -> set[int]:
+def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
     events = (
         replace(event, result="success") if isinstance(event, JobReported) else event
-        for found in find_jobs(paths, LOCAL_RUN)
-        for event in job_events(found, origin="import", at=0.0)
+        for _, own in jobs
+        for event in own
     )
     return {
         shape for event in _run(stage, [], events) if isinstance(event, JobPassed) for shape in event.shapes

@@ -101,7 +101,10 @@ def job_from(args: Namespace, environ: Environment) -> "Job":
 
 
 def token_from(environ: Environment) -> str | None:
-    return environ.get("FIRSTFAULT_TOKEN", "").strip() or None
+    """The job's own comes from `job-started`, under a name that a fork's empty secret does not hide."""
+    return (
+        environ.get("FIRSTFAULT_TOKEN", "").strip() or environ.get("FIRSTFAULT_JOB_TOKEN", "").strip() or None
+    )
 
 
 def destination_from(args: Namespace, environ: Environment) -> Destination:

@@ -12,7 +12,7 @@ from functools import partial
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.base import Message
-from firstfault.core.events.effects import Attempt, Attempted, Sender, Wanted
+from firstfault.core.events.effects import Attempt, Attempted, Sender, Wanted, Withheld
 from firstfault.core.processing import Publisher
 
 # Counted for each kind of effect, so that a stalled GitHub leaves room for pages.
@@ -32,7 +32,7 @@ class Courier:
         on_failed: Callable[[Wanted, str], None] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`on_failed` is told the outcome too: "retry" or "refused"."""
+        """`on_failed` is told the outcome too: "retry", "refused" or "withheld"."""
         self._publisher = publisher
         self._senders = senders
         self._on_delivered = on_delivered
@@ -109,6 +109,8 @@ class Courier:
             if sender is None:
                 raise Refused(f"nothing is set up to send a {type(effect).__name__}")
             memo = sender(effect, attempt.memo)
+        except Withheld as error:
+            return answer(at=self._clock(), outcome="withheld", detail=_brief(error))
         except Refused as error:
             return answer(at=self._clock(), outcome="refused", detail=_brief(error))
         except Unavailable as error:
@@ -125,8 +127,9 @@ class Courier:
             if self._on_delivered:
                 self._on_delivered(wanted)
         elif type(wanted.effect) in self._senders:
-            verb = "will try again" if answer.outcome == "retry" else "refused"
-            log.warning("%s: %s: %s", answer.destination, verb, answer.detail)
+            verb = "will try again" if answer.outcome == "retry" else answer.outcome
+            level = logging.INFO if answer.outcome == "withheld" else logging.WARNING
+            log.log(level, "%s: %s: %s", answer.destination, verb, answer.detail)
             if self._on_failed:
                 self._on_failed(wanted, answer.outcome)
 

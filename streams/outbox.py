@@ -13,7 +13,8 @@ from typing import Literal
 import msgspec
 
 from firstfault.core.events.base import Message
-from firstfault.core.events.effects import Attempt, Attempted, Wanted
+from firstfault.core.events.effects import UNSENT, Attempt, Attempted, Unsent, Wanted
+from firstfault.core.events.github import ReadJob
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
@@ -27,6 +28,7 @@ MAX_FAILURES = 300
 MAX_REMINDERS = 17_000
 KEEP_EFFECT = 600.0  # after delivery, to undo a late write by a worker that lost the partition
 REMEMBER = 30 * 86_400.0
+REMEMBER_JOB = 4 * 86_400.0  # there are very many, and GitHub redelivers for only 3 days
 
 
 class Destination(msgspec.Struct, omit_defaults=True):
@@ -44,6 +46,7 @@ class Destination(msgspec.Struct, omit_defaults=True):
     failures: int = 0  # in a row, whatever the version
     failures_before: int = 0  # how many of them came before this version
     reminders: int = 0
+    unsent: bool = False  # it has a row in UNSENT
 
 
 class Outbox:
@@ -61,8 +64,10 @@ class Outbox:
             if state is None or message.version > state.version:
                 state = state or Destination(message.version)
                 emit = _want(state, message, context)
-        elif state is None or (isinstance(message, Tick) and state.wanted is None):
+        elif state is None:
             return Outcome(None)
+        elif isinstance(message, Tick) and state.wanted is None:
+            return Outcome(None, _record_unsent(state, None, context) if state.unsent else ())
         elif isinstance(message, Attempted):
             emit = _answered(state, message, context)
         else:
@@ -82,9 +87,17 @@ def _answered(state: Destination, answer: Attempted, context: Context) -> Sequen
         return ()
     if answer.outcome == "retry":
         return _failed(state, answer, context)
-    if answer.version == state.version:
-        return _drop(state, context)
-    return _send(state, context)
+    if answer.version != state.version:
+        return _send(state, context)
+    recorded: Sequence[Message] = ()
+    if answer.outcome == "withheld" and state.wanted:
+        recorded = _record_unsent(state, Unsent(state.wanted.effect, answer.at, answer.detail), context)
+    return (*recorded, *_drop(state, context))
+
+
+def _record_unsent(state: Destination, row: Unsent | None, context: Context) -> Sequence[Message]:
+    state.unsent = row is not None
+    return (UNSENT.fact(context.key, row, version=int(context.now * 1000), at=context.now),)
 
 
 def _delivered(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
@@ -142,7 +155,8 @@ def _send(state: Destination, context: Context, reminders: int = 0) -> Sequence[
 
 
 def _drop(state: Destination, context: Context) -> Sequence[Message]:
-    state.wanted, state.phase, state.deadline = None, "idle", context.now + REMEMBER
+    remember = REMEMBER_JOB if state.wanted and isinstance(state.wanted.effect, ReadJob) else REMEMBER
+    state.wanted, state.phase, state.deadline = None, "idle", context.now + remember
     state.number += 1
     state.failures = state.failures_before = 0
     return ()

@@ -6,7 +6,8 @@ For some services the URL is the credential, so errors name the service and neve
 import math
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 
 import httpx
@@ -62,6 +63,15 @@ class HttpClient:
                 if pause is None or not (repeatable and passing):
                     return response
             self._sleep(pause * random.uniform(0.5, 1.0))
+
+    @contextmanager
+    def stream(self, url: httpx.URL) -> Iterator[httpx.Response]:
+        """GET once, with no credentials and the body unread. Reading it may raise `Unavailable` too."""
+        try:
+            with self._client.stream("GET", url) as response:
+                yield response
+        except httpx.RequestError as error:
+            raise Unavailable(f"a download from {self._service} failed: {_cause(error)}") from None
 
     def close(self) -> None:
         self._client.close()

@@ -6,7 +6,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from firstfault.core.events.base import Event, Message, Topic
+from firstfault.core.events.github import Chore
 from firstfault.core.identity import Repo, join_key
+from firstfault.core.tables import Table
+
+# Released: comments already posted are found by it. Only at the very start, since a quote of it is not ours.
+MARKER = "<!-- firstfault -->"
 
 
 class Comment(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
@@ -57,11 +62,24 @@ class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
         return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
 
 
-Effect = Comment | CommitStatus | ReviewRequest | Rerun
+Effect = Comment | CommitStatus | ReviewRequest | Rerun | Chore
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
-# raises `Unavailable` or `Refused`. After a crash it may be given an effect that it already delivered.
+# raises `Unavailable`, `Refused` or `Withheld`. After a crash it may get an effect that it already delivered.
 Sender = Callable[[Any, str], str]
+
+
+class Withheld(Exception):
+    """The settings say not to send this. It is recorded, and never sent later."""
+
+
+class Unsent(Struct, frozen=True):
+    effect: Effect
+    at: float
+    reason: str
+
+
+UNSENT = Table("unsent", Unsent)  # by destination: the last effect that was withheld
 
 
 class Wanted(Event, frozen=True, kw_only=True):
@@ -90,7 +108,7 @@ class Attempted(Event, frozen=True, kw_only=True):
 
     destination: str
     version: int
-    outcome: Literal["delivered", "retry", "refused"]
+    outcome: Literal["delivered", "retry", "refused", "withheld"]
     detail: str = ""
     retry_after: float | None = None
     memo: str = ""

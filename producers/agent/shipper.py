@@ -172,7 +172,8 @@ class Shipper:
                 if not courier.send_leftover(self._earlier[0]):
                     self._earlier.popleft()
             except Refused as error:
-                if error.status not in _BAD_EVENT:
+                # A job's own token is forbidden to send what the run's other jobs left.
+                if error.status not in (*_BAD_EVENT, 403):
                     raise
                 self._others.append(self._earlier.popleft())
         elif self._backlog or self._heartbeats:

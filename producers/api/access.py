@@ -14,9 +14,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from firstfault.core.errors import InputError, Refused, Unavailable
-from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.identity import DEFAULT_HOST, Job, Repo
 from firstfault.core.settings.section import secret
 from firstfault.core.settings.server import Permission, ServerSettings
+from firstfault.producers.api.job_tokens import PREFIX, JobTokens
 from firstfault.transport.ingest import is_loopback
 
 # A page can send these to any address without the browser asking that server first.
@@ -29,12 +30,15 @@ class Caller:
     name: str
     repos: tuple[str, ...]
     permissions: tuple[Permission, ...]
+    job: Job | None = None  # set for a job's token, which is good for nothing else
 
     @property
     def admin(self) -> bool:
         return "admin" in self.permissions
 
     def require(self, repo: Repo, permission: Permission) -> None:
+        if self.job:
+            raise HTTPException(403, "a job's token can only send that job's output")
         if not (self.admin or permission in self.permissions):
             raise HTTPException(403, f"the token {self.name!r} lacks the permission {permission!r}")
         if not any(_covers(pattern.lower(), repo) for pattern in self.repos):
@@ -46,11 +50,14 @@ _LOCAL = Caller("local", ("*",), ("admin",))
 
 
 class Access:
-    def __init__(self, settings: ServerSettings, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: ServerSettings, environ: Mapping[str, str], job_tokens: JobTokens | None = None
+    ) -> None:
         if not settings.tokens and not is_loopback(settings.host):
             raise InputError(
                 f"server.host is {settings.host!r}, which other machines can reach; add [[server.tokens]]"
             )
+        self._job_tokens = job_tokens
         self._callers: dict[bytes, Caller] = {}
         for token in settings.tokens:
             digest = _digest(secret(environ, token.token_env, f"the token {token.name!r}"))
@@ -65,10 +72,14 @@ class Access:
 
     def identify(self, request: Request) -> Caller:
         """For a route that learns the repository only from the body, and then calls `Caller.require`."""
+        scheme, _, value = request.headers.get("authorization", "").partition(" ")
+        if value.strip().startswith(PREFIX):
+            if job := self._job_tokens and self._job_tokens.job_of(value.strip()):
+                return Caller(f"jobs of {job.run.repo.key}", (), (), job)
+            raise _unauthorized("the job's token has expired, or is not this server's")
         if not self._callers:
             _refuse_strangers(request)
             return _LOCAL
-        scheme, _, value = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not value.strip():
             raise _unauthorized("this server needs a Bearer token; set FIRSTFAULT_TOKEN")
         offered = _digest(value.strip())

@@ -19,6 +19,7 @@ from firstfault.core.redaction import Redactor
 from firstfault.core.settings.server import ServerSettings
 from firstfault.producers.api.access import Access, Caller, media_type
 from firstfault.producers.api.checks import checked_event
+from firstfault.producers.api.job_tokens import confined
 from firstfault.producers.api.limits import Bodies, Rates, decompress
 from firstfault.producers.chunking import split_lines
 from firstfault.transport.ingest import MAX_EVENTS, MEDIA_TYPE, PATH
@@ -42,8 +43,11 @@ def ingest_routes(
         content = decompress(body) if compressed else body
         rates.charge(caller.name, len(content))
         events = _events(content)
-        for repo in {event.job.run.repo for event in events}:
-            caller.require(repo, "write")
+        if caller.job:
+            events = [confined(event, caller.job) for event in events]
+        else:
+            for repo in {event.job.run.repo for event in events}:
+                caller.require(repo, "write")
         if not caller.admin:
             events = [replace(event, trusted=False) if event.trusted else event for event in events]
         publisher.publish(list(_redacted(events)))

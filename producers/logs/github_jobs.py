@@ -28,7 +28,7 @@ _RESULTS: dict[str, Result] = {
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-class GitHubStep(Struct, frozen=True, kw_only=True):
+class GitHubStep(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None
     number: int | None = None
     status: str | None = None
@@ -39,16 +39,17 @@ class GitHubStep(Struct, frozen=True, kw_only=True):
     def step(self) -> Step:
         return Step(
             name=self.name or f"Step {self.number}",
-            result=_result(self.conclusion, running=self.status == "in_progress"),
+            result=result_of(self.conclusion, running=self.status == "in_progress"),
             number=self.number,
-            started_at=_seconds(self.started_at),
-            finished_at=_seconds(self.completed_at),
+            started_at=seconds(self.started_at),
+            finished_at=seconds(self.completed_at),
         )
 
 
 class GitHubJob(Struct, frozen=True, kw_only=True):
     id: int | str
     name: str | None = None
+    run_id: int | str | None = None
     run_attempt: int | None = None
     workflow_name: str | None = None
     head_sha: str | None = None
@@ -86,11 +87,11 @@ class GitHubJob(Struct, frozen=True, kw_only=True):
             at=at,
             origin=origin,
             job=job,
-            result=_result(self.conclusion, running=self.status not in (None, "completed")),
+            result=result_of(self.conclusion, running=self.status not in (None, "completed")),
             steps=self.job_steps(),
-            queued_at=_seconds(self.created_at),
-            started_at=_seconds(self.started_at),
-            finished_at=_seconds(self.completed_at),
+            queued_at=seconds(self.created_at),
+            started_at=seconds(self.started_at),
+            finished_at=seconds(self.completed_at),
             streams=streams,
         )
 
@@ -128,11 +129,11 @@ def _jobs_in(value: object) -> Iterator[object]:
         yield value
 
 
-def _result(conclusion: str | None, running: bool) -> Result:
+def result_of(conclusion: str | None, running: bool) -> Result:
     return _RESULTS.get((conclusion or "").lower(), "running" if running else "unknown")
 
 
-def _seconds(stamp: str | None) -> float | None:
+def seconds(stamp: str | None) -> float | None:
     try:
         time = datetime.fromisoformat(stamp or "")
     except ValueError:

@@ -11,13 +11,11 @@ from typing import TypeVar
 import msgspec
 
 from firstfault.core.errors import Refused, Unavailable
-from firstfault.core.events.effects import Comment
+from firstfault.core.events.effects import MARKER, Comment
 from firstfault.transport.github.client import GitHubClient, User, decode
 
 T = TypeVar("T")
 
-# Released: comments already posted are found by it. Only at the very start, since a quote of it is not ours.
-MARKER = "<!-- firstfault -->"
 MAX_BODY = 65_536
 
 

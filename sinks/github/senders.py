@@ -1,29 +1,41 @@
 """The courier's senders for GitHub."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from firstfault.core.errors import Refused
-from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Sender
+from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Sender, Withheld
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.sinks.github.comments import send_comment
 from firstfault.sinks.github.reruns import send_rerun
-from firstfault.transport.github.auth import credentials
 from firstfault.transport.github.client import GitHubClient
+from firstfault.transport.github.connect import connect
 
 MAX_DESCRIPTION = 140
 
 
 def github_senders(settings: GitHubSettings, environ: Mapping[str, str]) -> dict[type, Sender]:
     """Raise `InputError` if the token is missing. Nothing is sent until a sender is called."""
-    client = GitHubClient(settings, credentials(settings, environ))
+    return senders_through(connect(settings, environ), settings)
+
+
+def senders_through(client: GitHubClient, settings: GitHubSettings) -> dict[type, Sender]:
+    def switched(on: bool, name: str, send: Callable[..., str]) -> Sender:
+        if not on:
+            return partial(_withhold, f"github.{name} is off")
+        return partial(_withhold, "github.shadow is on") if settings.shadow else partial(send, client)
+
     return {
-        Comment: partial(send_comment, client),
-        CommitStatus: partial(_send_status, client),
-        ReviewRequest: partial(_request_reviews, client),
-        Rerun: partial(send_rerun, client),
+        Comment: switched(settings.comments, "comments", send_comment),
+        CommitStatus: switched(settings.statuses, "statuses", _send_status),
+        ReviewRequest: switched(settings.review_requests, "review_requests", _request_reviews),
+        Rerun: switched(settings.reruns, "reruns", send_rerun),
     }
+
+
+def _withhold(reason: str, effect: object, memo: str) -> str:
+    raise Withheld(reason)
 
 
 def _send_status(client: GitHubClient, status: CommitStatus, memo: str) -> str:

@@ -59,7 +59,7 @@ class Rosters:
         if source is None:
             source = _describe(message, alias)
             if len(state.sources) < MAX_SOURCES:
-                source.job_key = _match(source, list(state.sources.values())) or alias
+                source.job_key = _match(source, list(state.sources.values())) or source.job_key
                 state.sources[alias] = source
         _widen(source, message)
         return Outcome(state, [ForJob(job_key=source.job_key, news=message)], context.now + REMEMBER_SECONDS)
@@ -71,7 +71,9 @@ def _describe(news: News, alias: str) -> Source:
         short_hash(text, length=10) if text else "" for text in (job.name, job.id, job.instance, job.runner)
     )
     name, job_id, instance, runner = names
-    source = Source(alias, name, job_id, instance, runner, news.at, news.at, reported=False)
+    # With an id, the key does not depend on which source came first.
+    job_key = short_hash(job.run.attempt_key, job.id) if job.id else alias
+    source = Source(job_key, name, job_id, instance, runner, news.at, news.at, reported=False)
     _widen(source, news)
     return source
 

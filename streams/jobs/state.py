@@ -37,6 +37,7 @@ class JobState(Struct, kw_only=True, omit_defaults=True):
     awaited: set[str] = set()  # streams that the agent has announced
     finished: tuple[Result, float] | None = None  # the runner's word, and when it gave it
     report: JobReported | None = None
+    vouched_run: Run | None = None  # the CI's whole account: even that it names no pull request holds
     abandoned: bool = False  # we stopped waiting after a long silence
     shapes: set[int] = set()
     version: int = 0
@@ -47,9 +48,7 @@ def learn(state: JobState, news: JobEvent | StreamRead, now: float, hang_after: 
     state.heard_at, state.origin = now, news.origin
     state.abandoned &= news.at <= state.last_at
     state.first_at, state.last_at = min(state.first_at, news.at), max(state.last_at, news.at)
-    # The CI knows a job's display name; the agent may know only the key in the workflow's file.
-    leading, other = (news.job, state.job) if isinstance(news, JobReported) else (state.job, news.job)
-    state.job = replace(_filled(leading, other), run=_filled(leading.run, other.run))
+    _learn_identity(state, news)
     match news:
         case StreamRead():
             _learn_reading(state, news)
@@ -60,6 +59,15 @@ def learn(state: JobState, news: JobEvent | StreamRead, now: float, hang_after: 
                 state.finished = (news.result, news.at)
         case JobReported():
             _learn_report(state, news)
+
+
+def _learn_identity(state: JobState, news: JobEvent | StreamRead) -> None:
+    # The CI knows a job's display name; the agent may know only the key in the workflow's file.
+    leads = isinstance(news, JobReported) and (news.trusted or not (state.report and state.report.trusted))
+    leading, other = (news.job, state.job) if leads else (state.job, news.job)
+    if isinstance(news, JobReported) and news.trusted and news.job.run.trigger:
+        state.vouched_run = news.job.run
+    state.job = replace(_filled(leading, other), run=state.vouched_run or _filled(leading.run, other.run))
 
 
 def _filled(first: Described, second: Described) -> Described:

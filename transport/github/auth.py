@@ -6,7 +6,6 @@ from typing import Protocol
 
 from firstfault.core.errors import InputError
 from firstfault.core.identity import Repo
-from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.section import secret
 
 
@@ -15,19 +14,21 @@ class Credentials(Protocol):
         """Asked before every request, since an App's tokens expire and differ between repositories."""
         ...
 
+    def forget(self, repo: Repo) -> None:
+        """GitHub did not accept the last token."""
+        return
+
 
 @dataclass(frozen=True)
-class FixedToken:
+class FixedToken(Credentials):
     value: str = field(repr=False)
 
     def token(self, repo: Repo) -> str:
         return self.value
 
 
-def credentials(settings: GitHubSettings, environ: Mapping[str, str]) -> Credentials:
-    token = secret(environ, settings.token_env, "github.token_env")
+def token_from(environ: Mapping[str, str], variable: str) -> FixedToken:
+    token = secret(environ, variable, "github.token_env")
     if not all("!" <= character <= "~" for character in token):
-        raise InputError(
-            f"{settings.token_env} is not a token: it has a space, a line break or non-ASCII text"
-        )
+        raise InputError(f"{variable} is not a token: it has a space, a line break or non-ASCII text")
     return FixedToken(token)

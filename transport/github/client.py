@@ -3,17 +3,18 @@
 Paths are relative to a repository, and answers are decoded into the caller's own small types.
 """
 
-import re
 import time
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.identity import Repo
-from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.github import REPO_NAME, GitHubSettings
 from firstfault.transport.github.auth import Credentials
 from firstfault.transport.github.limits import Limits
 from firstfault.transport.github.pages import Page, PageCache
@@ -22,23 +23,29 @@ from firstfault.transport.http import HttpClient, failure
 T = TypeVar("T")
 
 PAGE_SIZE = 100
+GONE = (404, 410)
 _MAX_PAGES = 100
 _MAX_REDIRECTS = 3
-_REPO_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
+_BLOCK_BYTES = 448 * 1024
 # The older version, since GitHub Enterprise Server may not know the newer.
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
 
 class User(msgspec.Struct):
     login: str
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
 
 
 class _Viewer(msgspec.Struct):
     viewer: User | None = None
 
 
-class _ViewerAnswer(msgspec.Struct):
-    data: _Viewer | None = None
+class _Answer(msgspec.Struct, Generic[T]):
+    data: T | None = None
 
 
 class _Problem(msgspec.Struct):
@@ -64,26 +71,53 @@ class GitHubClient:
         self._login: str | None = None
 
     def get(self, repo: Repo, path: str, kind: type[T]) -> T:
-        url = self._url(repo, path)
-        page = self._page(repo, url)
-        if page.etag:
-            self._cache.put(url, page)
-        return decode(page.content, kind)
+        return self._read(repo, self._url(repo, path), kind)[0]
 
-    def items(self, repo: Repo, path: str, kind: type[T]) -> Iterator[T]:
-        """Yield every item of a listing, page by page."""
-        url = f"{self._url(repo, path)}?per_page={PAGE_SIZE}"
-        for _ in range(_MAX_PAGES):
-            page = self._page(repo, url)
-            items = decode(page.content, list[kind])  # type: ignore[valid-type]
-            # A full last page keeps its ETag when another page appears after it.
-            if page.etag and (page.next_url or len(items) < PAGE_SIZE):
-                self._cache.put(url, page)
+    def items(
+        self,
+        repo: Repo,
+        path: str,
+        kind: type[T],
+        query: Mapping[str, str] | None = None,
+        inside: str = "",
+        max_pages: int = _MAX_PAGES,
+    ) -> Iterator[T]:
+        """Yield a listing's items, fetching pages on demand. Some listings are `inside` a field."""
+        url = f"{self._url(repo, path)}?{urlencode({'per_page': PAGE_SIZE, **(query or {})})}"
+        for _ in range(max_pages):
+            items, next_url = self._read(repo, url, list[kind], inside)  # type: ignore[valid-type]
             yield from items
-            if not page.next_url:
+            if not next_url:
                 return
-            url = page.next_url
-        raise Refused(f"GitHub lists more than {_MAX_PAGES} pages of {path}")
+            url = next_url
+        raise Refused(f"GitHub lists more than {max_pages} pages of {path}")
+
+    @contextmanager
+    def download(self, repo: Repo, path: str) -> Iterator[Iterator[bytes]]:
+        """Yield the blocks of a file. GitHub keeps it on another host, which must not see the token."""
+        answer = self._call("GET", repo, self._url(repo, path), expect_file=True)
+        if not answer.has_redirect_location:
+            yield iter([answer.content])
+            return
+        location = answer.url.join(answer.headers["location"])
+        if location.scheme not in ("https", answer.url.scheme):
+            raise Refused(f"GitHub offered {path} without encryption")
+        with self._http.stream(location) as file:
+            if not file.is_success:
+                message = f"GitHub's storage answered {file.status_code} for {path}"
+                # Anything else, such as a link that has run out, may go better with a new link.
+                raise Refused(message, file.status_code) if file.status_code in GONE else Unavailable(message)
+            yield file.iter_bytes(_BLOCK_BYTES)
+
+    def graphql(self, repo: Repo, query: str, variables: Mapping[str, str], kind: type[T]) -> T | None:
+        url = self._api.removesuffix("/v3") + "/graphql"
+        content = self._call("POST", repo, url, {"query": query, "variables": variables}).content
+        answer: _Answer[T] = decode(content, _Answer[kind])  # type: ignore[valid-type]
+        return answer.data
+
+    def post_at_root(self, repo: Repo, path: str, kind: type[T]) -> T:
+        """For a call that is outside the repository's paths and creates no content."""
+        return decode(self._call("POST", repo, f"{self._api}/{path}").content, kind)
 
     def write(
         self,
@@ -119,37 +153,58 @@ class GitHubClient:
 
     def _app_login(self, repo: Repo) -> str:
         """An App's token, such as a workflow's GITHUB_TOKEN, may not read /user. GraphQL answers it."""
-        url = self._api.removesuffix("/v3") + "/graphql"
-        answer = decode(self._call("POST", repo, url, {"query": "{viewer{login}}"}).content, _ViewerAnswer)
-        if not answer.data or not answer.data.viewer:
+        answer = self.graphql(repo, "{viewer{login}}", {}, _Viewer)
+        if not answer or not answer.viewer:
             raise Unavailable("GitHub did not say whose token this is")
-        return answer.data.viewer.login.removesuffix("[bot]") + "[bot]"
+        return answer.viewer.login.removesuffix("[bot]") + "[bot]"
 
     def _check(self, repo: Repo) -> None:
         if repo.host.lower().partition(":")[0] != self._host:
             raise Refused(f"the repository is on {repo.host!r}, but github.api_url serves {self._host}")
-        if not _REPO_NAME.fullmatch(repo.name):
+        if not REPO_NAME.fullmatch(repo.name):
             raise Refused(f"{repo.name!r} is not the name of a GitHub repository")
 
     def _url(self, repo: Repo, path: str) -> str:
         self._check(repo)
         return f"{self._api}/repos/{repo.name}/{path}"
 
-    def _page(self, repo: Repo, url: str) -> Page:
-        known = self._cache.take(url)
-        response = self._call("GET", repo, url, etag=known.etag if known else None)
-        if known and response.status_code == 304:
-            return known
-        return Page(response.content, response.headers.get("etag"), response.links.get("next", {}).get("url"))
+    def _read(self, repo: Repo, url: str, kind: type[T], inside: str = "") -> tuple[T, str | None]:
+        """Return a page and the address of the next. Only the fields that `kind` has are cached."""
+        key = f"{url} {kind}"
+        page = self._cache.take(key)
+        response = self._call("GET", repo, url, etag=page.etag if page else None)
+        if page and response.status_code == 304:
+            value = decode(page.content, kind)
+        else:
+            content = response.content
+            if inside:
+                content = bytes(decode(content, dict[str, msgspec.Raw]).get(inside, b""))
+            value, next_url = decode(content, kind), response.links.get("next", {}).get("url")
+            page = Page(msgspec.json.encode(value), response.headers.get("etag"), next_url)
+        # A full last page keeps its ETag when another page appears after it.
+        may_grow = isinstance(value, list) and len(value) >= PAGE_SIZE and not page.next_url
+        if page.etag and not may_grow:
+            self._cache.put(key, page)
+        return value, page.next_url
 
     def _call(
-        self, method: str, repo: Repo, url: str, body: object = None, etag: str | None = None
+        self,
+        method: str,
+        repo: Repo,
+        url: str,
+        body: object = None,
+        etag: str | None = None,
+        expect_file: bool = False,
     ) -> httpx.Response:
         token = self._credentials.token(repo)
         headers = {**_HEADERS, "Authorization": f"Bearer {token}"} | ({"If-None-Match": etag} if etag else {})
         for _ in range(_MAX_REDIRECTS + 1):
             self._limits.check()
             response = self._http.request(method, self._own(url), headers=headers, json=body)
+            if expect_file and response.status_code == 302:
+                return response
+            if response.status_code == 401:
+                self._credentials.forget(repo)
             if not response.has_redirect_location:
                 return self._accept(response, token)
             url = response.headers["location"]  # a renamed repository

@@ -17,6 +17,10 @@ _LONGEST_WAIT = 3_700.0  # quotas are hourly
 _LIMIT_WORDS = re.compile("rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
+class RateLimited(Unavailable):
+    """Waiting for `retry_after` is sure to help."""
+
+
 class Limits:
     """Shared by the threads of one process."""
 
@@ -32,7 +36,7 @@ class Limits:
     def check(self) -> None:
         """GitHub may ban a client that keeps calling while it is limited."""
         if (wait := self._closed_until - self._clock()) > 0:
-            raise Unavailable(f"GitHub's rate limit lifts in {wait:.0f} s", wait)
+            raise RateLimited(f"GitHub's rate limit lifts in {wait:.0f} s", wait)
 
     def wait_to_write(self) -> bool:
         """Take the next turn to write. Return whether that meant waiting."""
@@ -62,7 +66,7 @@ class Limits:
                 wait = _UNSTATED_WAIT * 2 ** max(self._strikes - 1, 0)
             wait = min(max(wait, 1.0), _LONGEST_WAIT)
             self._closed_until = max(self._closed_until, now + wait)
-        raise Unavailable(message, wait)
+        raise RateLimited(message, wait)
 
 
 def _is_limit(response: httpx.Response, message: str) -> bool:

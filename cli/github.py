@@ -1,0 +1,89 @@
+"""Assembles what `serve` does with GitHub: its routes, its senders and chores, and the polls."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from starlette.routing import Route
+
+from firstfault.cli.roles import Role
+from firstfault.core.events.effects import Sender
+from firstfault.core.events.github import Poll, ReadJob, ReadPull, ReadRun
+from firstfault.core.processing import Host, Publisher
+from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.section import secret
+from firstfault.producers.api.job_tokens import JobTokens
+from firstfault.producers.github.actions import Actions
+from firstfault.producers.github.job_tokens import job_token_routes
+from firstfault.producers.github.poller import Poller
+from firstfault.producers.github.pulls import read_pull
+from firstfault.producers.github.schedule import keep_polling
+from firstfault.producers.github.webhooks import webhook_routes
+from firstfault.sinks.github.senders import senders_through
+from firstfault.transport.github.client import GitHubClient
+from firstfault.transport.github.connect import connect, own_secret
+from firstfault.transport.threads import join_all, spawn
+
+STOP_SECONDS = 5.0
+
+
+class GitHubParts:
+    """Each part is empty unless the settings and the roles call for it."""
+
+    def __init__(
+        self, settings: GitHubSettings | None, roles: Collection[Role], environ: Mapping[str, str]
+    ) -> None:
+        """Raise `InputError` for a missing secret. Nothing is sent yet."""
+        self._settings = settings
+        self._client: GitHubClient | None = None
+        self._webhook_secret = self._hook_secret = ""
+        self._notifies = Role.NOTIFY in roles
+        self.job_tokens: JobTokens | None = None
+        if settings is None:
+            return
+        if Role.API in roles and settings.webhook_secret_env:
+            self._webhook_secret = secret(environ, settings.webhook_secret_env, "github.webhook_secret_env")
+        if Role.API in roles and settings.hook_secret_env:
+            self._hook_secret = secret(environ, settings.hook_secret_env, "github.hook_secret_env")
+            self.job_tokens = JobTokens(own_secret(settings, environ), settings.job_token_lifetime)
+        if self._notifies or self.job_tokens:
+            self._client = connect(settings, environ)
+
+    def routes(self, publisher: Publisher) -> list[Route]:
+        routes = []
+        if self._settings and self._webhook_secret:
+            routes += webhook_routes(publisher, self._settings, self._webhook_secret)
+        if self._settings and self._client and self.job_tokens:
+            routes += job_token_routes(self._client, self._settings, self._hook_secret, self.job_tokens)
+        return routes
+
+    def senders(self, publisher: Publisher) -> dict[type, Sender]:
+        if not (self._settings and self._client):
+            return {}
+        return senders_through(self._client, self._settings) | chore_senders(self._client, publisher)
+
+    @contextmanager
+    def polling(self, host: Host) -> Iterator[None]:
+        """Enter it once the host has started."""
+        stop, threads = threading.Event(), []
+        if self._settings and self._notifies and self._settings.seconds_between_polls:
+            threads.append(spawn("polls", partial(keep_polling, host, self._settings, stop)))
+        try:
+            yield
+        finally:
+            stop.set()
+            join_all(threads, STOP_SECONDS)
+
+
+def chore_senders(
+    client: GitHubClient, publisher: Publisher, clock: Callable[[], float] = time.time
+) -> dict[type, Sender]:
+    actions = Actions(client, publisher, clock)
+    return {
+        ReadJob: actions.read_job,
+        ReadRun: actions.read_run,
+        ReadPull: partial(read_pull, client, publisher),
+        Poll: Poller(client, publisher, clock).poll,
+    }

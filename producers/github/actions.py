@@ -1,0 +1,93 @@
+"""The chores that read runs and jobs. Each is a sender for the courier."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import msgspec
+
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.core.events.base import Event
+from firstfault.core.events.github import ReadJob, ReadRun
+from firstfault.core.identity import Repo
+from firstfault.core.processing import Publisher
+from firstfault.producers.github import runs
+from firstfault.producers.github.logs import job_batches
+from firstfault.producers.github.runs import Attempt, GitHubRun
+from firstfault.producers.github.wants import want_job, want_pull, want_run
+from firstfault.producers.logs.github_jobs import GitHubJob
+from firstfault.transport.github.client import GitHubClient
+
+# GitHub's API can lag behind its webhooks. What is still missing after this long will never come.
+PATIENCE = 180.0
+DOWNLOADS_AT_ONCE = 16
+REMEMBERED_ATTEMPTS = 4_096
+
+
+@dataclass
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    attempt: Attempt | None = None
+
+
+class Actions:
+    def __init__(self, client: GitHubClient, publisher: Publisher, clock: Callable[[], float]) -> None:
+        self._client, self._publisher, self._clock = client, publisher, clock
+        self._downloads = threading.Semaphore(DOWNLOADS_AT_ONCE)
+        # A run's jobs start together, and one of them asks for all.
+        self._slot = lru_cache(REMEMBERED_ATTEMPTS)(lambda *_: _Slot())
+
+    def read_job(self, chore: ReadJob, memo: str) -> str:
+        listed, patient = msgspec.json.decode(chore.listed, type=GitHubJob), self._patient(chore)
+        attempt = self._attempt(chore.repo, str(listed.run_id), listed.run_attempt or 1, patient)
+        if not attempt.carries_over(listed):
+            with self._downloads:
+                for batch in job_batches(self._client, attempt.run, listed, chore.heard_at, "live", patient):
+                    self._publisher.publish(batch)
+        return ""
+
+    def read_run(self, chore: ReadRun, memo: str) -> str:
+        repo, patient, now = chore.repo, self._patient(chore), self._clock()
+        found = self._find(repo, str(chore.run_id), chore.attempt, patient)
+        attempt = self._attempt(repo, str(chore.run_id), chore.attempt, patient, found)
+        listed = runs.list_jobs(self._client, repo, chore.run_id, chore.attempt)
+        jobs = [job for job in listed if not attempt.carries_over(job)]
+        lagging = patient and not (found.ended and all(job.status == "completed" for job in jobs))
+        news: list[Event] = []
+        if chore.attempt > 1:  # whose jobs stand for those that were carried over
+            news.append(want_run(repo, chore.run_id, chore.attempt - 1, True, now))
+        if chore.ended and not lagging:
+            jobs = list(map(runs.closed, jobs))
+            news.append(runs.run_ended(found, attempt.run, jobs, now, "live"))
+        self._publisher.publish([*news, *(wanted for job in jobs for wanted in want_job(repo, job, now))])
+        if chore.ended and lagging:
+            raise Unavailable("GitHub does not list all of the run as completed yet")
+        return ""
+
+    def _patient(self, chore: ReadJob | ReadRun) -> bool:
+        return self._clock() < chore.heard_at + PATIENCE
+
+    def _find(self, repo: Repo, run_id: str, number: int, patient: bool) -> GitHubRun:
+        try:
+            return runs.read_run(self._client, repo, run_id, number)
+        except Refused as error:
+            if error.status == 404 and patient:
+                raise Unavailable(str(error)) from error
+            raise
+
+    def _attempt(
+        self, repo: Repo, run_id: str, number: int, patient: bool, found: GitHubRun | None = None
+    ) -> Attempt:
+        slot = self._slot(repo.key, run_id, number)
+        with slot.lock:
+            if slot.attempt is None:
+                found = found or self._find(repo, run_id, number, patient)
+                attempt = runs.describe(self._client, repo, found)
+                if attempt.run.pr is not None:
+                    # Its changed files are needed even if it was opened before we listened.
+                    self._publisher.publish([want_pull(repo, attempt.run.pr, self._clock())])
+                elif found.for_pull_request and found.head_repository and patient:
+                    raise Unavailable("GitHub does not list the run's pull request yet")
+                slot.attempt = attempt
+            return slot.attempt

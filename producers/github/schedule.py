@@ -1,0 +1,54 @@
+"""When to poll which repositories. Every worker asks for every round, and the outbox has it done once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.core.events.effects import Wanted
+from firstfault.core.events.github import Poll
+from firstfault.core.events.system import Fact
+from firstfault.core.identity import Repo
+from firstfault.core.processing import Host
+from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.tables import Facts, Table
+
+QUIET_FOR = 14 * 86_400.0  # a repository whose webhook is silent for longer is no longer polled
+
+log = logging.getLogger(__name__)
+
+
+class Heard(Struct, frozen=True):
+    repo: Repo
+    at: float
+
+
+HEARD = Table("github-repos", Heard)
+
+
+def heard_from(repo: Repo, now: float) -> Fact:
+    return HEARD.fact(repo.key, Heard(repo, now), version=int(now), at=now)
+
+
+def due_polls(settings: GitHubSettings, facts: Facts, now: float) -> list[Wanted]:
+    repos = [settings.repo(name) for name in settings.repos] or [
+        heard.repo for _, heard in HEARD.scan(facts) if now < heard.at + QUIET_FOR
+    ]
+    # The round's start, so that rounds still rise after the interval is changed.
+    start = int((now - now % settings.seconds_between_polls) * 1000)
+    return [Wanted(at=now, effect=Poll(repo=repo, round=start), version=start) for repo in repos]
+
+
+def keep_polling(
+    host: Host, settings: GitHubSettings, stop: threading.Event, clock: Callable[[], float] = time.time
+) -> None:
+    while True:
+        try:
+            host.publish(due_polls(settings, host.facts, clock()))
+        except (Unavailable, Refused) as error:
+            log.warning("this round of polls is skipped: %s", error)
+        if stop.wait(settings.seconds_between_polls):
+            return
