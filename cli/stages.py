@@ -6,6 +6,7 @@ from firstfault.core.events.base import Topic
 from firstfault.core.processing import Stage
 from firstfault.core.settings.gate import with_expected_cases
 from firstfault.core.settings.root import Settings
+from firstfault.streams.blame.processors import blame_processors
 from firstfault.streams.gate.processors import gate_processors
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
@@ -26,5 +27,8 @@ def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
 
 def report_stage(settings: Settings) -> Stage:
     kpis = KpiSamples(settings.kpis, settings.precision.default_branch), KpiWatches()
+    blame = blame_processors(settings.blame, settings.precision.default_branch)
     gate = gate_processors(settings)
-    return Stage("report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, *gate, PullRequests(settings)])
+    return Stage(
+        "report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, *blame, *gate, PullRequests(settings)]
+    )

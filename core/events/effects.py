@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from firstfault.core.events.base import Event, Message, Topic
 from firstfault.core.events.github import Chore
+from firstfault.core.events.pages import Page
 from firstfault.core.identity import Repo, join_key
 from firstfault.core.tables import Table
 
@@ -62,7 +63,7 @@ class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
         return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
 
 
-Effect = Comment | CommitStatus | ReviewRequest | Rerun | Chore
+Effect = Comment | CommitStatus | ReviewRequest | Rerun | Page | Chore
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
 # raises `Unavailable`, `Refused` or `Withheld`. After a crash it may get an effect that it already delivered.

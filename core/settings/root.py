@@ -5,12 +5,21 @@ import tomllib
 import msgspec
 
 from firstfault.core.errors import InputError
+from firstfault.core.settings.blame import BlameSettings
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.core.settings.gate import BaselineSettings, GateSettings, gates_by_repo
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.kpis import KpiSettings
+from firstfault.core.settings.oncall import (
+    Channel,
+    PagingSettings,
+    Person,
+    RotationSettings,
+    RouteSettings,
+    check_oncall,
+)
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.report import ReportSettings
 from firstfault.core.settings.section import Duration, Section
@@ -28,9 +37,16 @@ class Settings(Section, frozen=True, kw_only=True):
     kpis: KpiSettings = KpiSettings()
     baselines: BaselineSettings = BaselineSettings()
     gates: tuple[GateSettings, ...] = ()
+    blame: BlameSettings = BlameSettings()
+    rotations: tuple[RotationSettings, ...] = ()
+    people: tuple[Person, ...] = ()
+    channels: tuple[Channel, ...] = ()
+    routes: tuple[RouteSettings, ...] = ()
+    paging: PagingSettings = PagingSettings()
 
     def __post_init__(self) -> None:
         gates_by_repo(self.gates)  # refuses two for one repository
+        check_oncall(self.rotations, self.people, self.channels, self.routes)
 
 
 def parse_settings(text: str, source: str) -> Settings:
