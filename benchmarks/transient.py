@@ -1,10 +1,11 @@
 """How well the first finding's `transient` predicts the jobs that Veloren's labels call intermittent."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
+
+from benchmarks.ranker.corpus import CORPUS
 
 TARGET_F1 = 0.75
 TARGET_PRECISION = 0.85
@@ -18,8 +19,7 @@ def first_findings(logs: list[Path]) -> list[dict[str, object]]:
 
 
 def main() -> int:
-    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
-    folder = shared / "corpus" / "gitlab-veloren"
+    folder = CORPUS / "gitlab-veloren"
     if not folder.is_dir():
         print(f"no logs in {folder}; set FIRSTFAULT_SHARED", file=sys.stderr)
         return 2

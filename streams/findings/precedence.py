@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding
 from firstfault.streams.findings.categories import FATAL
 from firstfault.streams.findings.traces import Traces, trace_of
+from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 
 
 def settle_loss_checks(findings: Sequence[Finding], traces: Mapping[str, Traces]) -> list[Finding]:
@@ -21,7 +22,7 @@ def settle_loss_checks(findings: Sequence[Finding], traces: Mapping[str, Traces]
 
 def _is_measured(finding: Finding) -> bool:
     """Whether it comes from comparing the losses, and so has the numbers."""
-    return finding.rule.startswith(("loss.", "loss-"))
+    return finding.rule == LOSS_CHECK_RULE
 
 
 def _settle_step(findings: list[Finding], traces: Mapping[str, Traces]) -> list[Finding]:

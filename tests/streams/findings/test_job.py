@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding, Words
 from firstfault.core.identity import Step
 from firstfault.streams.findings import silent
+from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 from tests.support.commands import firstfault
 from tests.support.marked_logs import concluded, read_marked
 
@@ -26,7 +27,7 @@ def measured(step, score, line=1):
         lines=(line, line + 2),
         cause=words,
         advice=words,
-        rule="loss.check",
+        rule=LOSS_CHECK_RULE,
         score=score,
     )
 
@@ -54,7 +55,7 @@ def test_a_job_that_passed_has_no_root_cause():
 
 def test_the_measured_loss_replaces_the_checkers_lines_and_leads_the_approval():
     findings = concluded(read_marked(CHECKER + APPROVAL, step="a"), extra=[measured("a", 0.5)])
-    assert summary(findings) == [("loss.check", "root_cause"), ("numerics.approval", "root_cause")]
+    assert summary(findings) == [(LOSS_CHECK_RULE, "root_cause"), ("numerics.approval", "root_cause")]
 
 
 def test_a_crashed_case_leads_and_asks_for_no_approval():
@@ -67,7 +68,7 @@ def test_a_crashed_case_leads_and_asks_for_no_approval():
 def test_a_crash_that_the_script_forgave_does_not_hide_the_loss():
     log = "[INFO] - ***** train metrics *****\n\n" + ABORT + CHECKER
     findings = concluded(read_marked(log, step="a"), extra=[measured("a", 0.5, line=5)])
-    assert summary(findings) == [("loss.check", "root_cause"), ("launcher.signal", "forgiven")]
+    assert summary(findings) == [(LOSS_CHECK_RULE, "root_cause"), ("launcher.signal", "forgiven")]
 
 
 def test_the_quoted_marker_does_not_mean_that_training_finished():

@@ -70,6 +70,16 @@ def test_scanning_a_text_equals_matching_each_of_its_lines(lines):
 QUOTA = team(r"quota\s+[^x]*exceeded")
 
 
+def test_the_line_before_never_changes_a_match():
+    # In a set this large, hyperscan can miss a pattern that starts with `^ *` on a line with one space.
+    indented = [f" {line.lstrip()}" for line in EXAMPLES]
+    for line in filter(BUILTIN.match, EXAMPLES + indented):
+        hits = BUILTIN.scan("".join(f"{before}\n{line}\n" for before in EXAMPLES[::3]).encode())
+        assert [rule.name for rule, _, _ in hits[1::2]] == [BUILTIN.match(line).name] * len(EXAMPLES[::3]), (
+            line
+        )
+
+
 def test_a_teams_rule_goes_ahead_of_the_builtin_ones_and_changes_the_version():
     rules = team("scratch.*No space left", category="scratch_full")
     assert rules.match("/scratch: No space left on device").category == "scratch_full"
