@@ -6,6 +6,8 @@ import pytest
 
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.section import Duration
+from tests.support.github_actions import Actions
+from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
 from tests.support.github_server import GitHubServer
 
@@ -21,9 +23,14 @@ class GitHub(GitHubServer):
         self.comment_store = Comments(self)
         self.status_store = Statuses(self)
         self.review_requests = ReviewRequests(self)
+        self.actions, self.pulls, self.reactions = Actions(self), Pulls(self), Reactions(self)
         self.comments = self.comment_store.on
         self.statuses = self.status_store.on
         self.requested_reviewers = self.review_requests.on
+
+    def close(self):
+        self.actions.storage.close()
+        super().close()
 
     def settings(self, **changes):
         """For this server, with writes unpaced."""
@@ -34,3 +41,11 @@ class GitHub(GitHubServer):
 def github():
     with closing(GitHub()) as server:
         yield server
+
+
+@pytest.fixture
+def source(github):
+    from tests.support.github_sources import Source  # it imports the whole pipeline
+
+    with Source(github).listening() as listening:
+        yield listening

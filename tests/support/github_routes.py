@@ -17,14 +17,22 @@ def user(login):
 
 
 def add_identity(server):
+    server.editors = {}  # by a comment's node id
+
     def rest(request):
         if request.account.is_app:
             return problem(403, "Resource not accessible by integration")
         return Reply(200, user(request.account.login))
 
     def graphql(request):
-        if re.sub(r"\s|^query", "", request.body.get("query", "")) != "{viewer{login}}":
-            return Reply(200, {"errors": [{"message": "Only the viewer's login is known here"}]})
+        query = re.sub(r"\s|^query", "", request.body.get("query", ""))
+        if query == "($id:ID!){node(id:$id){...onIssueComment{editor{login}}}}":
+            editor = server.editors.get(request.body["variables"]["id"])
+            return Reply(200, {"data": {"node": {"editor": editor and {"login": editor}}}})
+        if query != "{viewer{login}}":
+            return Reply(
+                200, {"errors": [{"message": "Only the viewer and comments' editors are known here"}]}
+            )
         return Reply(200, {"data": {"viewer": {"login": request.account.login}}})
 
     server.route("GET", "/user", rest)
@@ -50,6 +58,7 @@ class Comments:
         with self.server.lock:
             now = stamp(self.server.clock())
             row = {"id": next(self._ids), "body": body, "user": user(login)}
+            row |= {"node_id": f"IC_{row['id']}", "issue_url": f"{self.server.url}/repos/{repo}/issues/{pr}"}
             self.rows[row["id"]] = (repo.lower(), int(pr), row | {"created_at": now, "updated_at": now})
             return dict(self.rows[row["id"]][2])
 

@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 import time
+from copy import deepcopy
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -22,6 +23,7 @@ VERSIONS = (None, "2022-11-28", "2026-03-10")
 class Account:
     login: str
     may_write: bool = True
+    expires_at: float = float("inf")
 
     @property
     def is_app(self):
@@ -67,7 +69,9 @@ class GitHubServer:
     def __init__(self):
         self.clock = time.time
         self.accounts = {}  # by token
+        self.other_credentials = lambda token, request: None
         self.requests = []
+        self.deliveries = []  # the webhooks that it would send: the event's name, and the payload
         self.hourly_quota = 5_000
         self.creation_limits = {60: 80, 3_600: 500}  # content-creating requests, by window in seconds
         self.lock = threading.RLock()
@@ -95,6 +99,14 @@ class GitHubServer:
         ]
         self.accounts[token] = Account(login, may_write)
         return token
+
+    def announce(self, event, action, repository, **fields):
+        self.deliveries.append((event, deepcopy({"action": action, "repository": repository, **fields})))
+
+    def take_deliveries(self):
+        with self.lock:
+            taken, self.deliveries = self.deliveries, []
+        return taken
 
     def writes(self):
         return [r for r in self.requests if r.method != "GET" and not r.path.endswith("/graphql")]
@@ -158,8 +170,9 @@ class GitHubServer:
     def _serve(self, request):
         with self.lock:
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
-            request.account = self.accounts.get(token) if scheme.lower() in ("bearer", "token") else None
-            if request.account is None:
+            if scheme.lower() in ("bearer", "token"):
+                request.account = self.accounts.get(token) or self.other_credentials(token, request)
+            if request.account is None or request.at >= request.account.expires_at:
                 return problem(401, "Bad credentials")
             if request.at >= self._reset_at:
                 self._used, self._reset_at = 0, int(request.at) + 3_600
