@@ -83,7 +83,7 @@ def _standing(verdict: Verdict, check: LossCheck) -> Standing:
 
 
 def _crashed(verdict: Verdict, check: LossCheck, *, failed: bool) -> bool:
-    """Our own comparison fails no step. So one that failed has crashed, unless the team's scripts failed it."""
+    """Our own comparison fails no step. One that failed has crashed, unless a team's script failed it."""
     findings = [f for f in verdict.findings if f.step == check.step and f.role != "forgiven"]
     if findings and findings[0].category not in _ABOUT_NUMBERS and (findings[0].certain or failed):
         return True

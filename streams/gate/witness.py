@@ -59,8 +59,8 @@ class Witness:
             return Outcome(state, _sorted_results(message, state or Logs()), deadline)
         if not isinstance(message, LossPoints):
             return Outcome(None)
-        run = message.job.run
-        if run.pr is not None and len((state := state or Logs()).subjects) < MAX_LOGS:
+        state, run = state or Logs(), message.job.run
+        if run.pr is not None and len(state.subjects) < MAX_LOGS:
             state.subjects.setdefault(short_hash(message.stream), Subject(run.pr, run.sha[:64], message.at))
         return Outcome(state, deadline=deadline)
 
