@@ -1,0 +1,1 @@
+"""The channels that carry pages to people."""

@@ -1,0 +1,92 @@
+"""Posting to an address that may itself be the credential. No error or log quotes it."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, unquote
+
+import httpx
+
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.sinks.pagers.delivery import Unanswered, one_line
+from firstfault.transport.http import failure
+from firstfault.transport.ingest import is_loopback
+
+MAX_ANSWER_BYTES = 16 * 1024
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+_GATEWAY_TIMEOUT = 504
+
+# At INFO it logs every address in full.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+class Endpoint:
+    """Each call has its own connection: on a stale one, a page that never left would look unanswered."""
+
+    def __init__(self, service: str, url: str, timeout: float, secrets: Iterable[str] = ()) -> None:
+        """Raise ValueError unless the address is http or https."""
+        try:
+            self._url = httpx.URL(url)
+            valid = self._url.scheme in ("http", "https") and self._url.host and url.split() == [url]
+        except (httpx.InvalidURL, UnicodeError):
+            valid = False
+        if not valid:
+            raise ValueError("it is not an http or https address")
+        self.service = service
+        self._timeout = timeout
+        pieces = [piece for piece in re.split(r"[/?&=:@]", url) if len(piece) >= 8]
+        spellings = {form for s in (*pieces, *secrets) if s for form in (s, unquote(s), quote(s, safe=""))}
+        self._hidden = sorted(spellings, key=len, reverse=True)
+
+    def post(
+        self,
+        body: bytes,
+        now: float,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """Send JSON once, and return the start of a 2xx answer."""
+        try:
+            with httpx.stream(
+                "POST",
+                self._url.copy_merge_params(query) if query else self._url,
+                content=body,
+                headers={"Content-Type": "application/json", "User-Agent": "firstfault", **(headers or {})},
+                timeout=self._timeout,
+                verify=self._url.scheme == "https",
+                trust_env=not is_loopback(self._url.host),
+            ) as response:
+                answer = _start_of(response)
+        except (httpx.LocalProtocolError, UnicodeError):
+            raise Refused(f"the address or token for {self.service} is malformed") from None
+        except _NEVER_SENT as error:
+            raise Unavailable(f"cannot connect to {self.service}: {self.quoted(str(error))}") from None
+        except httpx.RequestError as error:
+            raise Unanswered(f"{self.service} did not answer ({type(error).__name__})") from None
+        if response.is_success:
+            return answer
+        reason = f"{self.service} answered {response.status_code} {self.quoted(answer)}".rstrip()
+        if response.status_code == _GATEWAY_TIMEOUT:
+            raise Unanswered(reason)
+        raise failure(response, reason, now)
+
+    def quoted(self, answer: str | bytes) -> str:
+        """Servers and proxies like to repeat the request in their errors."""
+        text = answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+        for secret in self._hidden:
+            text = text.replace(secret, "***")
+        return "(a web page)" if text.lstrip().startswith("<") else one_line(text, 200)
+
+    def stranger(self, answer: bytes) -> Unavailable:
+        """A proxy's sign-in page says 200 too."""
+        return Unavailable(f"the answer is not one that {self.service} gives: {self.quoted(answer)}")
+
+
+def _start_of(response: httpx.Response) -> bytes:
+    answer = b""
+    for piece in response.iter_bytes():
+        answer += piece
+        if len(answer) >= MAX_ANSWER_BYTES:
+            break
+    return answer
