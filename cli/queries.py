@@ -1,4 +1,4 @@
-"""Query parameters of the routes for baselines and the gate."""
+"""Reading a route's query parameters."""
 
 import re
 

@@ -1,11 +1,10 @@
 """The HTTP routes that read: health, metrics and verdicts."""
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.cli.queries import permitted_repo, required
 from firstfault.core.processing import Host
 from firstfault.producers.api.access import Access
 from firstfault.sinks.clickhouse.queries import run_verdicts
@@ -31,15 +30,7 @@ def monitoring_routes(host: Host, metrics: Metrics) -> list[Route]:
 
 def job_routes(store: Store, access: Access) -> list[Route]:
     def jobs(request: Request) -> Response:
-        host = request.query_params.get("host") or DEFAULT_HOST
-        repo = Repo(_required(request, "repo"), host)
-        access.require(request, repo, "read")
-        return JSONResponse(jobs_json(run_verdicts(store, repo, _required(request, "run"))))
+        repo, _ = permitted_repo(request, access, "read")
+        return JSONResponse(jobs_json(run_verdicts(store, repo, required(request, "run"))))
 
     return [Route("/api/v1/jobs", jobs)]
-
-
-def _required(request: Request, name: str) -> str:
-    if value := request.query_params.get(name):
-        return value
-    raise HTTPException(400, f"the query parameter {name} is missing")

@@ -99,4 +99,7 @@ def _footer(jobs: Sequence[JobView], sha: str, language: Language) -> str:
         results = sorted(Counter(job.result for job in jobs).items())
         counts = (say.COUNT(language, n=n, result=result_label(result, language)) for result, n in results)
         facts.append(say.LIST_SEPARATOR(language).join(counts))
-    return f"<sub>{' · '.join([*facts, say.EDITED(language)])}</sub>"
+    footer = " · ".join([*facts, say.EDITED(language)])
+    if any(job.problems or job.losses for job in jobs):
+        footer = f"{say.ASK_FOR_VOTES(language)}<br>{footer}"
+    return f"<sub>{footer}</sub>"

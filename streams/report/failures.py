@@ -47,8 +47,8 @@ def table(
 
 def evidence(faults: Sequence[Fault], jobs: Sequence[JobView], language: Language, limit: int) -> list[str]:
     places = [place for fault in faults for place in (fault.places[0], *fault.knock_ons[:1])]
-    blocks = [_excerpt(place, language) for place in places if place.problem.finding.excerpt][:limit]
-    blocks += [_failed_tests(job, language) for job in jobs if job.failed_tests][:limit]
+    blocks = [_excerpt(place, language) for place in places[:limit]]
+    blocks += [_failed_tests(job, language) for job in [job for job in jobs if job.failed_tests][:limit]]
     return [md.fold(say.EVIDENCE(language), "\n\n".join(blocks))] if blocks else []
 
 
@@ -104,7 +104,7 @@ def _excerpt(place: Place, language: Language) -> str:
     if finding.rank is not None:
         facts.append(say.RANK(language, n=finding.rank))
     facts.append(say.FINDING(language, id=md.code(finding.id)))
-    return f"{' · '.join(facts)}\n\n{md.fence(finding.excerpt)}"
+    return f"{' · '.join(facts)}\n\n{md.fence(finding.excerpt or [finding.text])}"
 
 
 def _failed_tests(job: JobView, language: Language) -> str:

@@ -122,4 +122,9 @@ COMMIT = Phrase("Commit {sha}", "提交 {sha}")
 RUN = Phrase("{run}, attempt {n}", "{run}，第 {n} 次运行")
 UNNAMED_RUN = Phrase("run {id}", "运行 {id}")
 COUNT = Phrase("{n} {result}", "{n} 个{result}")
+ASK_FOR_VOTES = Phrase(
+    "Is this right? React with 👍 or 👎, or correct one finding: "
+    "`/firstfault wrong FINDING [category or blame]`",
+    "分析是否准确？请用 👍 或 👎 反馈，或纠正某一条：`/firstfault wrong 编号 [类别或归因]`",
+)
 EDITED = Phrase("firstfault edits this comment as results arrive", "firstfault 会随结果更新本评论")

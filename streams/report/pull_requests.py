@@ -17,6 +17,7 @@ from firstfault.streams.gate.view import GateDecided
 from firstfault.streams.report.board import Board, follow, post
 from firstfault.streams.report.comment import NO_GATE, comment_bodies
 from firstfault.streams.report.movers import with_movers
+from firstfault.streams.report.shown import CommentShown
 from firstfault.streams.report.views import view_of
 
 FORGET_SECONDS = 45 * 86400.0  # GitHub allows a rerun for 30 days
@@ -59,7 +60,7 @@ class PullRequests:
         wanted = self._wanted(state, message, pr, context) if complete and message.origin == "live" else []
         return Outcome(state, wanted, context.now + FORGET_SECONDS)
 
-    def _wanted(self, state: Report, cause: News, pr: int, context: Context) -> list[Wanted]:
+    def _wanted(self, state: Report, cause: News, pr: int, context: Context) -> list[Message]:
         default_branch = self.settings.precision.default_branch
         jobs = [with_movers(job, context.facts, cause.repo, default_branch) for job in state.board.jobs()]
         gate = cause.view if isinstance(cause, GateDecided) else NO_GATE
@@ -74,7 +75,8 @@ class PullRequests:
             return []
         state.digest, state.version = digest, max(state.version + 1, int(context.now * 1000))
         comment = Comment(repo=cause.repo, pr=pr, bodies=bodies, create=state.commented)
-        return [Wanted(at=cause.at, effect=comment, version=state.version)]
+        shown = CommentShown(repo=cause.repo, pr=pr, version=state.version, at=context.now, jobs=jobs)
+        return [Wanted(at=cause.at, effect=comment, version=state.version), shown]
 
 
 def _number(news: News) -> int | None:

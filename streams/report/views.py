@@ -45,6 +45,7 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     url: str = ""
     result: Result
     partial: bool = False
+    analysis: str = ""
     problems: tuple[Problem, ...] = ()
     failed_tests: tuple[str, ...] = ()
     failed_test_count: int = 0
@@ -81,6 +82,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         url=job.url or job.run.url,
         result=verdict.result,
         partial=verdict.partial,
+        analysis=verdict.analysis if leading else "",
         problems=tuple(problems[:MAX_PROBLEMS]),
         failed_tests=tests[:MAX_TESTS],
         failed_test_count=len(tests),

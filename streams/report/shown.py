@@ -1,0 +1,17 @@
+"""What each version of a comment claims, for those who score it."""
+
+from collections.abc import Sequence
+
+from firstfault.core.events.base import Message
+from firstfault.core.identity import Repo
+from firstfault.streams.report.views import JobView
+
+
+class CommentShown(Message, frozen=True, kw_only=True):
+    """Follows the `Wanted` of the same version. GitHub has the text a moment later."""
+
+    repo: Repo
+    pr: int
+    version: int
+    at: float  # by the log's clock
+    jobs: Sequence[JobView]
