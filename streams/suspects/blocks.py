@@ -24,7 +24,7 @@ _REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
 _LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
 _PATCH_LINE = re.compile(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
 _NUMBER = re.compile(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
-_NAME = re.compile(rb"[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
+_NAME = re.compile(rb"\b[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
 
 
 class Blocks:
@@ -127,7 +127,7 @@ class Blocks:
             if self._is_message(row, _MESSAGE | _WEAKER_MESSAGE):
                 return self._innermost_cause(row)
             if marks & _HEADER and self._marks[header] & bits("heading") and not marks & bits("heading"):
-                return self.head(row)
+                return self._message_of(row)
             if marks & _OVER or (marks & _HEADER and sheet.indents[row] <= sheet.indents[header]):
                 break
             if marks & bits("comparison") and self._marks[header] & bits("numbered"):

@@ -20,21 +20,20 @@ _TABLES = tomllib.loads(SOURCE)
 ALARMS = tuple(Cue(name, **fields) for name, fields in _TABLES["alarms"].items())
 HINTS = tuple(Cue(name, **fields) for name, fields in _TABLES["hints"].items())
 CUES = ALARMS + HINTS
-COLUMN = {cue.name: column for column, cue in enumerate(CUES)}
+_COLUMN = {cue.name: column for column, cue in enumerate(CUES)}
 
 
 @cache
 def bits(*names: str) -> int:
     """Return the mask of these cues, for a sheet's `marks`."""
-    return sum(1 << COLUMN[name] for name in names)
+    return sum(1 << _COLUMN[name] for name in names)
 
 
 class CueScanner:
-    """`scan` is a LineScanner's, and `columns` and `bits` give the cue of each of its patterns."""
+    """`scan` is a LineScanner's, and `bits` gives the cue of each of its patterns."""
 
     def __init__(self, cues: tuple[Cue, ...]) -> None:
-        self.columns = [COLUMN[cue.name] for cue in cues for _ in cue.patterns]
-        self.bits = [1 << column for column in self.columns]
+        self.bits = [bits(cue.name) for cue in cues for _ in cue.patterns]
         self.scan = LineScanner([pattern for cue in cues for pattern in cue.patterns]).scan
 
 

@@ -6,27 +6,31 @@ import numpy as np
 
 from firstfault.streams.suspects.cues import bits
 from firstfault.streams.suspects.features import Columns
-from firstfault.streams.suspects.model import Features, Model, Weights, sigmoid
-from firstfault.streams.suspects.sheet import Flags, Floats, Ints, Sheet
+from firstfault.streams.suspects.model import Features, Model, Weights, sigmoid, weighted_sums
+from firstfault.streams.suspects.sheet import Floats, Ints, Sheet
 from firstfault.streams.suspects.traits import FAMILIES, LOUD, Traits, running_total
 
-_REACH_ABOVE = 60
+_REACH_ABOVE = 50
 _REACH_BELOW = 120
 _NEGLIGIBLE = 0.01
-_FIXED_NAMES = (*(f"it is {name}" for name in FAMILIES), *(f"it follows {name}" for name in FAMILIES))
-_HEADER = bits("failed_test", "numbered", "cross")
-_CLOSING = bits("relay", "tally", "heading", "passed")
-_GROUPS = np.array(
-    [
-        bits("frame", "source", "diff", "comparison"),
-        _HEADER,
-        bits("passed", "progress"),
-        bits("exit", "relay", "tally", "epilogue", "timing"),
-    ]
+_GROUPS = {
+    "details": bits("frame", "source", "diff", "comparison"),
+    "test headers": bits("failed_test", "numbered", "cross"),
+    "routine lines": bits("passed", "progress"),
+    "summaries": bits("exit", "relay", "tally", "epilogue", "timing"),
+    "colons": bits("colon"),
+    "places": bits("place"),
+}
+_GROUP_BITS = np.array(list(_GROUPS.values()))
+_COUNTED = (*_GROUPS, "errors", "errors like the head", "starts like the head", "paragraph breaks")
+_WINDOWS = np.array([1, 3, 10, 30])
+_FIXED_NAMES = (
+    *(f"it is {name}" for name in FAMILIES),
+    *(f"it follows {name}" for name in FAMILIES),
+    *(f"{what} in the line before" for what in _COUNTED),
+    *(f"{what} were passed" for what in _COUNTED),
+    *(f"{what} within {window}" for window in _WINDOWS for what in _COUNTED),
 )
-_COMING = ("details", "test headers", "routine lines", "summaries", "errors", "like errors", "like starts")
-_WINDOWS = np.array([3, 10, 30])
-_COMING_NAMES = tuple(f"{what} within {window}" for window in _WINDOWS for what in _COMING)
 
 
 class Walk(NamedTuple):
@@ -48,83 +52,74 @@ def extent(sheet: Sheet, traits: Traits, head: int, model: Model) -> tuple[int, 
 
 
 def walks(sheet: Sheet, traits: Traits, head: int) -> tuple[Walk, Walk]:
+    """Return the walks up and down. They are described as one, since numpy's cost here is per call."""
     start, stop = sheet.run(head)
     first, place, end = traits.rows.searchsorted([start, head, stop]).tolist()
+    up = np.arange(place, max(first - 1, place - _REACH_ABOVE), -1)
+    down = np.arange(place, min(end, place + _REACH_BELOW))
+    names, values = _describe(traits, np.concatenate([up, down]), len(up))
     return (
-        _walk(traits, np.arange(place, max(first - 1, place - _REACH_ABOVE), -1)),
-        _walk(traits, np.arange(place, min(end, place + _REACH_BELOW))),
+        Walk(traits.rows[up], Features(names, values[: len(up) - 1])),
+        Walk(traits.rows[down], Features(names, values[len(up) :])),
     )
 
 
-def _walk(traits: Traits, places: Ints) -> Walk:
+def _describe(traits: Traits, places: Ints, turn: int) -> Features:
+    """Describe each step along `places`, which start again from the head at index `turn`."""
     rows, marks, openers = traits.rows[places], traits.marks[places], traits.openers[places]
-    families, strong = traits.families[places], traits.strong[places]
-    alike = (marks & LOUD == marks[0] & LOUD) & (marks & LOUD != 0)
-    starts_alike = openers == openers[0]
-    step = np.arange(1, len(places))
-    total = running_total(np.column_stack([marks[:, None] & _GROUPS != 0, strong, alike, starts_alike]))
-    coming = (total[np.minimum(step[:, None] + _WINDOWS, len(places))] - total[step, None]) / _WINDOWS[
-        :, None
-    ]
+    index = np.arange(1, len(places))
+    origin, stop = (index >= turn) * turn, np.where(index < turn, turn, len(places))
+    blanks = np.abs(rows[1:] - rows[:-1]) - 1
+    loud = marks & LOUD
+    counted = np.zeros((len(places), len(_COUNTED)), np.bool_)
+    counted[:, : len(_GROUPS)] = marks[:, None] & _GROUP_BITS
+    counted[:, -4] = traits.strong[places]
+    counted[:, -3] = loud == (loud[0] or -1)
+    counted[:, -2] = openers == openers[0]
+    counted[1:, -1] = (blanks > 0) & (index != turn)
+    total = running_total(counted)
+    coming = total[np.minimum(index[:, None] + _WINDOWS, stop[:, None])] - total[1:-1, None]
+    firsts: dict[tuple[bool, int], int] = {}
+    met = [firsts.setdefault((i < turn, opener), i) != i for i, opener in enumerate(openers.tolist())]
+    distance = np.maximum(index - origin, 1)
     columns = {
-        **_layout_columns(traits, places, np.abs(rows[1:] - rows[:-1]) - 1),
-        **_opener_columns(openers, starts_alike),
-        "it is an error": strong[1:],
-        "it follows an error": strong[:-1],
-        "it is an error like the head": alike[1:],
-        "it ends with a colon": marks[1:] & bits("colon") != 0,
-        "it follows a colon": marks[:-1] & bits("colon") != 0,
-        "it names a place": marks[1:] & bits("place") != 0,
-        "a test's header was passed": np.logical_or.accumulate(marks[:-1] & _HEADER != 0),
-        "a summary was passed": np.logical_or.accumulate(marks[:-1] & _CLOSING != 0),
-        "always": step > 0,
-        "it is next to the head": step == 1,
-        "its distance from the head": np.log(step) / 2,
-        "little is left": 1 / (len(places) - step),
+        **_layout_columns(traits, places, blanks),
+        "it starts like the line before": openers[1:] == openers[:-1],
+        "it starts like a line of the block": met[1:],
+        "always": index > 0,
+        "it is next to the head": distance == 1,
+        "its distance from the head": np.log(distance) / 2,
+        "little is left": 1 / (stop - index),
     }
+    families = traits.families[places]
     parts = [
         families[1:],
         families[:-1],
-        np.sqrt(coming).reshape(len(step), len(_COMING_NAMES)),
+        counted[:-1],
+        np.log1p(total[1:-1] - total[origin]) / 2,
+        np.sqrt(coming / _WINDOWS[:, None].astype(np.float32)).reshape(len(index), -1),
         np.array(list(columns.values()), np.float32).T,
     ]
-    names = (*_FIXED_NAMES, *_COMING_NAMES, *columns)
-    return Walk(rows, Features(names, np.concatenate(parts, axis=1, dtype=np.float32)))
+    return Features((*_FIXED_NAMES, *columns), np.concatenate(parts, axis=1, dtype=np.float32))
 
 
 def _layout_columns(traits: Traits, places: Ints, blanks: Ints) -> Columns:
-    indents, in_chain, sizes = traits.indents[places], traits.in_chain[places], np.log(traits.lengths[places])
-    own, previous, parted = indents[1:], indents[:-1], blanks > 0
+    indents, in_chain, lengths = traits.indents[places], traits.in_chain[places], traits.lengths[places]
+    own, previous, at_margin = indents[1:], indents[:-1], indents == 0
     return {
-        "a blank line comes between": parted,
         "blank lines come between": blanks > 1,
-        "paragraphs were passed": np.log1p(parted.cumsum() - parted) / 2,
         "it is indented more than the head": own > indents[0],
         "it is indented less than the head": own < indents[0],
         "it is indented further": own > previous,
         "it is indented less": own < previous,
-        "it is at the margin": own == 0,
-        "it follows a line at the margin": previous == 0,
-        "it returns to the margin": (own == 0) & (previous > 0),
-        "it is indented, after a blank line": parted & (own > 0),
+        "it is at the margin": at_margin[1:],
+        "it follows a line at the margin": at_margin[:-1],
+        "it returns to the margin": at_margin[1:] > at_margin[:-1],
+        "it is indented, after a blank line": (blanks > 0) > at_margin[1:],
         "it goes on with a traceback": in_chain[1:] & in_chain[:-1],
-        "it leaves a traceback": ~in_chain[1:] & in_chain[:-1],
-        "it is short": sizes[1:] < np.log(16),
-        "its length differs": np.abs(sizes[1:] - sizes[:-1]) / 2,
-    }
-
-
-def _opener_columns(openers: Ints, starts_alike: Flags) -> Columns:
-    firsts: dict[int, int] = {}
-    return {
-        "it starts like the head": starts_alike[1:],
-        "it starts like the line before": openers[1:] == openers[:-1],
-        "it starts like a line of the block": [
-            firsts.setdefault(o, i) != i for i, o in enumerate(openers.tolist())
-        ][1:],
-        "it ends a run of lines like the head": ~starts_alike[1:]
-        & starts_alike[:-1]
-        & (starts_alike[:-1].cumsum() > 1),
+        "it leaves a traceback": in_chain[1:] < in_chain[:-1],
+        "it is short": lengths[1:] < 16,
+        "its length differs": np.abs(np.log(lengths[1:] / lengths[:-1])) / 2,
     }
 
 
@@ -140,6 +135,6 @@ def _median(sizes: Ints, chances: Floats) -> int:
 
 
 def _best_size(sizes: Ints, chances: Floats, other_side: int) -> int:
-    whole = sizes + other_side + 1
+    whole = (sizes + (other_side + 1)).astype(np.float32)
     overlap = np.minimum(whole[:, None], whole) / (whole[:, None] + whole)
-    return int(sizes[(overlap @ chances).argmax()])
+    return int(sizes[weighted_sums(overlap, chances).argmax()])

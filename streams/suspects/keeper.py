@@ -28,6 +28,7 @@ ENDING_BYTES = 120
 _AROUND = ((-1, 1), (0, 0), (1, 0), (2, 2), (3, 3))
 _BEFORE_END = tuple((-back, back // 2) for back in range(WINDOW_PAGES + 1))
 _END_WORTH = 3
+_QUIET_END = ((0, 0), (-1, 0), (-2, 1))
 _CAPPED = itemgetter(slice(LINE_BYTES))
 _QUIET_SECTION_PENALTY = 3
 
@@ -43,6 +44,7 @@ class Run(NamedTuple):
     section: int
     line: int
     text: bytes  # consecutive lines, joined by newlines
+    alarming: bool  # False only where no rule's cause can be among them
 
 
 class Page(Struct, array_like=True):
@@ -91,7 +93,7 @@ def keep(keeper: Keeper, passage: Passage, ends: Sequence[int], alarms: list[Ala
 
     keeper.next_line = passage.line + len(ends)
     boundary = max(start, ((keeper.next_line - 1) // PAGE_LINES - WINDOW_PAGES) * PAGE_LINES)
-    if boundary > start:
+    if boundary > start and keeper.worth:
         _settle(keeper, start, boundary, lines)
     keeper.window = lines(boundary, keeper.next_line)
 
@@ -99,9 +101,9 @@ def keep(keeper: Keeper, passage: Passage, ends: Sequence[int], alarms: list[Ala
 def runs(keeper: Keeper) -> Iterator[Run]:
     """Yield what is kept, in the order of the log."""
     for page in keeper.pages:
-        yield Run(page.section, page.line, page.text)
+        yield Run(page.section, page.line, page.text, page.worth > _END_WORTH - _QUIET_SECTION_PENALTY)
     if keeper.window:
-        yield Run(keeper.section, keeper.next_line - len(keeper.window), b"\n".join(keeper.window))
+        yield Run(keeper.section, keeper.next_line - len(keeper.window), b"\n".join(keeper.window), True)
 
 
 def ending(keeper: Keeper, section: int) -> tuple[int, bytes] | None:
@@ -183,7 +185,7 @@ def _trim(keeper: Keeper) -> None:
 def _settle_window(keeper: Keeper) -> None:
     window, start = keeper.window, keeper.next_line - len(keeper.window)
     if window:
-        _raise_worth(keeper, (keeper.next_line - 1) // PAGE_LINES, _END_WORTH, _BEFORE_END)
+        _raise_worth(keeper, (keeper.next_line - 1) // PAGE_LINES, _END_WORTH, _QUIET_END)
         _settle(keeper, start, keeper.next_line, lambda first, stop: window[first - start : stop - start])
     keeper.window, keeper.worth = [], {}
 

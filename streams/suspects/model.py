@@ -29,7 +29,7 @@ class Weights:
         return self._vector
 
     def scores(self, features: Features) -> Floats:
-        return features.values @ self.vector(features)
+        return weighted_sums(features.values, self.vector(features))
 
 
 class Model:
@@ -53,6 +53,12 @@ class Model:
 def builtin_model() -> Model:
     data = files("firstfault.streams.suspects").joinpath("model.json").read_bytes()
     return Model(msgspec.json.decode(data, type=dict[str, dict[str, float]]))
+
+
+def weighted_sums(rows: Floats, weights: Floats) -> Floats:
+    # `@` would wake BLAS's threads, which costs more than these few products.
+    sums: Floats = np.einsum("ij,j->i", rows, weights)
+    return sums
 
 
 def sigmoid(values: Floats | np.float32) -> Floats:

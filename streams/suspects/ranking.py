@@ -42,7 +42,7 @@ def worth_reading(keeper: Keeper, sections: Sequence[Section], knowledge: Knowle
     """Return what was kept of the sections that may have failed, and of the others what is near an error."""
     aside = _PASSED if not any(section.result in FAILED for section in sections) else (*_PASSED, "unknown")
     kept = [run for run in runs(keeper) if run.section < len(sections)]
-    passed = [run for run in kept if sections[run.section].result in aside]
+    passed = [run for run in kept if run.alarming and sections[run.section].result in aside]
     text = b"".join([run.text + b"\n" for run in passed])
     starts = list(accumulate([len(run.text) + 1 for run in passed], initial=0))
     errors = {

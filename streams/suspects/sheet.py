@@ -4,7 +4,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,14 +73,13 @@ def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
     plain = _PREFIX.sub(b"\n", b"\n" + text)[1:]
     bodies = texts if len(plain) == len(text) else plain.split(b"\n")
     words = list(map(bytes.lstrip, bodies))
-    rows = _rows_by_offset(bodies)
-    marks = [0] * len(texts)
-    for scanner in (ALARM_SCANNER, HINT_SCANNER):
-        cue_bits = scanner.bits
-        for pattern, start, _ in scanner.scan(plain + b"\n"):
-            marks[rows[start]] |= cue_bits[pattern]
+    sizes = _lengths(bodies)
+    starts = _starts(sizes)
+    cues = _cues(plain + b"\n", starts)
+    hits = rules.scan(text + b"\n")
     if bodies is not texts:
-        rows = _rows_by_offset(texts)
+        starts = _starts(_lengths(texts))
+    known = starts.searchsorted([start for _, start, _ in hits]).tolist()
     counts = np.array([run.text.count(b"\n") + 1 for run in runs])
     offsets = np.array([run.line for run in runs]) - (counts.cumsum() - counts)
     numbers = offsets.repeat(counts) + np.arange(len(texts))
@@ -92,13 +90,13 @@ def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
         texts=texts,
         bodies=bodies,
         words=words,
-        indents=_lengths(bodies) - lengths,
+        indents=sizes - lengths,
         lengths=lengths,
         numbers=numbers,
         sections=sections,
-        marks=marks,
-        cues=np.array(marks),
-        rules={rows[start]: rule for rule, start, _ in rules.scan(text + b"\n")},
+        marks=cues.tolist(),
+        cues=cues,
+        rules={row: rule for row, (rule, _, _) in zip(known, hits, strict=True)},
         breaks=[0, *(parted.nonzero()[0] + 1).tolist(), len(texts)],
     )
 
@@ -107,5 +105,14 @@ def _lengths(lines: list[bytes]) -> Ints:
     return np.fromiter(map(len, lines), np.intp, len(lines))
 
 
-def _rows_by_offset(lines: list[bytes]) -> dict[int, int]:
-    return {size + row: row for row, size in enumerate(accumulate(map(len, lines), initial=0))}
+def _starts(sizes: Ints) -> Ints:
+    return (sizes + 1).cumsum() - sizes - 1
+
+
+def _cues(text: bytes, starts: Ints) -> Ints:
+    by_start = dict.fromkeys(starts.tolist(), 0)
+    for scanner in (ALARM_SCANNER, HINT_SCANNER):
+        cue_bits = scanner.bits
+        for pattern, start, _ in scanner.scan(text):
+            by_start[start] |= cue_bits[pattern]
+    return np.fromiter(by_start.values(), np.intp, len(starts))

@@ -49,6 +49,22 @@ def test_a_test_runners_report_wins_over_its_progress_line():
     assert (found.text, found.lines[0]) == ("E   assert 2 == 3", len(log) + 1)
 
 
+def test_a_pytest_report_spans_source_code_that_was_not_kept():
+    source = [f"        total += part({n})" for n in range(200)]
+    report = ["____ test_sum ____", *source, "E   KeyError: 3", "", "tests/test_a.py:9: KeyError"]
+    captured = ["---- Captured stdout call ----", *routine(300), "==== 1 failed in 0.1s ===="]
+    found = winner([*routine(40), *report, *captured])
+    assert (found.text, found.lines) == ("E   KeyError: 3", (41, 40 + len(report)))
+
+
+def test_colours_that_were_spelled_out_are_dropped():
+    assert winner(["^[[1;31mKeyError^[[0m: 'size'", *routine(20)]).text == "KeyError: 'size'"
+
+
+def test_a_line_can_both_name_a_failed_test_and_head_a_list():
+    assert winner(["The following tests FAILED:", "FAIL: test_seek", "FAIL: test_open"]).line in (2, 3)
+
+
 def test_a_jvm_trace_is_followed_to_its_last_cause():
     found = winner("""
         Exception in thread "main" java.lang.IllegalStateException: could not start

@@ -22,6 +22,7 @@ PIECES = [
     [f"ValueError: {'é' * 900}"] * 5,
     [f"ERROR: item {word} was refused {'x' * 150}" for word in "abcdefghijklmnopqrstuvwxyz" * 8],
 ]
+LINES = sorted({line for piece in PIECES for line in piece})
 STEPS = st.lists(
     st.tuples(
         st.lists(st.sampled_from(PIECES), min_size=1, max_size=8),
@@ -60,6 +61,21 @@ def test_how_the_text_was_cut_changes_nothing(steps, seed, room):
     for suspect in whole[0]:
         assert suspect.lines[0] <= suspect.line <= suspect.lines[1]
         assert 0 <= suspect.score <= 1
+
+
+@given(
+    st.lists(
+        st.sampled_from(LINES) | st.text(st.characters(codec="utf-8", exclude_characters="\n")), min_size=1
+    )
+)
+def test_any_mix_of_lines_gives_a_suspect_that_quotes_the_log(lines):
+    found = suspects_of_steps((lines, "failure"))
+    assert found
+    for suspect in found:
+        assert suspect.lines[0] <= suspect.line <= suspect.lines[1] <= len(lines)
+        assert all(
+            text in lines[number - 1] for number, text in [*suspect.block, (suspect.line, suspect.text)]
+        )
 
 
 def test_state_stays_bounded_under_floods_of_long_errors_in_many_steps():
