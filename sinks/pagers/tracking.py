@@ -22,6 +22,7 @@ REMEMBERED_TRIES = 16
 class Tracked(Struct, omit_defaults=True):
     page: Page  # the last that the outbox sent
     version: int
+    since: int  # every version from this one on was that same page
     tried: list[tuple[int, Action, int]] = []  # version, action and step: an answer can be for an older one
     recorded: list[tuple[int, int]] = []  # version and number: an answer can come twice
     memo: str = ""
@@ -72,7 +73,7 @@ class PageTracker:
             return ()
         else:
             state.recorded = [*state.recorded, (answer.version, answer.number)][-REMEMBERED_TRIES:]
-            if answer.outcome == "delivered" and answer.version == state.version:
+            if answer.outcome == "delivered" and answer.version >= state.since:
                 state.memo, state.resend_outcome = answer.memo, "delivered"
                 state.resend_until = now + RESEND_FOR[state.page.action]
                 self._schedule(state, now)
@@ -103,7 +104,9 @@ class PageTracker:
 def _sent(state: Tracked | None, wanted: Wanted, now: float) -> Tracked:
     page = wanted.effect
     assert isinstance(page, Page)
-    state = state or Tracked(page, wanted.version)
+    state = state or Tracked(page, wanted.version, wanted.version)
+    if page != state.page:
+        state.since = wanted.version
     state.page, state.version, state.resend_until, state.deadline = page, wanted.version, 0.0, now + REMEMBER
     if (entry := (wanted.version, page.action, page.step)) not in state.tried:
         state.tried = [*state.tried, entry][-REMEMBERED_TRIES:]

@@ -1,0 +1,64 @@
+"""`firstfault search`: which jobs printed a string, and when it first appeared."""
+
+import json
+from datetime import datetime
+
+import msgspec
+
+from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.where import Parser
+
+
+# The server's own types would bring in ClickHouse's client, which the base install lacks.
+class Match(msgspec.Struct):
+    at: datetime
+    run: str
+    attempt: int
+    job: str | None
+    url: str | None
+    stream: str
+    line: int
+    text: str
+
+
+class Answer(msgspec.Struct):
+    jobs: int
+    first: Match | None
+    matches: list[Match]
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("firstfault search", "Find a string in a repository's stored logs.")
+    parser.add_argument("text", metavar="TEXT", help="taken as it is; put -- before one that starts with -")
+    parser.add_argument("-i", "--ignore-case", action="store_true", help="match either case")
+    parser.add_argument("--since", metavar="WHEN", help="an age such as 7d, or an ISO time (UTC by default)")
+    parser.add_argument("--limit", metavar="N", help="how many of the newest jobs to show (default: 20)")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_repository(parser)
+    args = parser.parse_args(argv)
+    case = str(args.ignore_case).lower()
+    answer = Client(args).ask(
+        "search", Answer, text=args.text, ignore_case=case, since=args.since, limit=args.limit
+    )
+    if args.format == "json":
+        print(json.dumps(msgspec.to_builtins(answer), indent=2))
+    else:
+        print(*map(printable, _lines(answer, f" since {args.since}" if args.since else "")), sep="\n")
+    return 0
+
+
+def _lines(answer: Answer, period: str) -> list[str]:
+    if not answer.first:
+        return [f"Not found in the stored logs{period}."]
+    lines = [f"First seen{period}:", *_describe(answer.first)]
+    if answer.jobs > 1:
+        shown = "newest first" if len(answer.matches) == answer.jobs else f"the newest {len(answer.matches)}"
+        lines += ["", f"Found in {answer.jobs} jobs, {shown}:"]
+        lines += [line for match in answer.matches for line in _describe(match)]
+    return lines
+
+
+def _describe(match: Match) -> list[str]:
+    run = f"run {match.run}" + (f" attempt {match.attempt}" if match.attempt > 1 else "")
+    place = f"{match.job or match.stream}  line {match.line}  {match.url or ''}"
+    return [f"  {match.at:%Y-%m-%dT%H:%M:%SZ}  {run}  {place}".rstrip(), f"    {match.text.expandtabs(4)}"]

@@ -1,0 +1,130 @@
+"""Finds a string in one repository's stored logs."""
+
+import re
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from firstfault.core.errors import Refused, Unavailable
+from firstfault.core.identity import Repo
+from firstfault.sinks.clickhouse.connection import error_code
+from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns
+from firstfault.sinks.clickhouse.store import Store
+
+MAX_SECONDS = 30.0
+SHOWN_CHARACTERS = 300
+SHOWN_BEFORE = 100
+
+_TIMEOUT_EXCEEDED = 159
+_OF_REPO = "host = {host:String} AND repo = {repo:String}"
+_SINCE = "fromUnixTimestamp64Milli({since:Int64})"
+_UNCOLOURED = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
+
+# Duplicate rows cannot change a minimum, so this needs no FINAL. `at` is read before the text, which is
+# then never decompressed for older logs. A colour code can split what a reader sees as one string; only
+# lines that hold its longest word pay for their removal.
+_STREAMS = f"""
+SELECT run_id, attempt, stream, min(line) AS first_line, argMin(at, (line, at)) AS received_at
+FROM log_line_rows
+PREWHERE {_OF_REPO} AND at >= {_SINCE}
+WHERE POSITION(text, {{word:String}}) > 0 AND (
+    POSITION(text, {{text:String}}) > 0
+    OR position(text, '\\x1b') > 0 AND POSITION({_UNCOLOURED}, {{text:String}}) > 0
+)
+GROUP BY run_id, attempt, stream
+"""
+# An imported log arrives long after its job ended. A live console belongs to no job once the finished
+# log has replaced it, so it is shown only if nothing else of its attempt is.
+_JOBS = f"""
+SELECT * FROM (
+    SELECT run_id, attempt, min((toUnixTimestamp64Milli(seen_at), stream, first_line)) AS hit,
+        any(job), any(job_url),
+        count() OVER () AS jobs, row_number() OVER (ORDER BY hit.1, run_id, attempt, any(job), hit) AS place
+    FROM (
+        SELECT *, least(received_at, ifNull(finished_at, received_at)) AS seen_at,
+            max(job_key) OVER (PARTITION BY run_id, attempt) = '' AS nothing_else
+        FROM ({_STREAMS}) AS hits
+        ANY LEFT JOIN (
+            SELECT run_id, attempt, arrayJoin(streams) AS stream, job_key, job, job_url, finished_at
+            FROM job_rows FINAL WHERE {_OF_REPO}
+        ) AS owners USING (run_id, attempt, stream)
+    )
+    WHERE seen_at >= {_SINCE} AND (job_key != '' OR nothing_else)
+    GROUP BY run_id, attempt, job_key, if(job_key = '', stream, '')
+)
+WHERE place = 1 OR place + {{limit:UInt32}} > jobs
+ORDER BY place DESC
+"""
+_TEXTS = f"""
+SELECT run_id, attempt, stream, line, toValidUTF8({_UNCOLOURED}) FROM log_line_rows
+WHERE {_OF_REPO} AND (run_id, attempt, stream, line) IN {{lines:Array(Tuple(String, UInt32, String, UInt64))}}
+"""
+
+
+class Match(Struct, frozen=True):
+    """The first line of one job that holds the text. Its fields are a released format."""
+
+    at: datetime
+    run: str
+    attempt: int
+    job: str | None  # unknown until the job has a verdict
+    url: str | None
+    stream: str
+    line: int
+    text: str
+
+
+class Found(Struct, frozen=True):
+    jobs: int
+    first: Match | None
+    matches: list[Match]  # the newest first
+
+
+def search_logs(
+    store: Store,
+    repo: Repo,
+    text: str,
+    *,
+    ignore_case: bool = False,
+    since: float = 0.0,
+    limit: int = 20,
+    seconds: float = MAX_SECONDS,
+) -> Found:
+    """Raise `Refused` if it takes too long: part of an answer could not say what came first."""
+    position = "position"
+    if ignore_case:
+        position = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
+    word = max(re.findall(r"[^\W_]+", text), key=len, default=text)
+    values = {**repo_columns(repo), "text": text, "word": word, "since": milliseconds(since), "limit": limit}
+    sql = f"{_JOBS.replace('POSITION', position)} SETTINGS max_execution_time = {seconds:f}"
+    try:
+        rows = store.query(sql, values)
+    except Unavailable as error:
+        if isinstance(error.__cause__, Exception) and error_code(error.__cause__) == _TIMEOUT_EXCEEDED:
+            raise Refused(f"the search took over {seconds:g} s; narrow it with --since") from error
+        raise
+    if not rows:
+        return Found(0, None, [])
+    lines = [(run, attempt, stream, line) for run, attempt, (_, stream, line), *_ in rows]
+    texts = {row[:4]: row[4] for row in store.query(_TEXTS, {**repo_columns(repo), "lines": lines})}
+    matches = [
+        Match(
+            datetime.fromtimestamp(at / 1000, UTC),
+            run,
+            attempt,
+            job or None,
+            url or None,
+            stream,
+            line,
+            _around(texts.get((run, attempt, stream, line), ""), text),
+        )
+        for run, attempt, (at, stream, line), job, url, *_ in rows
+    ]
+    return Found(rows[0][-2], matches[-1], matches[:limit])
+
+
+def _around(line: str, text: str) -> str:
+    line, width = line.rstrip(), SHOWN_CHARACTERS + len(text)
+    found = re.search(re.escape(text), line, re.IGNORECASE)
+    start = max(found.start() - SHOWN_BEFORE, 0) if found and len(line) > width else 0
+    return "…" * (start > 0) + line[start : start + width] + "…" * (start + width < len(line))
