@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.routing import Route
@@ -16,10 +17,11 @@ from firstfault.cli.kpi_routes import kpi_routes
 from firstfault.cli.roles import Role
 from firstfault.cli.routes import job_routes, monitoring_routes
 from firstfault.cli.rule_files import watched_rules
+from firstfault.cli.search_routes import search_routes
 from firstfault.cli.stages import diagnose_stage, report_stage
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.base import Topic
-from firstfault.core.processing import Host, Sink, Stage
+from firstfault.core.processing import Host, Processor, Sink, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
@@ -28,6 +30,8 @@ from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier, Sender
 from firstfault.sinks.metrics import Metrics
+from firstfault.sinks.pagers.senders import page_senders
+from firstfault.sinks.pagers.tracking import PageTracker
 from firstfault.streams.outbox import Outbox
 
 
@@ -43,6 +47,7 @@ def running_pipeline(
     # Whatever can refuse the settings comes before anything is written to disk.
     github = GitHubParts(settings.github, roles, environ)
     access = Access(settings.server, environ, github.job_tokens) if Role.API in roles else None
+    pagers = page_senders(settings, environ) if Role.NOTIFY in roles else {}
     consumers: list[Stage | Sink] = []
     if Role.DIAGNOSE in roles:
         consumers.append(diagnose_stage(settings, watched_rules(settings.diagnosis)))
@@ -60,11 +65,11 @@ def running_pipeline(
             consumers += store_sinks(store) if Role.STORE in roles else []
             routes += _api_routes(host, store, access, settings) if access else []
         if Role.NOTIFY in roles:
-            courier = Courier(
-                host, {**github.senders(host), **(senders or {})}, metrics.delivered, metrics.failed
-            )
+            all_senders = {**github.senders(host), **pagers, **(senders or {})}
+            courier = Courier(host, all_senders, metrics.delivered, metrics.failed)
             using_host.callback(courier.close)
-            consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, [Outbox()], courier.dispatch))
+            outbox: list[Processor[Any]] = [Outbox(), PageTracker(settings.channels)]
+            consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, outbox, courier.dispatch))
         host.start(consumers)
         using_host.enter_context(github.polling(host))
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)
@@ -74,6 +79,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
     return [
         *ingest_routes(host, access, settings.server),
         *job_routes(store, access),
+        *search_routes(store, access),
         *kpi_routes(host, access),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),
