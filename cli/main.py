@@ -12,6 +12,7 @@ COMMANDS = {
     "kpis": ("kpis", "Check KPIs against their baselines, and list their series."),
     "baselines": ("baselines", "Import, list, export, roll back and promote baselines."),
     "gate": ("gate", "Say whether a pull request's precision gate is open."),
+    "flaky": ("flaky", "List the flakiest tests, steps or signatures."),
     "search": ("search", "Find a string in stored logs, and when it first appeared."),
     "oncall": ("oncall", "Say who is on duty, send a test page, or print the duty log."),
     "rules": ("rules", "Check the rules that classify failures."),

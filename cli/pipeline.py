@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from firstfault.cli.baseline_changes import BaselineChanges
 from firstfault.cli.baseline_routes import baseline_routes
+from firstfault.cli.flaky_routes import flaky_routes
 from firstfault.cli.gate_routes import gate_routes
 from firstfault.cli.github import GitHubParts
 from firstfault.cli.hosts import open_host
@@ -80,6 +81,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *ingest_routes(host, access, settings.server),
         *job_routes(store, access),
         *search_routes(store, access),
+        *flaky_routes(store, access),
         *kpi_routes(host, access),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),

@@ -12,6 +12,7 @@ from firstfault.cli import where
 from firstfault.core.errors import InputError
 from firstfault.producers.agent.ci import inside_ci
 from firstfault.producers.agent.follow import Follower
+from firstfault.producers.agent.reports import Reports
 from firstfault.producers.agent.tap import Frames
 from firstfault.producers.agent.wrapper import run_unwatched, wrap
 
@@ -25,13 +26,14 @@ def main(argv: list[str]) -> int:
             raise InputError("there is no command to run; put it after --")
         where.check_job(args, os.environ)
         follower = Follower(args.follow or os.environ.get("FIRSTFAULT_FOLLOW", "").splitlines())
+        reports = Reports(args.junit or os.environ.get("FIRSTFAULT_JUNIT", "").splitlines())
     except Exception as error:
         is_usage = isinstance(error, InputError)
         # At a desk, a mistake is better reported. In CI it must not cost the job.
         if not command or (is_usage and not inside_ci(os.environ)):
             raise
         run_unwatched(command, str(error) if is_usage else repr(error))
-    wrap(command, partial(_record, args, follower, time.time()))
+    wrap(command, partial(_record, args, follower, reports, time.time()))
 
 
 def _parser() -> where.Parser:
@@ -47,13 +49,18 @@ def _parser() -> where.Parser:
     parser.add_argument(
         "--follow", metavar="GLOB", action="append", help="also send these files; may be repeated"
     )
+    parser.add_argument(
+        "--junit", metavar="GLOB", action="append", help="JUnit reports that it writes; may be repeated"
+    )
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the command and its arguments")
     where.add_where(parser)
     where.add_job(parser)
     return parser
 
 
-def _record(args: Namespace, follower: Follower, started_at: float, frames: Frames) -> str | None:
+def _record(
+    args: Namespace, follower: Follower, reports: Reports, started_at: float, frames: Frames
+) -> str | None:
     from firstfault.cli.finish import open_shipper
     from firstfault.core.redaction import secret_values
     from firstfault.producers.agent.recorder import Recorder, console_stream
@@ -61,4 +68,5 @@ def _record(args: Namespace, follower: Follower, started_at: float, frames: Fram
     job = where.job_from(args, os.environ)
     console = console_stream(where.given(args, os.environ, "step"), where.given(args, os.environ, "case"))
     secrets = [*secret_values(os.environ), *filter(None, [where.token_from(os.environ)])]
-    return Recorder(job, console, open_shipper(args, job), follower, secrets).record(frames, started_at)
+    recorder = Recorder(job, console, open_shipper(args, job), follower, secrets, reports=reports)
+    return recorder.record(frames, started_at)

@@ -8,6 +8,7 @@ from firstfault.core.settings.gate import with_expected_cases
 from firstfault.core.settings.root import Settings
 from firstfault.streams.blame.processors import blame_processors
 from firstfault.streams.gate.processors import gate_processors
+from firstfault.streams.jobs.junit import JUnitReports
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
 from firstfault.streams.kpis.samples import KpiSamples
@@ -22,7 +23,7 @@ from firstfault.streams.rules.ruleset import RuleSet
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
     jobs = MeasuredJobs(settings.diagnosis, settings.kpis, settings.precision.default_branch)
     precision = with_expected_cases(settings.precision, settings.gates)
-    return Stage("diagnose", Topic.JOBS, [Streams(rules, precision), Rosters(), jobs])
+    return Stage("diagnose", Topic.JOBS, [Streams(rules, precision), JUnitReports(rules), Rosters(), jobs])
 
 
 def report_stage(settings: Settings) -> Stage:

@@ -23,6 +23,7 @@ from firstfault.core.errors import InputError
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event
 from firstfault.core.events.jobs import SPOOL_SECONDS, LogChunk
+from firstfault.core.events.test_results import JUnitResults
 
 TEXT, LIFECYCLE = ".text", ".life"
 SEGMENT_BYTES = 256 * 1024  # a segment ends with the record that takes it past this
@@ -85,7 +86,7 @@ class Backlog:
         for event in events:
             payload = codec.encode(event)
             record = _RECORD.pack(len(payload), zlib.crc32(payload)) + payload
-            kind = TEXT if isinstance(event, LogChunk) else LIFECYCLE
+            kind = TEXT if isinstance(event, LogChunk | JUnitResults) else LIFECYCLE
             with self._guard:
                 if not self._write(kind, record):
                     self._hold(kind, record)

@@ -40,7 +40,7 @@ class Follower:
         self._patterns = patterns
         self._serials = count(1)
         self._cursors: dict[_FileId, _Cursor] = {}
-        for file_id, (path, status) in self._matches().items():
+        for file_id, (path, status) in matching_files(self._patterns).items():
             cursor = self._cursors[file_id] = _Cursor(next(self._serials))
             cursor.offset = status.st_size
             with suppress(OSError), _open(path) as file:
@@ -49,7 +49,7 @@ class Follower:
 
     def poll(self) -> Iterator[Addition]:
         """Yield what is new, up to READ_BYTES of each file."""
-        matches = self._matches()
+        matches = matching_files(self._patterns)
         for file_id, cursor in list(self._cursors.items()):
             # A file that is being renamed can slip through one scan.
             if cursor.missing and file_id not in matches:
@@ -81,16 +81,17 @@ class Follower:
             cursor.seen = (status.st_size, status.st_mtime_ns)
         return data
 
-    def _matches(self) -> dict[_FileId, tuple[str, os.stat_result]]:
-        found: dict[_FileId, tuple[str, os.stat_result]] = {}
-        for pattern in self._patterns:
-            # Unlike pathlib's, this takes absolute patterns and keeps paths as they were given.
-            for path in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
-                with suppress(OSError):
-                    status = Path(path).stat()
-                    if stat.S_ISREG(status.st_mode):  # reading a named pipe would steal from the job
-                        found.setdefault((status.st_dev, status.st_ino), (path, status))
-        return found
+
+def matching_files(patterns: Sequence[str]) -> dict[_FileId, tuple[str, os.stat_result]]:
+    found: dict[_FileId, tuple[str, os.stat_result]] = {}
+    for pattern in patterns:
+        # Unlike pathlib's, this takes absolute patterns and keeps paths as they were given.
+        for path in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
+            with suppress(OSError):
+                status = Path(path).stat()
+                if stat.S_ISREG(status.st_mode):  # reading a named pipe would steal from the job
+                    found.setdefault((status.st_dev, status.st_ino), (path, status))
+    return found
 
 
 def _open(path: str) -> BinaryIO:

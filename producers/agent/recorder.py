@@ -17,6 +17,7 @@ from firstfault.core.events.jobs import (
 )
 from firstfault.core.identity import Job, Stream
 from firstfault.producers.agent.follow import READ_BYTES, Follower
+from firstfault.producers.agent.reports import Reports
 from firstfault.producers.agent.shipper import FINISH_SECONDS, Shipper
 from firstfault.producers.agent.tap import CANCELLED, EXITED, Frame, Frames
 from firstfault.producers.agent.transcript import Transcript
@@ -53,9 +54,11 @@ class Recorder:
         follower: Follower,
         secrets: Iterable[str],
         clock: Callable[[], float] = time.monotonic,
+        reports: Reports | None = None,
     ) -> None:
         self._job, self._console, self._shipper, self._follower = job, console, shipper, follower
         self._secrets, self._clock = secrets, clock
+        self._reports = reports or Reports()
         self._transcript: Transcript | None = None  # None after a failure: only lifecycle events go on
         self._files: dict[int, Stream] = {}
         self._warning: str | None = None
@@ -142,6 +145,9 @@ class Recorder:
             with self._guarded():
                 self._shipper.send(self._transcript.close(at))
                 files = tuple(stream.id for stream in self._files.values())
+                tests = self._reports.collect(self._job, self._console, list(self._transcript.secrets), at)
+                self._shipper.send(tests.events)
+                files, self._warning = files + tests.streams, self._warning or tests.warning
         if end:
             finished = CommandFinished(
                 at=at,

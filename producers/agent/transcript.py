@@ -36,7 +36,7 @@ _Piece = tuple[_Source, bytes, float]
 class Transcript:
     def __init__(self, job: Job, console: Stream, secrets: Iterable[str]) -> None:
         self._job = job
-        self._secrets = set(secrets)
+        self.secrets = set(secrets)
         self._scout = Redactor()
         self._scout.redact(b"\n")  # compiles the patterns now, not when the first line waits
         self._sources: dict[tuple[str, int], _Source] = {}
@@ -48,7 +48,7 @@ class Transcript:
     def add(self, stream: Stream, channel: int, data: bytes, at: float) -> None:
         source = self._sources.get((stream.id, channel))
         if source is None:
-            redactor = Redactor(self._secrets)
+            redactor = Redactor(self.secrets)
             source = _Source(stream, redactor, Chunker(self._job, stream, redactor))
             self._sources[stream.id, channel] = source
             self._positions.setdefault(stream, _Position())
@@ -81,8 +81,8 @@ class Transcript:
         source.unfinished = text[end : end + MAX_LINE_BYTES]
         if text.find(b"add-mask", 0, end) >= 0:
             self._scout.redact(text[:end])
-            for secret in self._scout.learned - self._secrets:
-                self._secrets.add(secret)
+            for secret in self._scout.learned - self.secrets:
+                self.secrets.add(secret)
                 for other in self._sources.values():
                     other.redactor.add(secret)
 

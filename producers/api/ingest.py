@@ -22,6 +22,7 @@ from firstfault.producers.api.checks import checked_event
 from firstfault.producers.api.job_tokens import confined
 from firstfault.producers.api.limits import Bodies, Rates, decompress
 from firstfault.producers.chunking import split_lines
+from firstfault.producers.junit.events import JUnitEvent, redacted
 from firstfault.transport.ingest import MAX_EVENTS, MEDIA_TYPE, PATH
 
 _THREADS = 32
@@ -85,7 +86,7 @@ def _redacted(events: Sequence[JobEvent]) -> Iterator[JobEvent]:
     redactors: dict[tuple[str, str], Redactor] = {}
     for event in events:
         if not isinstance(event, LogChunk):
-            yield event
+            yield redacted(event) if isinstance(event, JUnitEvent) else event
             continue
         redactor = redactors.setdefault((event.job.run.attempt_key, event.stream.id), Redactor())
         offset, line = event.offset, event.line
