@@ -59,10 +59,12 @@ def _jobs_that_ran(client: GitHubClient, repo: Repo, found: runs.GitHubRun) -> l
     if not any(map(attempt.carries_over, listed)):
         return listed
     before = runs.read_run(client, repo, found.id, found.run_attempt - 1)
-    earlier = {
-        (job.name, job.started_at, job.runner_name): job for job in _jobs_that_ran(client, repo, before)
-    }
-    return [earlier.pop((job.name, job.started_at, job.runner_name), job) for job in listed]
+    earlier = {_marks(job): job for job in _jobs_that_ran(client, repo, before)}
+    return [earlier.pop(_marks(job), job) if attempt.carries_over(job) else job for job in listed]
+
+
+def _marks(job: GitHubJob) -> tuple[str | None, ...]:
+    return job.name, job.started_at, job.runner_name
 
 
 def _client_for(host: str, settings: GitHubSettings | None, environ: Mapping[str, str]) -> GitHubClient:

@@ -32,53 +32,48 @@ class Reactions(RepoEvent, frozen=True, kw_only=True):
     thumbs: tuple[Thumb, ...] = ()  # one person can hold both
 
 
-# Chores go through the outbox as effects do, which makes each durable, retried, and done by one worker.
-
-
-class ReadJob(Struct, frozen=True, kw_only=True, tag=True):
-    """Report a job, and download its log if it has ended."""
+class _Reading(Struct, frozen=True, kw_only=True, tag=True):
+    """Chores go through the outbox as effects do, so each is durable, retried, and done by one worker."""
 
     repo: Repo
+    heard_at: float
+
+
+class ReadJob(_Reading, frozen=True, kw_only=True):
+    """Report a job, and download its log if it has ended."""
+
     job_id: str
     listed: bytes  # GitHub's description of it, as JSON
-    heard_at: float
 
     @property
     def destination(self) -> str:
         return f"read-job/{self.repo.key}/{self.job_id}"
 
 
-class ReadRun(Struct, frozen=True, kw_only=True, tag=True):
+class ReadRun(_Reading, frozen=True, kw_only=True):
     """Find the jobs of one attempt."""
 
-    repo: Repo
     run_id: int
     attempt: int
     ended: bool
-    heard_at: float
 
     @property
     def destination(self) -> str:
         return f"read-run/{self.repo.key}/{self.run_id}/{self.attempt}"
 
 
-class ReadPull(Struct, frozen=True, kw_only=True, tag=True):
+class ReadPull(_Reading, frozen=True, kw_only=True):
     """Find what is new on a pull request."""
 
-    repo: Repo
     pr: int
-    heard_at: float
 
     @property
     def destination(self) -> str:
         return f"read-pull/{self.repo.key}/{self.pr}"
 
 
-class Poll(Struct, frozen=True, kw_only=True, tag=True):
+class Poll(_Reading, frozen=True, kw_only=True):
     """Find what is new in a repository."""
-
-    repo: Repo
-    round: int
 
     @property
     def destination(self) -> str:

@@ -38,8 +38,8 @@ def due_polls(settings: GitHubSettings, facts: Facts, now: float) -> list[Wanted
         heard.repo for _, heard in HEARD.scan(facts) if now < heard.at + QUIET_FOR
     ]
     # The round's start, so that rounds still rise after the interval is changed.
-    start = int((now - now % settings.seconds_between_polls) * 1000)
-    return [Wanted(at=now, effect=Poll(repo=repo, round=start), version=start) for repo in repos]
+    start = round(now // settings.seconds_between_polls * settings.seconds_between_polls * 1000)
+    return [Wanted(at=now, effect=Poll(repo=repo, heard_at=now), version=start) for repo in repos]
 
 
 def keep_polling(

@@ -42,6 +42,7 @@ class Actions:
         self.attempts = {}  # by run id, oldest first
         self.jobs = {}  # by id
         self.logs = {}  # by job id
+        self.annotations = {}  # by job id
         self._workflows = []
         self._run_ids, self._job_ids, self._links = count(20_000_000_001), count(60_000_000_001), count()
         run, job = REPO + r"/actions/runs/(?P<run>\d+)", REPO + r"/actions/jobs/(?P<job>\d+)"
@@ -50,6 +51,7 @@ class Actions:
         server.route("POST", run + "/rerun-failed-jobs", self._rerun)
         server.route("GET", job + "(?P<logs>/logs)?", self._get_job)
         server.route("GET", REPO + r"/actions/workflows/(?P<number>\d+)", self._get_workflow)
+        server.route("GET", REPO + r"/check-runs/(?P<job>\d+)/annotations", self._list_annotations)
 
     def start_run(
         self, repo, pull=None, *, workflow="CI", run_name=None, sha="b" * 40, branch="main", event=None
@@ -192,6 +194,9 @@ class Actions:
         path = f"/logs/{next(self._links)}"
         self.storage.links[path] = (log, request.at + LINK_SECONDS)
         return Reply(302, headers={"Location": f"{self.storage.url}{path}?sig=signed"})
+
+    def _list_annotations(self, request, repo, job):
+        return self.server.page(request, self.annotations.get(int(job), []))
 
     def _get_workflow(self, request, repo, number):
         return Reply(200, {"id": int(number), "name": self._workflows[int(number) - 1]})

@@ -25,6 +25,8 @@ def test_the_host_of_the_repositories(text, host):
         ('api_url = "https://github.com"', "https://api.github.com"),
         ('host = "https://git.example"', "host must be a name"),
         ('timeout = "0s"', "timeout must be more"),
+        ('repos = ["https://github.com/a/b"]', 'write repos like "owner/name"'),
+        ('job_token_lifetime = "0s"', "job_token_lifetime must be more"),
     ],
 )
 def test_mistakes_are_named(text, cause):
