@@ -15,7 +15,7 @@ _BY_CUE = {
     0.3: "error_level failed negation path",
     -0.6: "note progress timing",
     -1.0: "tally command",
-    -1.5: "warning passed excused none_failed relay referral usage",
+    -1.5: "warning passed excused none_failed relay referral usage pending",
     -2.0: "exit",
 }
 _MEANINGS = {cue.name: cue.meaning for cue in CUES}

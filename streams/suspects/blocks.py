@@ -13,6 +13,7 @@ from firstfault.streams.suspects.tracebacks import Chain
 _REACH = 10  # rows from a header to its message
 _LONG_REACH = 250  # where frames come between
 _TELLING_BYTES = 14
+_BARE_OPENER_BYTES = len("stack backtrace:") + 3
 
 _HEADER = bits("failed_test", "numbered", "heading", "cross")
 _MESSAGE = bits("exception", "assertion", "crash", "compile", "link", "lint")
@@ -39,6 +40,8 @@ class Blocks:
             for row in range(chain.first, chain.last + 1)
             if sheet.speaker(row) == chain.speaker
         }
+        self.raised = {chain.head for chain in chains}
+        self.chains |= {chain.head: chain for chain in chains}
         self.pytest_reports = pytest_reports(sheet, self.chains)
 
     def head(self, row: int) -> int:
@@ -46,10 +49,8 @@ class Blocks:
         sheet, marks = self._sheet, self._marks[row]
         if chain := self.chains.get(row):
             # Other output can stray into a traceback, and may be the cause.
-            strayed = (
-                sheet.strength(row) == "cause" and not marks & bits("exception") and not sheet.indents[row]
-            )
-            return row if strayed else chain.head
+            foreign = not marks & bits("exception") and not sheet.indents[row]
+            return row if foreign and sheet.strength(row) == "cause" else chain.head
         if report := self.pytest_reports.get(row):
             return report.head
         if row in self._patches:
@@ -60,7 +61,9 @@ class Blocks:
             return below
         if marks & _HEADER and (message := self._report_of(row)) is not None:
             return message
-        if marks & bits("comparison", "footnote") or (marks & bits("trace") and sheet.lengths[row] < 20):
+        if marks & bits("comparison", "footnote") or (
+            marks & bits("trace") and sheet.lengths[row] <= _BARE_OPENER_BYTES
+        ):
             return self._message_above(row)
         return self._innermost_cause(row) if marks & bits("exception") else row
 
@@ -75,11 +78,8 @@ class Blocks:
         if chain is None or sheet.strength(chain.head) not in ("", "cause"):
             return None
         rule = sheet.rules.get(row)
-        return (
-            chain.head
-            if rule is None or rule.category in ("exception", "dependency", "test_failure")
-            else None
-        )
+        stands_alone = rule is not None and rule.category not in ("exception", "dependency", "test_failure")
+        return None if stands_alone else chain.head
 
     def opening(self, head: int) -> int:
         """Return the nearest test header, or the outermost exception, that has led to this head."""
@@ -109,10 +109,10 @@ class Blocks:
         if header not in self._messages:
             if report := self.pytest_reports.get(header):
                 self._messages[header] = report.head
+            elif self._marks[header] & _MESSAGE:
+                self._messages[header] = header
             else:
-                self._messages[header] = (
-                    header if self._marks[header] & _MESSAGE else self._message_below(header)
-                )
+                self._messages[header] = self._message_below(header)
         return self._messages[header]
 
     def _following(self, row: int, reach: int) -> range:

@@ -9,8 +9,9 @@ import numpy as np
 from firstfault.streams.rules.ruleset import RuleSet
 from firstfault.streams.suspects.cues import bits
 from firstfault.streams.suspects.extents import extent
-from firstfault.streams.suspects.lineup import Lineup, is_decisive
+from firstfault.streams.suspects.lineup import Lineup
 from firstfault.streams.suspects.model import Model
+from firstfault.streams.suspects.preferences import is_decisive
 from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.traits import LOUD
 
@@ -82,15 +83,14 @@ class Contest:
         features, row = lineup.features, lineup.rows[entrant.candidate]
         # What sets the line apart is its difference from the average candidate.
         own = features.values[entrant.candidate]
-        gains = (
-            own - features.values.mean(axis=0) if len(lineup.rows) > 1 else own
-        ) * self.model.line.vector(features)
+        usual = features.values.mean(axis=0) if len(lineup.rows) > 1 else 0
+        gains = (own - usual) * self.model.line.vector(features)
         gains[own == 0] = 0
         strongest = [i for i in np.argsort(-gains)[:_MAX_REASONS].tolist() if gains[i] >= 0.05]
         reasons = [f"{reason} ({points:+.1f})" for reason, points in lineup.preferences[entrant.candidate]]
         reasons += [f"{features.names[i]} ({gains[i]:+.1f})" for i in strongest]
         if row != entrant.head:
-            reasons.insert(0, f"it speaks for the block of line {lineup.sheet.numbers[row]}, of which:")
+            reasons.insert(0, f"its block was scored by line {lineup.sheet.numbers[row]}")
         return (*reasons, entrant.note) if entrant.note else tuple(reasons)
 
     def _earliest(self, winner: Entrant, entrants: list[Entrant]) -> Entrant:
@@ -165,10 +165,10 @@ class Contest:
         rule = sheet.rules.get(row)
         if rule and is_decisive(rule, self.rules):
             yield rule.category
-        if (sheet.strength(row) == "cause" or row in self.lineup.blocks.chains) and sheet.speaker(row)[
-            :1
-        ] == b"[":
-            yield sheet.speaker(row)
+        speaker = sheet.speaker(row)
+        is_rank = speaker.startswith(b"[")
+        if is_rank and (sheet.strength(row) == "cause" or row in self.lineup.blocks.chains):
+            yield speaker
 
     def _extended(self, entrant: Entrant) -> Pick:
         lineup = self.lineup

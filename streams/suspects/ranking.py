@@ -10,8 +10,9 @@ from firstfault.streams.passages import Section
 from firstfault.streams.rules.ruleset import Rule, RuleSet
 from firstfault.streams.suspects.contest import Contest, Entrant, Pick
 from firstfault.streams.suspects.keeper import Keeper, Run, ending, runs
-from firstfault.streams.suspects.lineup import LONE, Knowledge, Lineup, is_decisive, line_up
+from firstfault.streams.suspects.lineup import Knowledge, Lineup, line_up
 from firstfault.streams.suspects.model import Model
+from firstfault.streams.suspects.preferences import LONE, is_decisive
 from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.suspect import Suspect
 

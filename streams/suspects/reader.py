@@ -13,8 +13,9 @@ from firstfault.streams.rules.ruleset import RuleSet
 from firstfault.streams.suspects import keeper as keeping
 from firstfault.streams.suspects.cues import ALARM_SCANNER, ALARMS
 from firstfault.streams.suspects.keeper import ALARM_BYTES, Alarm, Keeper
-from firstfault.streams.suspects.lineup import Knowledge, is_decisive
+from firstfault.streams.suspects.lineup import Knowledge
 from firstfault.streams.suspects.model import builtin_model
+from firstfault.streams.suspects.preferences import is_decisive
 from firstfault.streams.suspects.ranking import rank
 from firstfault.streams.suspects.shapes import shape
 from firstfault.streams.suspects.suspect import Suspect

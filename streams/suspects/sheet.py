@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstfault.streams.rules.ruleset import Rule, RuleSet
-from firstfault.streams.suspects.cues import ALARM_SCANNER, HINT_SCANNER
+from firstfault.streams.suspects.cues import ALARM_SCANNER, HINT_SCANNER, bits
 from firstfault.streams.suspects.keeper import Run
 
 Flags = NDArray[np.bool_]
@@ -86,7 +86,7 @@ def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
     sections = np.array([run.section for run in runs]).repeat(counts)
     parted = (numbers[1:] - numbers[:-1] != 1) | (sections[1:] != sections[:-1])
     lengths = _lengths(words)
-    return Sheet(
+    sheet = Sheet(
         texts=texts,
         bodies=bodies,
         words=words,
@@ -99,6 +99,18 @@ def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
         rules={row: rule for row, (rule, _, _) in zip(known, hits, strict=True)},
         breaks=[0, *(parted.nonzero()[0] + 1).tolist(), len(texts)],
     )
+    _excuse_pending(sheet)
+    return sheet
+
+
+def _excuse_pending(sheet: Sheet) -> None:
+    """RSpec reports the tests that are expected to fail just like the others, under `Pending:`."""
+    for first in (sheet.cues & bits("pending")).nonzero()[0].tolist():
+        for row in range(first + 1, sheet.span(first)[1]):
+            if sheet.lengths[row] and not sheet.indents[row]:
+                break
+            sheet.marks[row] = sheet.cues[row] = bits("excused")
+            sheet.rules.pop(row, None)
 
 
 def _lengths(lines: list[bytes]) -> Ints:
@@ -106,7 +118,8 @@ def _lengths(lines: list[bytes]) -> Ints:
 
 
 def _starts(sizes: Ints) -> Ints:
-    return (sizes + 1).cumsum() - sizes - 1
+    starts: Ints = (sizes + 1).cumsum() - sizes - 1
+    return starts
 
 
 def _cues(text: bytes, starts: Ints) -> Ints:

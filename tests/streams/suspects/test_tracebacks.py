@@ -178,3 +178,22 @@ def test_the_failing_rank_wins_over_the_ranks_that_it_took_down(cause, result):
         *traceback("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: "),
     ]
     assert winner(log, result).text == f"[rank1]: {cause}"
+
+
+@SETTINGS
+@pytest.mark.parametrize(
+    "survived",
+    [
+        traceback("KeyError: 'cached'"),
+        ["Could not upload the metrics", *traceback("TimeoutError: timed out")],
+        ["WARNING: CUDA out of memory. Tried to allocate 2 GiB, retrying with a smaller batch"],
+    ],
+)
+def test_the_last_traceback_wins_over_an_error_that_the_program_survived(survived, result):
+    log = [*routine(10), *survived, *routine(120), *traceback("IndexError: list index out of range")]
+    assert winner(log, result).line == len(log)
+
+
+def test_the_first_traceback_wins_over_a_later_one_that_misses_its_file():
+    missing = "FileNotFoundError: [Errno 2] No such file or directory: 'out/vocab.txt'"
+    assert winner([*traceback("KeyError: 'size'"), *routine(60), *traceback(missing)]).line == 6
