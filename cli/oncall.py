@@ -19,7 +19,9 @@ from firstfault.sinks.pagers.senders import Pager, why_off
 
 Named = TypeVar("Named", RotationSettings, Channel)
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, help="Who is on duty, and whether pages reach them.")
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, help="Who is on duty, and whether pages reach them."
+)
 
 
 @app.command()
