@@ -1,0 +1,24 @@
+"""What people do to incidents, and what becomes of them."""
+
+from firstfault.core.events.base import RepoEvent
+from firstfault.core.incidents import Incident, Verb
+
+
+class IncidentCommanded(RepoEvent, frozen=True, kw_only=True):
+    """Only an administrator may be the source of this."""
+
+    incident: str
+    request: str  # equal in a request and its repeats
+    verb: Verb
+    by: str
+    text: str = ""
+    owner: str = ""
+    until: float | None = None
+    fix: str = ""
+
+
+class IncidentChanged(RepoEvent, frozen=True, kw_only=True):
+    """The whole incident, but of its history only the new entries. The highest version wins."""
+
+    version: int
+    incident: Incident

@@ -1,0 +1,96 @@
+"""An incident as every process sees it: one cause of trouble, and what has been done about it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.findings import Words
+from firstfault.core.identity import Repo
+from firstfault.core.tables import Table
+
+# "withdrawn": the findings behind it turned out not to count, or to belong to another incident.
+Status = Literal["open", "acknowledged", "mitigated", "resolved", "reopened", "withdrawn"]
+CLOSED: frozenset[Status] = frozenset({"resolved", "withdrawn"})
+UNATTENDED: frozenset[Status] = frozenset({"open", "reopened"})
+
+Kind = Literal["base", "pull_requests", "hang", "runner", "kpi", "loss", "silence", "promotion"]
+Verb = Literal["ack", "note", "mitigate", "reassign", "resolve", "reopen"]
+Happening = Verb | Literal["open", "spread", "expire", "withdraw", "page", "page_failed"]
+
+MAX_NOTE = 2_000  # characters
+
+
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One line of an incident's history."""
+
+    number: int
+    at: float
+    action: Happening
+    status: Status  # after it
+    by: str = ""  # the token's name; empty where firstfault itself acted
+    text: str = ""
+    person: str = ""  # the new owner, or who was paged
+    fix: str = ""
+    until: float | None = None
+    request: str = ""  # tells a repeat from a new entry
+
+
+class Suspect(Struct, frozen=True):
+    pr: int
+    author: str
+
+
+class Conclusion(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    incident: str
+    at: float
+    by: str = ""
+    text: str = ""  # empty where its jobs passed again and nobody said why
+    fix: str = ""
+
+
+class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is wrong, as far as the evidence says."""
+
+    kind: Kind
+    category: str
+    title: Words
+    scheduled: bool = False
+    workflow: str = ""
+    branch: str = ""
+    runner: str = ""
+    signatures: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()  # their names
+    prs: tuple[int, ...] = ()  # that it has hit
+    last_good: str = ""
+    first_bad: str = ""
+    suspects: tuple[Suspect, ...] = ()  # merged between those two commits
+    evidence: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+
+
+class Incident(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    repo: Repo
+    status: Status
+    opened_at: float
+    problem: Problem
+    urgent: bool = False  # worth a page; otherwise it waits for the digest
+    owner: str = ""
+    mitigated_until: float | None = None
+    conclusion: Conclusion | None = None  # while it is resolved
+    earlier: tuple[Conclusion, ...] = ()  # for the same signatures
+    history: list[Entry] = []
+
+
+INCIDENTS = Table("incidents", Incident)
+
+
+def incident_key(repo: Repo, incident: str = "") -> str:
+    return f"{repo.key}/{incident}"
+
+
+def objection(incident: Incident, verb: Verb) -> str | None:
+    """Say why this cannot be done to the incident as it stands."""
+    closed = incident.status in CLOSED
+    allowed = {"note": True, "reopen": closed, "ack": incident.status in UNATTENDED}.get(verb, not closed)
+    return None if allowed else f"the incident {incident.id} is {incident.status}"

@@ -1,0 +1,1 @@
+"""Incidents: one for each cause of trouble, and the pages that they send."""

@@ -1,0 +1,164 @@
+"""The processor that gets hold of somebody: each channel in turn, then the next person, until one answers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.effects import Wanted
+from firstfault.core.events.pages import Action, Link, Page, PageAttempted
+from firstfault.core.events.system import Tick
+from firstfault.core.identity import Repo
+from firstfault.core.incidents import incident_key
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.rotations import escalation_order, next_handover
+from firstfault.core.settings.oncall import RotationSettings, RouteSettings, route_for
+from firstfault.streams.blame.trials import DAY
+
+REMEMBER = 14 * DAY  # after it is over, which is longer than its incident can come back by itself
+
+
+class Subject(Struct, frozen=True, array_like=True):
+    """What routes choose by."""
+
+    workflow: str
+    branch: str
+    category: str
+
+
+class Content(Struct, frozen=True, omit_defaults=True):
+    title: str
+    text: str = ""
+    evidence: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
+
+
+class Call(Message, frozen=True, kw_only=True):
+    """What should be going on for an incident, a storm or a notice."""
+
+    repo: Repo
+    id: str
+    action: Action
+    number: int = 1  # a higher one starts again from the first person
+    subject: Subject
+    content: Content
+    owner: str = ""  # is tried before the rotation
+
+
+@dataclass(frozen=True)
+class Directory:
+    rotations: tuple[RotationSettings, ...]
+    routes: tuple[RouteSettings, ...]
+    people: frozenset[str]
+
+    def find(self, repo: Repo, subject: Subject) -> tuple[RouteSettings, RotationSettings] | None:
+        route = route_for(self.routes, repo, subject.workflow, subject.branch, subject.category)
+        return route and (route, next(one for one in self.rotations if one.name == route.rotation))
+
+
+class Ringing(Struct, omit_defaults=True):
+    call: Call
+    phase: Literal["ringing", "exhausted", "over"] = "over"
+    untried: list[tuple[str, str]] = []  # person and channel
+    sent: list[Page] = []  # the last to each destination, without its content
+    step: int = -1
+    deadline: float | None = None
+    version: int = 0
+
+
+@dataclass(frozen=True)
+class Calls:
+    directory: Directory
+    name = "incident-call"
+    state_type = Ringing
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, Call):
+            return [incident_key(message.repo, message.id)]
+        if isinstance(message, PageAttempted) and message.origin == "live":
+            return [incident_key(message.repo, message.incident)]
+        return []
+
+    def handle(self, state: Ringing | None, message: Message, context: Context) -> Outcome[Ringing]:
+        now, pages = context.now, list[Page]()
+        if isinstance(message, Call):
+            last, state = state and state.call, state or Ringing(message)
+            state.call = message
+            if message.action in ("acknowledge", "resolve"):
+                pages = _stand_down(state, message.action, now)
+            elif last is None or message.number > last.number:
+                pages = self._start(state, now, message.owner)
+        elif state is None or (isinstance(message, Tick) and state.phase == "over"):
+            return Outcome(None)
+        elif isinstance(message, PageAttempted):
+            pages = self._answered(state, message, now)
+        else:
+            pages = self._next(state, now) if state.phase == "ringing" else self._start(state, now)
+        return Outcome(state, list(_wanted(state, pages, now)), state.deadline)
+
+    def _start(self, state: Ringing, now: float, owner: str = "") -> list[Page]:
+        state.untried = []
+        if found := self.directory.find(state.call.repo, state.call.subject):
+            route, rotation = found
+            first = [owner] if owner in self.directory.people else []
+            people = dict.fromkeys([*first, *escalation_order(rotation, now)])
+            state.untried = [(person, channel) for person in people for channel in route.channels]
+        return self._next(state, now)
+
+    def _next(self, state: Ringing, now: float) -> list[Page]:
+        call = state.call
+        found = self.directory.find(call.repo, call.subject)
+        if not found or (call.action == "notice" and not state.untried):
+            state.phase, state.deadline = "over", None if found is None and state.sent else now + REMEMBER
+            return []
+        route, rotation = found
+        if not state.untried:
+            state.phase, state.deadline = "exhausted", next_handover(rotation, now)
+            return []
+        person, channel = state.untried.pop(0)
+        state.phase, state.step, state.deadline = "ringing", state.step + 1, now + route.ack_timeout
+        page = Page(
+            repo=call.repo,
+            incident=call.id,
+            channel=channel,
+            person=person,
+            action=call.action,
+            severity="info" if call.action == "notice" else route.severity,
+            title="",
+            step=state.step,
+        )
+        state.sent = [*(sent for sent in state.sent if sent.destination != page.destination), page]
+        return [page]
+
+    def _answered(self, state: Ringing, attempt: PageAttempted, now: float) -> list[Page]:
+        """A page that failed is still retried, while the next is tried as well."""
+        if state.phase != "ringing" or (attempt.step, attempt.action) != (state.step, state.call.action):
+            return []
+        if attempt.outcome in ("retry", "refused"):
+            return self._next(state, now)
+        if attempt.action == "notice":
+            state.phase, state.deadline = "over", now + REMEMBER
+        return []
+
+
+def _stand_down(state: Ringing, action: Action, now: float) -> list[Page]:
+    """An acknowledged call is kept for as long as its alerts will need resolving."""
+    pages = [replace(page, action=action) for page in state.sent if page.action != action]
+    state.sent = [] if action == "resolve" else [replace(page, action=action) for page in state.sent]
+    state.phase, state.untried = "over", []
+    state.deadline = now + REMEMBER if action == "resolve" else None
+    return pages
+
+
+def _wanted(state: Ringing, pages: list[Page], now: float) -> Iterator[Wanted]:
+    """Versions follow the log's clock, so a replay repeats them and the outbox sends nothing."""
+    state.version = max(state.version + 1, int(now * 1000)) if pages else state.version
+    content = state.call.content
+    for page in pages:
+        page = replace(
+            page, title=content.title, text=content.text, evidence=content.evidence, links=content.links
+        )
+        yield Wanted(at=now, effect=page, version=state.version)

@@ -1,0 +1,163 @@
+"""The processor that decides which incident a symptom belongs to. Symptoms that share a tie share a cause."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.incidents import IncidentChanged
+from firstfault.core.identity import short_hash
+from firstfault.core.incidents import CLOSED
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame.trials import DAY, HOUR
+from firstfault.streams.incidents.symptoms import Filed, Reported, Symptom
+
+T = TypeVar("T")
+
+REOPEN_WITHIN = 7 * DAY  # after that, the same trouble is a new incident
+REMEMBER = 400 * DAY
+MAX_OPEN = 300  # beyond that, whatever is new shares one incident
+MAX_CLOSED = 600
+MAX_TIES = 3_000
+MAX_MEMBERS = 4_000
+
+# How long a tie holds: until a week after its incident has closed, until it closes, or for its first hour.
+Life = Literal["lasting", "open", "hour"]
+
+_SPEED = re.compile(r"(?i)speed|throughput|duration|latency|time\b|ips\b|per_?s|/s\b|tflops|mfu")
+
+
+class Cause(Struct, array_like=True):
+    opened_at: float
+    closed_at: float | None = None
+    version: int = 0
+
+
+class Repository(Struct):
+    causes: dict[str, Cause] = {}  # by incident
+    # Each gives an incident. The least recently used come first.
+    ties: dict[str, str] = {}
+    members: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Causes:
+    name = "incident-cause"
+    state_type = Repository
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.repo.key] if isinstance(message, Reported | IncidentChanged) else []
+
+    def handle(self, state: Repository | None, message: Message, context: Context) -> Outcome[Repository]:
+        state, now = state or Repository(), context.now
+        if isinstance(message, Reported):
+            return Outcome(state, list(_file(state, message, now)), now + REMEMBER)
+        if not isinstance(message, IncidentChanged):
+            return Outcome(None)
+        incident = message.incident
+        cause = state.causes.setdefault(incident.id, Cause(incident.opened_at))
+        if message.version > cause.version:
+            cause.version = message.version
+            cause.closed_at = (cause.closed_at or message.at) if incident.status in CLOSED else None
+            if incident.status == "withdrawn":
+                cause.closed_at = message.at - REOPEN_WITHIN
+        _forget_closed(state, now)
+        return Outcome(state, deadline=now + REMEMBER)
+
+
+def _file(state: Repository, report: Reported, now: float) -> Iterator[Filed]:
+    symptom, repo, origin = report.symptom, report.repo, report.origin
+    home = state.members.pop(symptom.key, None)
+    chosen = None
+    if _is_an_incident(symptom) and (home or (symptom.live and origin == "live")):
+        ties = [(short_hash(*tie, length=10), life) for life, *tie in _ties(symptom)]
+        found = (state.ties[tie] for tie, life in ties if _holds(state, tie, life, now))
+        # A symptom stays where it is, unless it turns out to be a runner's.
+        chosen = (
+            home if home and not (symptom.bad_runner and _holds(state, *ties[0], now)) else next(found, None)
+        )
+        if chosen is None and not symptom.cleared:
+            chosen = _open(state, short_hash(repo.key, symptom.key, length=8), now)
+        if chosen:
+            state.members[symptom.key] = chosen
+            for tie, life in ties:
+                if not _holds(state, tie, life, now) or state.ties[tie] == chosen:
+                    state.ties.pop(tie, None)
+                    state.ties[tie] = chosen
+            _keep_last(state.ties, MAX_TIES)
+            _keep_last(state.members, MAX_MEMBERS)
+            yield Filed(repo=repo, origin=origin, incident=chosen, symptom=symptom)
+    if home and home != chosen:
+        yield Filed(repo=repo, origin=origin, incident=home, symptom=replace(symptom, withdrawn=True))
+
+
+def _is_an_incident(symptom: Symptom) -> bool:
+    reasons = symptom.branch, symptom.spread, symptom.bad_runner, symptom.category == "hang"
+    return any(reasons) and not symptom.withdrawn
+
+
+def _ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
+    """The strongest comes first."""
+    if s.bad_runner:
+        yield "lasting", "runner", s.runner
+        # What starts on one runner may be about to show on all.
+        yield "hour", "signature", s.signature
+        return
+    if not s.generic:
+        yield "lasting", "signature", s.signature
+    if s.source == "promotion":
+        yield "open", "promotion", s.pr or s.sha
+    elif s.source == "silence":
+        yield "open", "silence", s.workflow, s.branch
+    elif s.category == "kpi_regression" and _SPEED.search(" ".join([s.says.en, *s.evidence])):
+        # A series shows a slowdown when it next runs and its noise allows, so a day apart is close enough.
+        last = int((s.first_bad.at if s.first_bad else s.at) // DAY)
+        first = max(int(s.last_good.at // DAY), last - 7) if s.last_good else last
+        yield from (("open", "speed", s.branch, day) for day in range(first, last + 2))
+    elif s.category in ("kpi_regression", "loss_diff") and s.first_bad:
+        yield "open", s.category, s.branch, s.first_bad.sha or s.first_bad.at
+    if s.source != "job" or s.flaky:
+        return
+    yield "open", "trial", s.trial
+    yield from (("open", "test", test) for test in s.tests)
+    # A scheduled run takes in many commits at once, so its failures need not have one cause.
+    if s.first_bad and s.first_bad.sha and not (s.scheduled or s.transient):
+        yield "open", "commit", s.branch, s.first_bad.sha
+    if s.generic or s.category == "loss_diff":
+        yield "open", "job", s.category, s.slot, s.branch or s.pr
+        yield "open", "commit", s.signature, s.sha or s.trial
+
+
+def _holds(state: Repository, tie: str, life: Life, now: float) -> bool:
+    cause = state.causes.get(state.ties.get(tie, ""))
+    if cause is None or (life == "hour" and now > cause.opened_at + HOUR):
+        return False
+    return cause.closed_at is None or (life == "lasting" and now < cause.closed_at + REOPEN_WITHIN)
+
+
+def _open(state: Repository, incident: str, now: float) -> str:
+    if sum(cause.closed_at is None for cause in state.causes.values()) >= MAX_OPEN:
+        incident = "overflow"
+    state.causes.setdefault(incident, Cause(now)).closed_at = None
+    return incident
+
+
+def _forget_closed(state: Repository, now: float) -> None:
+    closed = sorted((c.closed_at, name) for name, c in state.causes.items() if c.closed_at is not None)
+    # They outlive their ties, so that a repeat of an old event cannot make one look open again.
+    gone = {name for at, name in closed if now > at + 2 * REOPEN_WITHIN} | {
+        name for _, name in closed[:-MAX_CLOSED]
+    }
+    if gone:
+        state.causes = {name: cause for name, cause in state.causes.items() if name not in gone}
+        state.ties = {tie: name for tie, name in state.ties.items() if name not in gone}
+        state.members = {key: name for key, name in state.members.items() if name not in gone}
+
+
+def _keep_last(entries: dict[str, T], most: int) -> None:
+    while len(entries) > most:
+        del entries[next(iter(entries))]

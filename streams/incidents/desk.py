@@ -1,0 +1,211 @@
+"""The processor that sees all of a repository's incidents: it folds storms, and writes digests and handovers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.pages import Action
+from firstfault.core.identity import Repo, short_hash
+from firstfault.core.incidents import CLOSED, UNATTENDED, Status
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.rotations import instant, is_working_day, next_handover
+from firstfault.core.settings.incidents import IncidentSettings
+from firstfault.core.settings.oncall import RotationSettings, RouteSettings
+from firstfault.streams.incidents.calls import Call, Content, Directory, Subject
+from firstfault.streams.incidents.life import Moved
+from firstfault.streams.incidents.pages import Brief, Writer
+from firstfault.streams.incidents.symptoms import last_that_fit
+
+STORM_WINDOW = 600.0
+MAX_BRIEFS, BRIEF_BYTES = 600, 170 * 1024
+MAX_HELD_BYTES = 50 * 1024
+
+
+class Desk(Struct, omit_defaults=True):
+    repo: Repo
+    checked_at: float  # for handovers and digests
+    briefs: dict[str, Brief] = {}  # the open incidents, and closed ones that the digest has yet to mention
+    held: dict[str, Call | None] = {}  # pages that wait for others; None where there was no room for the text
+    release_at: float = 0.0
+    paged: list[tuple[float, str, str]] = []  # lately: when, which rotation, and the storm if it was one
+
+
+@dataclass(frozen=True)
+class Desks:
+    settings: IncidentSettings
+    directory: Directory
+    writer: Writer
+    name = "incident-desk"
+    state_type = Desk
+
+    def keys(self, message: Message) -> list[str]:
+        return [message.incident.repo.key] if isinstance(message, Moved) else []
+
+    def handle(self, state: Desk | None, message: Message, context: Context) -> Outcome[Desk]:
+        now, emit = context.now, list[Call]()
+        if isinstance(message, Moved):
+            state = state or Desk(message.incident.repo, now)
+        if state is None:
+            return Outcome(None)
+        emit += self._notices(state, now)
+        if isinstance(message, Moved):
+            emit += self._learn(state, message, now)
+        if state.held and now >= state.release_at:
+            emit += self._release(state, now)
+        briefs = [b for b in state.briefs.values() if b.status not in CLOSED or b.unmentioned]
+        briefs.sort(key=lambda brief: (brief.status not in CLOSED, brief.calls > 0))
+        state.briefs = {brief.id: brief for brief in last_that_fit(briefs, MAX_BRIEFS, BRIEF_BYTES)}
+        state.held = {name: call for name, call in state.held.items() if name in state.briefs}
+        times = [
+            at for r in self.directory.rotations for at in (next_handover(r, now), self._digest_after(r, now))
+        ]
+        deadline = min([*times, *([state.release_at] if state.held else [])], default=None)
+        return Outcome(state if state.briefs else None, emit, deadline)
+
+    def _learn(self, state: Desk, moved: Moved, now: float) -> Iterator[Call]:
+        incident, problem = moved.incident, moved.incident.problem
+        old, subject = (
+            state.briefs.get(incident.id),
+            Subject(problem.workflow, problem.branch, problem.category),
+        )
+        is_new = any(entry.action in ("open", "reopen", "expire") for entry in incident.history)
+        is_news = incident.status != "withdrawn" and (is_new or bool(old and old.unmentioned))
+        brief = state.briefs[incident.id] = Brief(
+            id=incident.id,
+            title=self.writer.title(incident),
+            subject=subject,
+            status=incident.status,
+            opened_at=incident.opened_at,
+            owner=incident.owner,
+            calls=moved.calls,
+            storm=old.storm if old else "",
+            unmentioned=is_news and not incident.urgent and bool(self.directory.find(state.repo, subject)),
+        )
+        if not incident.urgent:
+            return
+        action = _action([incident.status])
+        call = Call(
+            repo=state.repo,
+            id=incident.id,
+            action=action,
+            number=moved.calls,
+            subject=subject,
+            content=self.writer.page(incident),
+            owner=incident.owner,
+        )
+        was_held = incident.id in state.held
+        state.held.pop(incident.id, None)
+        if action == "trigger" and (was_held or moved.calls > (old.calls if old else 0)):
+            if not (state.held or was_held):
+                state.release_at = now + self.settings.gather
+            calls = [*filter(None, state.held.values()), call]
+            fits = len(last_that_fit(calls, MAX_BRIEFS, MAX_HELD_BYTES)) == len(calls)
+            state.held[incident.id] = call if fits else None
+        elif action != "trigger" or not brief.storm:
+            yield call
+            if brief.storm:
+                yield self._storm(state, brief.storm, now)
+
+    def _release(self, state: Desk, now: float) -> Iterator[Call]:
+        """A storm takes in what follows for a while. A page for a named owner is never part of one."""
+        state.paged = [entry for entry in state.paged if now - entry[0] < STORM_WINDOW]
+        held, state.held = state.held, {}
+        for rotation, briefs in self._by_rotation(state, [state.briefs[name] for name in held]):
+            recent = [storm for _, name, storm in state.paged if name == rotation.name]
+            storm = next(filter(None, recent), "")
+            crowd = [brief for brief in briefs if not brief.owner]
+            if not storm and crowd and len(recent) + len(crowd) >= self.settings.storm_size:
+                storm = f"storm-{short_hash(crowd[0].id, now, length=8)}"
+                state.paged.append((now, rotation.name, storm))
+            for brief in briefs:
+                if storm and not brief.owner:
+                    brief.storm = storm
+                    continue
+                state.paged.append((now, rotation.name, ""))
+                yield held[brief.id] or Call(
+                    repo=state.repo,
+                    id=brief.id,
+                    action="trigger",
+                    number=brief.calls,
+                    subject=brief.subject,
+                    content=Content(brief.title),
+                    owner=brief.owner,
+                )
+            if storm and crowd:
+                yield self._storm(state, storm, now)
+        state.paged = state.paged[-MAX_BRIEFS:]
+
+    def _storm(self, state: Desk, storm: str, now: float) -> Call:
+        """Whoever takes on one of its incidents has seen the whole list."""
+        briefs = [brief for brief in state.briefs.values() if brief.storm == storm]
+        action = _action([brief.status for brief in briefs])
+        if action == "resolve":
+            state.paged = [entry for entry in state.paged if entry[2] != storm]
+        content = self.writer.listing("storm", state.repo, briefs, now)
+        return Call(
+            repo=state.repo, id=storm, action=action, subject=self._gravest(state, briefs), content=content
+        )
+
+    def _notices(self, state: Desk, now: float) -> Iterator[Call]:
+        since, state.checked_at = state.checked_at, max(now, state.checked_at)
+        due = {
+            rotation.name: (next_handover(rotation, since), self._digest_after(rotation, since))
+            for rotation in self.directory.rotations
+        }
+        if all(min(times) > now for times in due.values()):
+            return
+        for rotation, briefs in self._by_rotation(state, list(state.briefs.values())):
+            handover, digest = due[rotation.name]
+            still_open = [brief for brief in briefs if brief.status not in CLOSED]
+            news = [brief for brief in briefs if brief.unmentioned]
+            for kind, at, listed in (("handover", handover, still_open), ("digest", digest, news)):
+                if at <= now and listed:
+                    yield Call(
+                        repo=state.repo,
+                        id=f"{kind}-{short_hash(rotation.name, at, length=8)}",
+                        action="notice",
+                        subject=self._gravest(state, listed, mildest=True),
+                        content=self.writer.listing(kind, state.repo, listed, now),
+                    )
+            for brief in news if digest <= now else ():
+                brief.unmentioned = False
+
+    def _by_rotation(
+        self, state: Desk, briefs: list[Brief]
+    ) -> Iterator[tuple[RotationSettings, list[Brief]]]:
+        routed = [(brief, self.directory.find(state.repo, brief.subject)) for brief in briefs]
+        for rotation in self.directory.rotations:
+            if own := [brief for brief, found in routed if found and found[1] is rotation]:
+                yield rotation, own
+
+    def _gravest(self, state: Desk, briefs: list[Brief], mildest: bool = False) -> Subject:
+        """A list goes by the route of one of its incidents."""
+
+        def gravity(brief: Brief) -> int:
+            found = self.directory.find(state.repo, brief.subject)
+            return _gravity(found[0]) if found else -1
+
+        return (min if mildest else max)(briefs, key=gravity).subject
+
+    def _digest_after(self, rotation: RotationSettings, at: float) -> float:
+        today = datetime.fromtimestamp(at, rotation.zone).date()
+        days = (today + timedelta(days=number) for number in count())
+        times = (
+            datetime.combine(day, self.settings.digest_at) for day in days if is_working_day(rotation, day)
+        )
+        return next(when for time in times if (when := instant(rotation, time)) > at)
+
+
+def _gravity(route: RouteSettings) -> int:
+    return ("info", "warning", "error", "critical").index(route.severity)
+
+
+def _action(statuses: list[Status]) -> Action:
+    if all(status in CLOSED for status in statuses):
+        return "resolve"
+    return "trigger" if all(status in UNATTENDED | CLOSED for status in statuses) else "acknowledge"

@@ -1,0 +1,264 @@
+"""The processor that follows one incident from its first symptom to its conclusion.
+
+    open, reopened -> acknowledged -> mitigated -> reopened, when the mitigation expires
+    any of these   -> resolved     -> reopened, by hand, or by a new failure once the cool-down is over
+
+Passes never resolve a mitigated incident: a test that was switched off passes too.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded
+from firstfault.core.events.pages import PageAttempted
+from firstfault.core.identity import short_hash
+from firstfault.core.incidents import (
+    CLOSED,
+    INCIDENTS,
+    Conclusion,
+    Entry,
+    Happening,
+    Incident,
+    Status,
+    incident_key,
+    objection,
+)
+from firstfault.core.processing import Context, Outcome
+from firstfault.core.settings.incidents import IncidentSettings
+from firstfault.streams.blame.trials import DAY
+from firstfault.streams.incidents.problems import describe, earlier_conclusions
+from firstfault.streams.incidents.symptoms import Filed, Symptom, last_that_fit, updated
+from firstfault.streams.incidents.urgency import patience
+
+KEEP = 400 * DAY  # after it has closed
+KEEP_UNNOTICED = 60 * DAY  # if nobody was paged for it or touched it
+MAX_SYMPTOMS, SYMPTOM_BYTES = 300, 120 * 1024
+MAX_HISTORY, HISTORY_BYTES = 200, 48 * 1024
+
+_STATUS_AFTER: dict[str, Status] = {
+    "ack": "acknowledged",
+    "mitigate": "mitigated",
+    "reassign": "open",
+    "resolve": "resolved",
+    "reopen": "reopened",
+}
+
+
+class Life(Struct, omit_defaults=True):
+    incident: Incident
+    symptoms: list[Symptom] = []  # since it was last resolved
+    lead: str = ""  # the key of the one that it is named after
+    waiting: dict[str, float] = {}  # when each symptom will be worth a page
+    concluded_up_to: float = 0.0  # failures of jobs from before then are old news
+    closed_at: float = 0.0
+    calls: int = 0  # how often it has asked for somebody
+    version: int = 0
+
+
+class Moved(Message, frozen=True, kw_only=True):
+    incident: Incident
+    calls: int
+
+
+@dataclass(frozen=True)
+class Lives:
+    settings: IncidentSettings
+    name = "incident"
+    state_type = Life
+
+    def keys(self, message: Message) -> list[str]:
+        concerns_one = isinstance(message, Filed | IncidentCommanded | PageAttempted)
+        return [incident_key(message.repo, message.incident)] if concerns_one else []
+
+    def handle(self, state: Life | None, message: Message, context: Context) -> Outcome[Life]:
+        now, before = context.now, msgspec.msgpack.encode(state.incident) if state else b""
+        known = state.incident.history[-1].number if state else 0
+        if state is None and (state := _opened(message, context)) is None:
+            return Outcome(None)
+        if isinstance(message, Filed):
+            self._file(state, message.symptom, now)
+        elif isinstance(message, IncidentCommanded):
+            _obey(state, message, now)
+        elif isinstance(message, PageAttempted):
+            _note_page(state, message, now)
+        self._advance(state, context, may_page=getattr(message, "origin", "live") == "live")
+        incident, emit = state.incident, list[Message]()
+        new = [entry for entry in incident.history if entry.number > known]
+        if any(entry.action in ("open", "reopen", "spread") for entry in new):
+            incident.earlier = earlier_conclusions(incident, context.facts)
+        state.version = max(state.version + 1, int(now * 1000))
+        over = incident.status in CLOSED and now >= _kept_until(state)
+        if changed := msgspec.msgpack.encode(incident) != before:
+            incident.history = last_that_fit(incident.history, MAX_HISTORY, HISTORY_BYTES)
+            news = replace(incident, history=new)
+            emit.append(IncidentChanged(at=now, repo=incident.repo, version=state.version, incident=news))
+            emit.append(Moved(incident=news, calls=state.calls))
+        if changed or over:
+            emit.append(
+                INCIDENTS.fact(context.key, None if over else incident, version=state.version, at=now)
+            )
+        return Outcome(None if over else state, emit, self._deadline(state))
+
+    def _file(self, state: Life, symptom: Symptom, now: float) -> None:
+        is_new = all(other.key != symptom.key for other in state.symptoms)
+        closed = state.incident.status in CLOSED
+        if is_new and (
+            symptom.withdrawn or symptom.at <= state.concluded_up_to or (closed and symptom.cleared)
+        ):
+            return
+        held = updated(state.symptoms, symptom)
+        awaited = {one.key for one in _failing(held)} | {state.lead}
+        held.sort(key=lambda one: one.key in awaited)
+        state.symptoms = sorted(last_that_fit(held, MAX_SYMPTOMS, SYMPTOM_BYTES), key=lambda one: one.at)
+        wait = None if symptom.withdrawn else patience(symptom, self.settings)
+        due = state.waiting.pop(symptom.key, float("inf"))
+        if wait is not None:
+            state.waiting[symptom.key] = min(due, now + wait)
+        state.waiting = {
+            one.key: state.waiting[one.key] for one in state.symptoms if one.key in state.waiting
+        }
+        if not state.symptoms and not closed and state.incident.status != "mitigated":
+            # An incident that had been concluded before goes back to that.
+            _close(state, "withdraw", "resolved" if state.concluded_up_to else "withdrawn", now)
+
+    def _advance(self, state: Life, context: Context, may_page: bool) -> None:
+        incident, now = state.incident, context.now
+        failing = _failing(state.symptoms)
+        if incident.status in CLOSED:
+            if not failing:
+                state.symptoms, state.waiting = [], {}
+            if not failing or now < self._reopens_at(state):
+                return
+            _reopen(state, "reopen", now)
+            incident.urgent, incident.owner = False, ""
+        elif incident.mitigated_until is not None and now >= incident.mitigated_until:
+            _reopen(state, "expire", now)
+            state.calls += incident.urgent
+        elif state.symptoms and not failing and incident.status != "mitigated":
+            state.concluded_up_to = state.symptoms[-1].at
+            _close(state, "resolve", "resolved", now)
+            return
+        due = [one for one in state.symptoms if state.waiting.get(one.key, now + 1) <= now]
+        if due and may_page and not incident.urgent and incident.status != "mitigated":
+            incident.urgent, state.calls, state.lead = True, state.calls + 1, due[0].key
+            if incident.status == "acknowledged" and not any(_was_acknowledged_for(incident, s) for s in due):
+                _record(incident, "reopen", "reopened", now)
+        if state.symptoms:
+            _redescribe(state, context)
+
+    def _reopens_at(self, state: Life) -> float:
+        return state.closed_at + (self.settings.cool_down if state.incident.status == "resolved" else 0)
+
+    def _deadline(self, state: Life) -> float | None:
+        incident = state.incident
+        if incident.status in CLOSED:
+            return self._reopens_at(state) if state.symptoms else _kept_until(state)
+        if incident.status == "mitigated":
+            return incident.mitigated_until
+        return None if incident.urgent else min(state.waiting.values(), default=None)
+
+
+def _opened(message: Message, context: Context) -> Life | None:
+    if not isinstance(message, Filed) or message.symptom.withdrawn:
+        return None
+    symptom, now = message.symptom, context.now
+    problem = describe(symptom, [symptom], message.repo, context.facts)
+    incident = Incident(id=message.incident, repo=message.repo, status="open", opened_at=now, problem=problem)
+    _record(incident, "open", "open", now)
+    return Life(incident, lead=symptom.key)
+
+
+def _failing(symptoms: list[Symptom]) -> list[Symptom]:
+    """Of each job's failures only the last needs passes. `symptoms` are in the order of time."""
+    last = {(s.slot, s.runner if s.bad_runner else s.branch): s for s in symptoms}
+    return [symptom for symptom in last.values() if not symptom.cleared]
+
+
+def _was_acknowledged_for(incident: Incident, symptom: Symptom) -> bool:
+    """Whoever took on a flake has not thereby taken on a break that joined it later."""
+    taken_at = max(
+        entry.at for entry in incident.history if entry.action == "ack" or entry is incident.history[0]
+    )
+    return symptom.at <= taken_at or symptom.signature == next(iter(incident.problem.signatures), None)
+
+
+def _redescribe(state: Life, context: Context) -> None:
+    incident = state.incident
+    lead = next((one for one in state.symptoms if one.key == state.lead), state.symptoms[0])
+    known, state.lead = incident.problem.jobs, lead.key
+    incident.problem = describe(lead, state.symptoms, incident.repo, context.facts)
+    last = incident.history[-1]
+    # Jobs that fail together make one entry, and not fifty.
+    if set(incident.problem.jobs) - set(known) and context.now - last.at >= DAY / 24:
+        _record(incident, "spread", incident.status, context.now)
+
+
+def _obey(state: Life, order: IncidentCommanded, now: float) -> None:
+    incident, verb = state.incident, order.verb
+    if any(entry.request == order.request for entry in incident.history) or objection(incident, verb):
+        return
+    details = {"by": order.by, "text": order.text, "fix": order.fix, "request": order.request}
+    if verb == "resolve":
+        state.concluded_up_to = now
+        _close(state, verb, "resolved", now, **details)
+    elif verb == "reopen":
+        _reopen(state, verb, now, **details)
+    else:
+        status = _STATUS_AFTER.get(verb, incident.status)
+        _record(incident, verb, status, now, person=order.owner, until=order.until, **details)
+        if verb != "note":
+            incident.owner, incident.mitigated_until = order.owner or incident.owner or order.by, order.until
+    if verb in ("reopen", "reassign") and order.origin == "live":
+        incident.urgent, state.calls = True, state.calls + 1
+
+
+def _note_page(state: Life, attempt: PageAttempted, now: float) -> None:
+    action: Happening = "page" if attempt.outcome == "delivered" else "page_failed"
+    request = short_hash(attempt.step, action)
+    incident = state.incident
+    if attempt.action == "trigger" and all(entry.request != request for entry in incident.history):
+        text = attempt.channel if action == "page" else f"{attempt.channel}: {attempt.detail[:200]}"
+        _record(incident, action, incident.status, now, person=attempt.person, text=text, request=request)
+
+
+def _close(state: Life, action: Happening, status: Status, now: float, **details: Any) -> None:
+    incident = state.incident
+    entry = _record(incident, action, status, now, **details)
+    if action == "resolve":
+        incident.conclusion = Conclusion(
+            incident=incident.id, at=now, by=entry.by, text=entry.text, fix=entry.fix
+        )
+    incident.mitigated_until, state.closed_at, state.symptoms, state.waiting = None, now, [], {}
+
+
+def _reopen(state: Life, action: Happening, now: float, **details: Any) -> None:
+    incident = state.incident
+    _record(incident, action, "reopened", now, **details)
+    if incident.conclusion:
+        incident.earlier = (incident.conclusion, *incident.earlier)
+    incident.conclusion = incident.mitigated_until = None
+    if not _failing(state.symptoms):
+        # The passes that it has already seen must not resolve it again.
+        state.concluded_up_to = max([state.concluded_up_to, *(one.at for one in state.symptoms)])
+        state.symptoms, state.waiting = [], {}
+
+
+def _record(incident: Incident, action: Happening, status: Status, now: float, **details: Any) -> Entry:
+    number = incident.history[-1].number + 1 if incident.history else 1
+    incident.history.append(Entry(number=number, at=now, action=action, status=status, **details))
+    incident.status = status
+    return incident.history[-1]
+
+
+def _kept_until(state: Life) -> float:
+    incident = state.incident
+    if any(entry.by or entry.action == "page" for entry in incident.history):
+        return state.closed_at + KEEP
+    if incident.status == "withdrawn":
+        return state.closed_at
+    return state.closed_at + (KEEP if state.calls else KEEP_UNNOTICED)

@@ -1,0 +1,127 @@
+"""The processor that holds one runner's recent results, and notices when it fails what others pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame.trials import DAY, DETERMINISTIC
+from firstfault.streams.incidents.symptoms import Compared, Ran, Reported, Symptom, last_that_fit, updated
+
+HARDWARE = frozenset({"gpu_fault", "disk_full"})
+VICTIMS = 3  # commits or pull requests, where the error does not name the machine
+PASSES_IN_A_ROW = 3  # a bad runner still passes now and then
+MAX_RESULTS = 200
+MAX_SYMPTOMS = 40
+
+
+class Result(Struct, frozen=True, array_like=True):
+    at: float
+    trial: str
+    version: int
+    slot: str
+    passed: bool
+
+
+class Runner(Struct):
+    results: list[Result] = []  # by time
+    suspects: list[Symptom] = []  # the failures that may be its fault
+
+
+@dataclass(frozen=True)
+class Runners:
+    name = "incident-runner"
+    state_type = Runner
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, Compared):
+            return [f"{message.repo.key}/{message.symptom.runner}"]
+        if isinstance(message, Ran) and message.run.runner and (message.run.passed or message.run.marks):
+            return [f"{message.repo.key}/{message.run.runner}"]
+        return []
+
+    def handle(self, state: Runner | None, message: Message, context: Context) -> Outcome[Runner]:
+        if not isinstance(message, Ran | Compared):
+            return Outcome(None)
+        state = state or Runner()
+        before = {symptom.key: symptom for symptom in state.suspects}
+        changed = []
+        if isinstance(message, Ran):
+            run = message.run
+            if not any(old.trial == run.trial and old.version >= run.version for old in state.results):
+                results = [old for old in state.results if old.trial != run.trial]
+                results.append(Result(run.at, run.trial, run.version, run.slot, run.passed))
+                state.results = sorted(results, key=lambda result: result.at)[-MAX_RESULTS:]
+        elif _may_be_its_fault(own := message.symptom):
+            known = before.get(own.key)
+            if known and known.bad_runner:
+                own = replace(own, bad_runner=True, cleared=known.cleared)
+            state.suspects = updated(state.suspects, own)
+            state.suspects.sort(key=lambda s: (s.bad_runner and not s.cleared, s.at))
+        else:
+            state.suspects = [symptom for symptom in state.suspects if symptom.key != own.key]
+            changed.append(own)
+        state.suspects = [_judged(symptom, state) for symptom in state.suspects]
+        changed += [symptom for symptom in state.suspects if before.get(symptom.key) != symptom]
+        if changed:
+            state.suspects = last_that_fit(state.suspects, MAX_SYMPTOMS)
+        emit = [Reported(repo=message.repo, origin=message.origin, symptom=symptom) for symptom in changed]
+        # Hosted runners have a new name for every job.
+        return Outcome(state, emit, context.now + (30 if len(state.results) > 1 else 2) * DAY)
+
+
+def _may_be_its_fault(symptom: Symptom) -> bool:
+    return (
+        bool(symptom.runner)
+        and symptom.live
+        and symptom.others_pass
+        and not (symptom.withdrawn or symptom.widespread)
+        and symptom.category not in DETERMINISTIC
+        and (symptom.blame not in ("this_change", "broken_on_base") or symptom.cured)
+    )
+
+
+def _judged(own: Symptom, runner: Runner) -> Symptom:
+    """Once a failure is the runner's, only passes on that runner clear it."""
+    if own.bad_runner and own.cleared:
+        return own
+    if not own.bad_runner and not _is_guilty(own, runner):
+        return own
+    last = runner.results[-PASSES_IN_A_ROW:]
+    cleared = all(result.passed for result in last) and _passed_since(own, runner.results)
+    return replace(own, bad_runner=True, cleared=cleared)
+
+
+def _is_guilty(own: Symptom, runner: Runner) -> bool:
+    if len(runner.results) < VICTIMS or runner.results[-1].at - own.at > DAY:
+        return False
+    day = [other for other in runner.suspects if abs(other.at - own.at) <= DAY]
+    if _names_hardware(own):
+        alike = [other for other in day if _names_hardware(other)]
+        if len({(s.work, s.slot) for s in alike}) > 1 or own.branch or own.cured:
+            return any(other.vouched for other in alike)
+    if _passed_since(own, runner.results):
+        return False
+    if (own.cured or own.transient) and any(s.bad_runner and not s.cleared for s in day):
+        return True
+    standing = [other for other in day if not _passed_since(other, runner.results)]
+    # Either one error keeps coming, or it fails job after job that passes when it is rerun elsewhere.
+    alike = [other for other in standing if other.signature == own.signature and not other.generic]
+    last_pass = max((result.at for result in runner.results if result.passed), default=0.0)
+    cured = [other for other in standing if other.cured and other.at > last_pass]
+    return any(own in group and _are_victims(group) for group in (alike, cured))
+
+
+def _are_victims(symptoms: Sequence[Symptom]) -> bool:
+    return len({s.work for s in symptoms}) >= VICTIMS and any(s.vouched for s in symptoms)
+
+
+def _names_hardware(symptom: Symptom) -> bool:
+    return symptom.transient and symptom.category in HARDWARE
+
+
+def _passed_since(symptom: Symptom, results: Sequence[Result]) -> bool:
+    return any(r.passed and r.slot == symptom.slot and r.at > symptom.at for r in reversed(results))

@@ -1,0 +1,99 @@
+"""The processor that holds one signature's sightings, and tells an epidemic from a flake."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame.trials import DAY, HOUR, MEMORY
+from firstfault.streams.incidents.symptoms import Compared, Placed, Symptom, last_that_fit, updated
+
+PULL_REQUESTS = 3  # in a day
+OUTAGE_JOBS = 5  # in an hour, even if they all test one commit
+MAX_SIGHTINGS = 80
+
+
+class Sightings(Struct):
+    symptoms: list[Symptom] = []
+
+
+@dataclass(frozen=True)
+class Signatures:
+    name = "incident-signature"
+    state_type = Sightings
+
+    def keys(self, message: Message) -> list[str]:
+        return [f"{message.repo.key}/{message.symptom.signature}"] if isinstance(message, Placed) else []
+
+    def handle(self, state: Sightings | None, message: Message, context: Context) -> Outcome[Sightings]:
+        if not isinstance(message, Placed):
+            return Outcome(None)
+        own = message.symptom
+        trail = updated(state.symptoms if state else (), own)
+        held = [_compared(s, trail) if abs(s.at - own.at) <= DAY else s for s in trail]
+        changed = [new for old, new in zip(trail, held, strict=True) if new != old or new.key == own.key]
+        emit = [
+            Compared(repo=message.repo, origin=message.origin, symptom=symptom)
+            for symptom in ([own] if own.withdrawn else []) + changed
+        ]
+        return Outcome(Sightings(last_that_fit(held, MAX_SIGHTINGS)), emit, context.now + MEMORY)
+
+
+def _compared(own: Symptom, trail: Sequence[Symptom]) -> Symptom:
+    day = [other for other in trail if other.live and abs(other.at - own.at) <= DAY]
+    return replace(
+        own,
+        spread=not own.generic and len({other.pr for other in day} - {None}) >= PULL_REQUESTS,
+        confirmed=_is_confirmed(own, [other for other in day if other.trusted]),
+        flaky=own.blame == "flaky" or (not own.transient and _comes_and_goes(own, trail)),
+        widespread=_is_widespread(own, day),
+    )
+
+
+def _is_confirmed(own: Symptom, day: Sequence[Symptom]) -> bool:
+    if own.transient:
+        hour = [other for other in day if abs(other.at - own.at) <= HOUR]
+        on_branch = {other.trial for other in hour if other.branch}
+        if _is_a_crowd(hour) or len(on_branch) >= OUTAGE_JOBS:
+            return True
+    unbroken = [other for other in day if _no_pass_between(own, other)]
+    if own.branch and not own.transient:
+        return len({other.trial for other in unbroken if other.vouched}) > 1
+    return _is_a_crowd(unbroken)
+
+
+def _is_a_crowd(sightings: Sequence[Symptom]) -> bool:
+    """Anybody can open pull requests that print the same error, so it takes two people, and one who is known."""
+    return (
+        len({s.work for s in sightings}) >= PULL_REQUESTS
+        and len({s.author or s.work for s in sightings}) > 1
+        and any(s.vouched for s in sightings)
+    )
+
+
+def _no_pass_between(one: Symptom, other: Symptom) -> bool:
+    first, second = (one, other) if one.at <= other.at else (other, one)
+    return first.next_pass is None or first.next_pass > second.at
+
+
+def _comes_and_goes(own: Symptom, trail: Sequence[Symptom]) -> bool:
+    """One earlier spell is no proof: it may be this change's own pull request, or its first landing."""
+    if any(other.cured for other in trail):
+        return True
+    over = [
+        other
+        for other in trail
+        if other.slot == own.slot and other.at < own.at and not _no_pass_between(other, own)
+    ]
+    spells = {other.next_pass: other.work for other in over if other.blame != "this_change"}
+    return len(set(spells.values())) > 1
+
+
+def _is_widespread(own: Symptom, day: Sequence[Symptom]) -> bool:
+    """Reruns of one job count once, since a pull request takes its own faults from runner to runner."""
+    jobs = {(s.work, s.slot): s.runner for s in day if abs(s.at - own.at) <= DAY / 4}
+    elsewhere = [runner for runner in jobs.values() if runner != own.runner]
+    return len(set(elsewhere)) > 1 and 2 * len(elsewhere) > len(jobs)

@@ -1,0 +1,120 @@
+"""The processor that holds one job's recent results, and says how each failure stands among them.
+
+Standings are worked out from the whole list, so the order in which results arrive does not matter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.blame.trials import DAY
+from firstfault.streams.incidents.symptoms import Commit, Placed, Ran, Run, Symptom, last_that_fit
+
+REMEMBER = 120 * DAY
+# Watched branches have their own room, so that busy pull requests do not push them out.
+MAX_RUNS, RUN_BYTES = 100, 35 * 1024
+MAX_SYMPTOMS, SYMPTOM_BYTES = 30, 60 * 1024
+
+
+class Slot(Struct):
+    runs: list[Run] = []  # by time
+    symptoms: list[Symptom] = []
+
+
+@dataclass(frozen=True)
+class Slots:
+    passes_to_resolve: int
+    name = "incident-job"
+    state_type = Slot
+
+    def keys(self, message: Message) -> list[str]:
+        return [f"{message.repo.key}/{message.run.slot}"] if isinstance(message, Ran) else []
+
+    def handle(self, state: Slot | None, message: Message, context: Context) -> Outcome[Slot]:
+        if not isinstance(message, Ran):
+            return Outcome(None)
+        state, run, deadline = state or Slot(), message.run, context.now + REMEMBER
+        if any(old.trial == run.trial and old.version >= run.version for old in state.runs):
+            return Outcome(state, deadline=deadline)
+        state.runs = sorted([*(r for r in state.runs if r.trial != run.trial), run], key=lambda r: r.at)
+        before = {symptom.key: symptom for symptom in state.symptoms}
+        was_live = any(old.live for old in state.symptoms if old.trial == run.trial)
+        fresh = [replace(new, live=new.live or was_live) for new in message.symptoms]
+        held = [
+            self._placed(s, state.runs) if _bears_on(run, s) else s
+            for s in state.symptoms
+            if s.trial != run.trial
+        ]
+        held += [self._placed(symptom, state.runs) for symptom in fresh]
+        changed = [symptom for symptom in held if before.pop(symptom.key, None) != symptom]
+        changed += [replace(gone, withdrawn=True) for gone in before.values()]
+        state.symptoms = held
+        if fresh or len(state.runs) > 2.2 * MAX_RUNS:
+            _trim(state)
+        emit = [Placed(repo=message.repo, origin=message.origin, symptom=symptom) for symptom in changed]
+        return Outcome(state, emit, deadline)
+
+    def _placed(self, symptom: Symptom, runs: Sequence[Run]) -> Symptom:
+        passes = [run for run in runs if run.passed]
+        later = [run for run in passes if run.at > symptom.at]
+        placed = replace(
+            symptom,
+            next_pass=later[0].at if later else None,
+            cured=bool(symptom.sha) and any(run.sha == symptom.sha for run in later),
+            others_pass=any(
+                run.runner not in ("", symptom.runner) and run.at > symptom.at - 3 * DAY for run in passes
+            ),
+            recovering=bool(later),
+            cleared=len(later) >= self.passes_to_resolve,
+        )
+        return self._on_branch(placed, runs) if symptom.branch else placed
+
+    def _on_branch(self, symptom: Symptom, runs: Sequence[Run]) -> Symptom:
+        """A rerun of an old commit says nothing of a newer one, so results are in the order of commits."""
+        line = [run for run in runs if run.branch == symptom.branch and (run.passed or run.marks)]
+        first_run = {run.sha: run.at for run in reversed(line) if run.sha}
+
+        def commit(run: Run) -> Commit:
+            return Commit(run.sha, first_run.get(run.sha, run.at))
+
+        line.sort(key=lambda run: (commit(run).at, run.at))
+        place = next((n for n, run in enumerate(line) if run.trial == symptom.trial), None)
+        if place is None:  # it has been trimmed away, so all that is left came later
+            passes = sum(run.passed for run in line)
+            return replace(symptom, recovering=passes > 0, cleared=passes >= self.passes_to_resolve)
+        marks, earlier = {symptom.signature, *symptom.tests}, line[place::-1]
+        streak = [run for run in takewhile(lambda run: not run.passed, earlier) if marks & set(run.marks)]
+        good = next((run for run in earlier if run.passed), None)
+        passes = sum(run.passed for run in line[place:])
+        return replace(
+            symptom,
+            # Once the start of a long streak has been trimmed away, what was known of it still holds.
+            last_good=commit(good) if good else symptom.last_good,
+            first_bad=commit(streak[-1]),
+            repeats=len(streak),
+            recovering=passes > 0,
+            cleared=passes >= self.passes_to_resolve,
+        )
+
+
+def _bears_on(run: Run, symptom: Symptom) -> bool:
+    return not symptom.cleared or run.sha == symptom.sha or run.at < symptom.at
+
+
+def _trim(state: Slot) -> None:
+    runs: list[Run] = []
+    symptoms: list[Symptom] = []
+    # An incident waits on the newest failure of each signature, so those are the last to go.
+    newest = {(s.branch, s.signature): s.key for s in sorted(state.symptoms, key=lambda s: s.at)}
+    state.symptoms.sort(key=lambda s: (not s.cleared and newest[s.branch, s.signature] == s.key, s.at))
+    for watched in (True, False):
+        runs += last_that_fit((r for r in state.runs if bool(r.branch) == watched), MAX_RUNS, RUN_BYTES)
+        symptoms += last_that_fit(
+            (s for s in state.symptoms if bool(s.branch) == watched), MAX_SYMPTOMS, SYMPTOM_BYTES
+        )
+    state.runs, state.symptoms = sorted(runs, key=lambda run: run.at), symptoms

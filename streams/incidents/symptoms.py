@@ -1,0 +1,138 @@
+"""A symptom is one sign of trouble. Each processor adds what it knows, and hands it on whole when that changes."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from firstfault.core.events.base import Message, Origin
+from firstfault.core.findings import Blame, Words
+from firstfault.core.identity import Repo
+
+T = TypeVar("T")
+
+# On a pull request these are its author's business. On the base branch only a measurement pages.
+AUTHORS_OWN = frozenset({"lint", "type_check", "approval_missing", "merge_conflict"})
+MEASUREMENTS = frozenset({"loss_diff", "kpi_regression"})
+MAX_HELD = 150 * 1024  # bytes of symptoms in one state
+
+
+class Commit(Struct, frozen=True, array_like=True):
+    sha: str
+    at: float  # when its first job was queued
+
+
+class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    key: str
+    source: Literal["job", "kpi", "silence", "promotion"]
+    slot: str  # the job or series, in every run
+    category: str
+    signature: str
+    at: float  # when its job was queued
+    live: bool
+    trusted: bool = True
+    withdrawn: bool = False
+    cleared: bool = False  # enough passes have followed
+
+    job: str
+    workflow: str = ""
+    branch: str = ""  # empty unless the branch is watched
+    scheduled: bool = False
+    sha: str = ""
+    pr: int | None = None
+    author: str = ""
+    vouched: bool = True  # false for the pull request of a stranger
+    runner: str = ""
+    url: str = ""
+    says: Words
+    evidence: tuple[str, ...] = ()
+
+    trial: str = ""  # one attempt of the job
+    tests: tuple[str, ...] = ()  # keys of those that failed
+    generic: bool = False
+    transient: bool = False
+    blame: Blame = "unknown"
+
+    # From the job's other results.
+    last_good: Commit | None = None
+    first_bad: Commit | None = None
+    repeats: int = 1  # such failures in a row on its branch
+    recovering: bool = False  # its branch has passed the job since
+    next_pass: float | None = None  # of the job, on anybody's code
+    cured: bool = False  # the same commit passes the job too
+    others_pass: bool = False  # on other runners
+
+    # From the signature's other sightings.
+    spread: bool = False  # it is on enough pull requests to be everybody's problem
+    confirmed: bool = False  # others fail the same way, and chance does not explain it
+    flaky: bool = False
+    widespread: bool = False  # it is on too many runners to be one's fault
+
+    bad_runner: bool = False
+
+    @property
+    def work(self) -> int | str:
+        return self.pr or self.sha or self.trial
+
+
+class Run(Struct, frozen=True, kw_only=True, array_like=True):
+    """One attempt of a job, whatever its result."""
+
+    trial: str
+    version: int
+    slot: str
+    at: float
+    sha: str
+    branch: str  # as in a symptom
+    runner: str
+    passed: bool
+    marks: tuple[str, ...]  # its signatures and failed tests
+
+
+class Note(Message, frozen=True, kw_only=True):
+    repo: Repo
+    origin: Origin
+
+
+class Ran(Note, frozen=True, kw_only=True):
+    run: Run
+    symptoms: tuple[Symptom, ...]
+
+
+class Placed(Note, frozen=True, kw_only=True):
+    """A symptom, among its job's results."""
+
+    symptom: Symptom
+
+
+class Compared(Note, frozen=True, kw_only=True):
+    """A symptom, among its signature's sightings."""
+
+    symptom: Symptom
+
+
+class Reported(Note, frozen=True, kw_only=True):
+    """A symptom with all that is known of it."""
+
+    symptom: Symptom
+
+
+class Filed(Note, frozen=True, kw_only=True):
+    incident: str
+    symptom: Symptom
+
+
+def last_that_fit(items: Iterable[T], most: int, size: int = MAX_HELD) -> list[T]:
+    kept: list[T] = []
+    for item in reversed(list(items)[-most:]):
+        if (size := size - len(msgspec.msgpack.encode(item))) < 0:
+            break
+        kept.append(item)
+    return kept[::-1]
+
+
+def updated(held: Iterable[Symptom], symptom: Symptom) -> list[Symptom]:
+    """Put the symptom in its place by time, or take it out if it is withdrawn."""
+    others = [other for other in held if other.key != symptom.key]
+    return others if symptom.withdrawn else sorted([*others, symptom], key=lambda s: (s.at, s.key))
