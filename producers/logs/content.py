@@ -26,7 +26,9 @@ _ZSTD_INPUT_BYTES = 512
 _GZIP = b"\x1f\x8b"
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 _CONTROLS = bytes([*range(1, 7), *range(16, 27), *range(28, 32), 127])
-_JUNIT = re.compile(r"\ufeff?\s*(?:(?:<\?[^>]*+>|<![^>]*+>)\s*+)*+<testsuites?[\s>/]")
+_JUNIT = re.compile(
+    r"\ufeff?\s*(?:(?:<!--(?s:.*?)-->|<\?[^>]*+>|<![^>]*+>|\]>)\s*+)*+<(?:\w+:)?testsuites?[\s>/]"
+)
 _FORMATS = {
     "a tar archive": rb"(?s).{257}ustar(\x0000|  \x00)",
     "an archive inside another": rb"PK\x03\x04|\x1f\x8b|\x28\xb5\x2f\xfd",
@@ -76,7 +78,7 @@ def kind_of(sample: bytes) -> Kind:
     controls = len(text) - len(text.translate(None, _CONTROLS))
     if (sample and not text) or controls > max(2, len(text) * 0.04):
         return "binary"
-    return "junit" if _JUNIT.match(text[:4096].decode(errors="replace")) else "log"
+    return "junit" if _JUNIT.match(text.decode(errors="replace")) else "log"
 
 
 def describe_binary(sample: bytes) -> str:

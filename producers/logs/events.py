@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from firstfault.core.events.base import Origin
 from firstfault.core.events.jobs import JobEvent, JobReported
+from firstfault.core.identity import Stream, short_hash
 from firstfault.core.redaction import Redactor
 from firstfault.producers.chunking import Chunker
+from firstfault.producers.junit.events import report_events
+from firstfault.producers.junit.report import read_report
 from firstfault.producers.logs.find import ImportedJob
 
 
@@ -17,8 +20,13 @@ def job_events(
     on_progress: Callable[[int], None] | None = None,
     secrets: Sequence[str] = (),
 ) -> Iterator[JobEvent]:
-    """Yield the job's report, then each log. `on_progress` gets the size of each block that was read."""
+    """Yield the job's report, then its logs and tests.
+
+    `on_progress` gets the size of each block that was read.
+    """
     job, streams = imported.job, tuple(stream.id for stream, _ in imported.logs)
+    tests = _tests_stream(imported)
+    streams += (tests.id,) if tests else ()
     if imported.listed:
         yield imported.listed.report(job, at=at, origin=origin, streams=streams)
     else:
@@ -30,3 +38,16 @@ def job_events(
             if on_progress:
                 on_progress(len(block))
         yield from chunker.close(at)
+    if tests:
+        reports = (read_report(file.blocks(), file.source, secrets) for file in imported.reports)
+        yield from report_events(reports, job, tests, at, origin)
+        if on_progress:
+            on_progress(sum(file.size for file in imported.reports))
+
+
+def _tests_stream(imported: ImportedJob) -> Stream | None:
+    """Like a log's, its id comes from the content."""
+    if not imported.reports:
+        return None
+    job, contents = imported.job, sorted((file.size, file.checksum) for file in imported.reports)
+    return Stream(short_hash(job.name, job.id, job.instance, *contents), "rank", imported.reports[0].source)

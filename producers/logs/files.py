@@ -8,6 +8,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -16,6 +17,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 from firstfault.core.errors import InputError
+from firstfault.producers.junit.parser import parse
 from firstfault.producers.logs import content
 from firstfault.producers.logs.content import Opener, reading
 
@@ -28,7 +30,7 @@ _NOT_A_FOLDER_OF_LOGS = re.compile(r"\.[^.].*|__MACOSX|__pycache__|node_modules"
 _NOT_A_LOG = re.compile(
     r"(?i)\..*|(licen[cs]e|copying|notice|readme|changelog|authors|makefile|dockerfile)(-\w+)?(\.txt)?"
     r"|(requirements[\w-]*|constraints|cmakelists|labels)\.txt"
-    r"|.*\.(md|rst|html?|css|svg|jsonl?|ipynb|[ct]sv|ya?ml|toml|ini|cfg|conf|lock|env|xml|results|patch|diff"
+    r"|.*\.(md|rst|html?|css|svg|jsonl?|ipynb|[ct]sv|ya?ml|toml|ini|cfg|conf|lock|env|results|patch|diff"
     r"|pyi?|sh|bat|ps1|[jt]sx?|c|cc|cpp|cu|h|hpp|go|rs|java|rb|sql|pem|key|crt"
     r"|whl|jar|egg|npz|pt|pth|ckpt|pdparams|safetensors|docx|xlsx|pptx)"
 )
@@ -44,6 +46,7 @@ class File:
     size: int = 0  # uncompressed
     checksum: int = 0
     from_github: bool = False  # it starts with a timestamp of GitHub Actions
+    is_report: bool = False  # JUnit XML
 
     @property
     def name(self) -> str:
@@ -78,7 +81,7 @@ class _Allowance:
 
 
 def find_files(paths: Sequence[str]) -> list[File]:
-    """Return the logs and job lists, in the order given and each once."""
+    """Return the logs, JUnit reports and job lists, in the order given and each once."""
     files: dict[PurePath, File] = {}
     for path in dict.fromkeys(paths):
         with reading(printable(path)):
@@ -200,15 +203,21 @@ def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
     blocks = content.blocks(file.opener, file.source)
     first = next(blocks, b"")
     sample = first[: content.SAMPLE_BYTES]
-    match content.kind_of(sample):
+    kind = content.kind_of(sample)
+    if kind == "log" and file.name.lower().endswith(".xml"):
+        if not file.given:
+            return
+        kind = "junit"  # its parser says why it is none
+    match kind:
         case "binary" if file.given or file.name == JOB_LIST:
             raise InputError(f"{file.source} is not a log: it is {content.describe_binary(sample)}")
-        case "junit" if file.given:
-            raise InputError(f"{file.source} is a JUnit report, not a log")
-        case "log":
+        case "log" | "junit":
             size = checksum = 0
             for block in chain([first], blocks):
                 size, checksum = size + len(block), zlib.crc32(block, checksum)
                 if allowance:
                     allowance.take(len(block))
-            yield replace(file, size=size, checksum=checksum, from_github=bool(_GITHUB_STAMP.match(sample)))
+            file = replace(file, size=size, checksum=checksum, is_report=kind == "junit")
+            if file.is_report:
+                deque(parse(file.blocks(), file.source), maxlen=0)
+            yield replace(file, from_github=bool(_GITHUB_STAMP.match(sample)))

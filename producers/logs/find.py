@@ -18,11 +18,12 @@ class ImportedJob:
     job: Job
     logs: tuple[tuple[Stream, File], ...]
     listed: GitHubJob | None = None
+    reports: tuple[File, ...] = ()  # JUnit XML
 
     @property
     def size(self) -> int:
         """Uncompressed bytes."""
-        return sum(file.size for _, file in self.logs)
+        return sum(file.size for _, file in self.logs) + sum(file.size for file in self.reports)
 
 
 def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[ImportedJob]:
@@ -42,14 +43,18 @@ def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[I
     seen: Counter[str] = Counter()
     jobs = []
     for group in (*listed, *others):
-        logs = tuple((_stream(group, part, seen), part.file) for part in group.parts)
+        logs = tuple(
+            (_stream(group, part, seen), part.file) for part in group.parts if not part.file.is_report
+        )
+        reports = tuple(part.file for part in group.parts if part.file.is_report)
         if group.listed:
             attempt = group.listed.run_attempt if trust_listed_attempts else None
             job = group.listed.job(replace(run, attempt=attempt or run.attempt))
         else:
-            instance = "" if name else short_hash(*(stream.id for stream, _ in logs))
+            ids = [stream.id for stream, _ in logs] or [_stream(group, group.parts[0], seen).id]
+            instance = "" if name else short_hash(*ids)
             job = Job(run, group.name, instance=instance)
-        jobs.append(ImportedJob(job, logs, group.listed))
+        jobs.append(ImportedJob(job, logs, group.listed, reports))
     return jobs
 
 

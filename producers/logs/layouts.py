@@ -69,6 +69,7 @@ def _by_name(files: Sequence[File]) -> list[Group]:
         file.path.parent / numbered[file.path] for file in files if file.path in numbered and file.size
     }
     step_folders = whole_logs | {file.path.parent for file in files if file.name == _FIRST_STEP}
+    logs = {(file.path.parent, file.stem): file.path for file in files if not file.is_report}
     groups: dict[object, Group] = {}
 
     def add(key: object, name: str, folder: PurePath, part: Part) -> None:
@@ -76,7 +77,9 @@ def _by_name(files: Sequence[File]) -> list[Group]:
 
     for file in files:
         folder, label = file.path.parent, numbered.get(file.path)
-        if worker := _WORKER_LOG.fullmatch(file.name):
+        if file.is_report:  # unit.xml belongs to unit.log
+            add(logs.get((folder, file.stem), file.path), file.stem, folder, Part(file))
+        elif worker := _WORKER_LOG.fullmatch(file.name):
             name, home = (worker[1], folder) if worker[1] else (folder.name, folder.parent)
             add((folder, worker[1]), name, home, Part(file, rank=int(worker[2])))
         elif factors := as_kpi_lines(file):

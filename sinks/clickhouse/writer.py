@@ -10,15 +10,17 @@ from firstfault.core.events.baselines import BaselineChanged
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
+from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.processing import Sink
-from firstfault.sinks.clickhouse import measurements
+from firstfault.sinks.clickhouse import flakes, measurements
 from firstfault.sinks.clickhouse.rows import chunk_rows, verdict_rows
 from firstfault.sinks.clickhouse.store import Row, Store
 
 _MAPPERS: Mapping[type[Event], Callable[[Any], Iterable[tuple[str, Row]]]] = {
     LogChunk: chunk_rows,
     Verdict: verdict_rows,
+    JUnitResults: flakes.result_rows,
     LossPoints: measurements.loss_point_rows,
     BaselineChanged: measurements.baseline_rows,
     KpiChanged: measurements.kpi_change_rows,

@@ -55,9 +55,11 @@ class Surefire(Runner):
         if self.listing.startswith("Flak"):
             if (old or new) and not line.lstrip().startswith("Run "):
                 flaky = _class_and_method(line.strip())
-                tally.withdraw_all(
+                named = tally.matching(
                     lambda test, failure: failure.source == "surefire" and _class_and_method(test) == flaky
                 )
+                for test in named or ([] if line.startswith(" ") else [line]):
+                    tally.retry(test, passed=True)
         elif not self.named:
             if old:
                 tally.fail(old[1], "surefire")
@@ -108,7 +110,7 @@ class Gradle(Runner):
             elif failed:
                 tally.fail(test, source)
             elif tally.source_of(test) == source:  # in another task it would be another configuration
-                tally.withdraw(test)
+                tally.retry(test, passed=True)
         return False
 
 

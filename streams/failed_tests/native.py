@@ -24,7 +24,8 @@ class Ctest(Runner):
             name, tally.within = result[1], ""
             if result[2] == "Passed":
                 if tally.source_of(name):
-                    tally.withdraw_all(lambda test, failure: name in (test, failure.within))
+                    tally.withdraw_all(lambda _, failure: failure.within == name)
+                    tally.retry(name, passed=True)
             elif "Skipped" not in result[2] and "(Disabled)" not in line:
                 tally.fail(name, "ctest")
                 tally.within = name[:200]  # its output follows
@@ -59,7 +60,7 @@ class Go(Runner):
 
     def read(self, line: str, tally: Tally) -> bool:
         if passed := _GO_RERUN.match(line):
-            tally.withdraw(passed[1])
+            tally.retry(passed[1], passed=True)
             self.passed_again = [*self.passed_again[-19:], passed[1][:100]]
         elif (failed := _GO_FAILED.search(line)) and failed[1][:100] not in self.passed_again:
             tally.fail(failed[1], "go")
@@ -92,7 +93,7 @@ class Rust(Runner):
             if status[1]:
                 tally.fail(test, "nextest")
             else:
-                tally.withdraw(test)
+                tally.retry(test, passed=True)
         elif (failed := _CARGO_FAILED.match(line)) and (not self.nextest or " - " in failed[1]):
             tally.fail(failed[1], "cargo")
         return line == "failures:" and not self.nextest

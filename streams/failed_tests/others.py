@@ -75,8 +75,8 @@ class TeamCity(Runner):
             self.retries = attribute(line, "enabled") == "true"
         elif "##teamcity[testFailed " in line:
             tally.fail(attribute(line, "name") or "", "teamcity")
-        elif self.retries:
-            tally.withdraw(attribute(line, "name") or "")
+        elif self.retries and tally.source_of(test := attribute(line, "name") or ""):
+            tally.retry(test, passed=False)
         return False
 
 
@@ -86,5 +86,5 @@ class Retry(Runner):
     triggers = (r'^The command ".*" failed\. Retrying, ', r"^(##\[warning\])?Attempt \d+ failed\. Reason: ")
 
     def read(self, line: str, tally: Tally) -> bool:
-        tally.withdraw_all(lambda _, failure: failure.sections == [tally.section])
+        tally.retry_all(lambda _, failure: failure.sections == [tally.section])
         return False

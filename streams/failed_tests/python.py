@@ -10,6 +10,10 @@ _PROGRESS = re.compile(rf"({_NODE})(?: <- \S+)? (?:FAILED|ERROR)(?: +\[.*\]| +[\
 _REPORTED = re.compile(
     rf"(?:\[gw\d+\] (?:\[.*?\] )?)?(FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?({_NODE})(?: - .*| *)$"
 )
+_RERUN = re.compile(
+    rf"(?:\[gw\d+\] (?:\[.*?\] )?)?RERUN ({_NODE})(?: - .*| *)$|({_NODE})(?: <- \S+)? RERUN\b"
+)
+_TOTALS = re.compile(r"(?:=+ )?(?:\d+ [\w ]+, )*\d+ passed\b.* in [\d.]+ ?s")
 _SUMMARISED = re.compile(r"(FAILED|FAIL|ERROR) (\S.*?)(?: - .*)?$")
 _LIST = re.compile(r"=+ (FAILURES|ERRORS|short test summary info) =+$")
 _OTHER_LISTS = (
@@ -38,6 +42,7 @@ class Pytest(Runner):
         r"_ [^_ \n].* _+$|_ _[^ \n].* _+$|― .* ―",
         r"^ (Test|test_|ERROR )",
         r"run-last-failure: rerun ",
+        r"::.* RERUN( |$)|(^| )RERUN [^ \n]+::",
     )
 
     listing: str = ""
@@ -54,8 +59,13 @@ class Pytest(Runner):
             self.listing = ""
             if "session starts" in line:
                 self.lists = {}
+            _confirm_retries(line, tally)
+        elif rerun := _RERUN.match(line):
+            # The list of reruns comes after the failures, and names those that failed for good too.
+            if not tally.source_of(test := rerun[1] or rerun[2]):
+                tally.retry(test, passed=False)
         elif line.startswith("run-last-failure: rerun "):
-            tally.withdraw_all(lambda _, failure: failure.source.startswith("pytest"))
+            tally.retry_all(lambda _, failure: failure.source.startswith("pytest"))
         elif heading := _HEADING.match(line) or _WIDE_HEADING.match(line):
             if self.listing in ("FAILURES", "ERRORS") or heading[1].startswith("―"):
                 self._heading(heading[3], heading[2], tally)
@@ -84,6 +94,19 @@ class Pytest(Runner):
         if source := self.lists.pop(listing, None):
             tally.withdraw_all(lambda _, failure: failure.source == source)
         tally.fail(test, "pytest")
+
+
+def _confirm_retries(totals: str, tally: Tally) -> None:
+    """At the end of a session, a test that was run again has passed unless it is among the failures."""
+    if "rerun" not in totals or not _TOTALS.match(totals):
+        return
+    named = tally.matching(lambda _, failure: failure.source.startswith("pytest"))
+    counts = re.findall(r"(\d{1,9}) failed\b", totals)
+    if len(named) < sum(map(int, counts)):
+        return
+    for test, retry in list(tally.retried.items()):
+        if retry.section == tally.section and "::" in test and _heading_of(test) not in named:
+            tally.retry(test, passed=True)
 
 
 def _heading_of(node: str) -> str:

@@ -84,6 +84,25 @@ def failed_tests(state: FailedTests, sections: Sequence[Section]) -> list[str]:
     return deciding or [test for test, failure in failures.items() if failure.sections[0] < last_failed]
 
 
+def tests_by_step(
+    state: FailedTests, sections: Sequence[Section], tests: Sequence[str]
+) -> dict[str, list[int]]:
+    """Say which of the failed tests, by their positions, first failed in each step."""
+    steps: dict[str, list[int]] = {}
+    for position, test in enumerate(tests):
+        indexes = [index for index in state.tally.failures[test].sections if index < len(sections)]
+        deciding = [index for index in indexes if sections[index].result != "success"] or indexes
+        if deciding and (step := sections[deciding[0]].step) is not None:
+            steps.setdefault(step, []).append(position)
+    return steps
+
+
+def retried_tests(state: FailedTests, sections: Sequence[Section]) -> list[str]:
+    """Return the tests that failed and then passed. Where no line says so, their step has to pass."""
+    passed = {index for index, section in enumerate(sections) if section.result == "success"}
+    return [test for test, retry in state.tally.retried.items() if retry.passed or retry.section in passed]
+
+
 def _triggered(state: FailedTests, text: bytes) -> list[tuple[int, dict[str, bool]]]:
     """Return where lines start, and for each interested runner whether one of its first triggers matched."""
     lines: dict[int, dict[str, bool]] = {}

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 MAX_BYTES = 18_000
 MAX_ID_LENGTH = 400
+MAX_RETRIED_BYTES = 4_000
 
 
 class Failure(Struct, array_like=True):
@@ -15,8 +16,14 @@ class Failure(Struct, array_like=True):
     within: str = ""  # the ctest test whose output it was part of
 
 
+class Retried(Struct, array_like=True):
+    section: int
+    passed: bool  # False while it is only known to have been run again
+
+
 class Tally(Struct, omit_defaults=True):
     failures: dict[str, Failure] = {}  # by id, in the order they were first seen
+    retried: dict[str, Retried] = {}
     size: int = 0
     section: int = 0
     within: str = ""
@@ -24,6 +31,7 @@ class Tally(Struct, omit_defaults=True):
 
     def fail(self, test: str, source: str) -> None:
         test = _id(test)
+        self.retried.pop(test, None)
         known = self.failures.get(test)
         if known is None:
             failure = Failure(source, [self.section], self.within)
@@ -53,15 +61,31 @@ class Tally(Struct, omit_defaults=True):
         return failure.source if failure else None
 
     def withdraw(self, test: str) -> None:
-        """Forget a test that passed when it was tried again, or that has a better id now."""
+        """Forget a failure, as when the test has a better id now."""
         test = _id(test)
         if failure := self.failures.pop(test, None):
             self.size -= _size(test, failure)
             self.changes += 1
 
     def withdraw_all(self, which: Callable[[str, Failure], object]) -> None:
-        for test in [test for test, failure in self.failures.items() if which(test, failure)]:
+        for test in self.matching(which):
             self.withdraw(test)
+
+    def matching(self, which: Callable[[str, Failure], object]) -> list[str]:
+        return [test for test, failure in self.failures.items() if which(test, failure)]
+
+    def retry(self, test: str, *, passed: bool) -> None:
+        """Record that a test which had failed was run again."""
+        test = _id(test)
+        self.withdraw(test)
+        used = sum(len(known.encode()) + 6 for known in (*self.retried, test))
+        if test in self.retried or (test and used <= MAX_RETRIED_BYTES):
+            self.retried[test] = Retried(self.section, passed)
+            self.changes += passed
+
+    def retry_all(self, which: Callable[[str, Failure], object]) -> None:
+        for test in self.matching(which):
+            self.retry(test, passed=False)
 
 
 class Runner(Struct, tag=True, omit_defaults=True):

@@ -41,6 +41,11 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     findings: list[Finding] = []
     traces: findings_reader.Traces
     failed_tests: list[str] = []
+    tests_by_step: dict[str, list[int]] = {}  # positions in `failed_tests`
+    retried_tests: list[str] = []
+    is_report: bool = False  # it stands for JUnit reports, not a log
+    tests_reported: int = 0
+    test_of: dict[str, str] = {}  # a report's tests, by the signatures of their findings
     loss_checks: list[LossCheck] = []
     kpis: list[kpi_reader.Tally] = []
     analysis: str = ""
@@ -87,6 +92,7 @@ def sum_up(
     # A passing log's reading must not depend on which other passing logs came before it.
     discounted = frozenset[int]() if result == "success" else passing
     suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted)
+    failed_tests = tests_reader.failed_tests(readers.tests, sections)
     return Reading(
         stream=summary,
         ended=ended,
@@ -98,7 +104,9 @@ def sum_up(
             *loss_reader.loss_findings(readers.losses, sections, setup, ended),
         ],
         traces=findings_reader.traces(readers.surroundings, sections),
-        failed_tests=tests_reader.failed_tests(readers.tests, sections),
+        failed_tests=failed_tests,
+        tests_by_step=tests_reader.tests_by_step(readers.tests, sections, failed_tests),
+        retried_tests=tests_reader.retried_tests(readers.tests, sections),
         loss_checks=loss_reader.loss_checks(readers.losses, sections, setup, ended),
         kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
         analysis=f"rules {rules.version}, ranker {suspects_reader.model_version()}",

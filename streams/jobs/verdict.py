@@ -15,11 +15,11 @@ from firstfault.streams.findings.job import conclude
 from firstfault.streams.jobs.commands import command_steps, worst
 from firstfault.streams.jobs.reading import Reading
 from firstfault.streams.jobs.state import JobState
+from firstfault.streams.jobs.tests import job_tests, knock_on_tests, without_repeats
 from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 from firstfault.streams.precision.reader import merge_checks
 
 MAX_FINDINGS = 50
-MAX_FAILED_TESTS = 1_000
 
 
 def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Verdict:
@@ -30,6 +30,8 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     report = state.report
     waiting = _waiting_for(state, readings)
     checks = merge_checks([check for reading in readings for check in reading.loss_checks])
+    findings = _findings(state, readings, steps, checks, result, settings)
+    failed_tests, retried_tests = job_tests(readings)
     return Verdict(
         at=0.0,
         version=0,
@@ -46,8 +48,11 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         finished_at=None if result == "running" else _finished_at(state),
         steps=tuple(steps),
         streams=tuple(reading.stream for reading in readings),
-        findings=_findings(state, readings, steps, checks, result, settings),
-        failed_tests=tuple(dict.fromkeys(t for r in readings for t in r.failed_tests))[:MAX_FAILED_TESTS],
+        findings=findings,
+        failed_tests=failed_tests,
+        knock_on_tests=knock_on_tests(failed_tests, readings, findings),
+        retried_tests=retried_tests,
+        tests_reported=sum(reading.tests_reported for reading in readings),
         loss_checks=tuple(checks),
         analysis=next((reading.analysis for reading in readings), ""),
     )
@@ -64,10 +69,11 @@ def _counted_readings(state: JobState) -> list[Reading]:
         readings = [reading for reading in readings if reading.stream.kind != "console"]
     started = {command.step: command.started_at for command in state.commands.values()}
 
-    def order(reading: Reading) -> tuple[float, int, str, str]:
+    def order(reading: Reading) -> tuple[float, bool, int, str, str]:
         stream = reading.stream
         return (
             started.get(stream.step, 0.0),
+            reading.is_report,
             -1 if stream.rank is None else stream.rank,
             stream.source,
             stream.id,
@@ -92,7 +98,9 @@ def _result(state: JobState, readings: list[Reading]) -> Result:
     if reported == "unknown" and not state.commands:
         if _waiting_for(state, readings) and not state.abandoned:
             return "running"
-        return worst(logs or (reading.result for reading in readings))
+        shown = worst(logs or (reading.result for reading in readings))
+        tests_failed = any(reading.is_report and reading.result in FAILED for reading in readings)
+        return "failure" if shown == "unknown" and tests_failed else shown
     return worst(logs) if worst(logs) != "unknown" else _runners_result(state, is_over=reported == "unknown")
 
 
@@ -133,6 +141,7 @@ def _findings(
 ) -> tuple[Finding, ...]:
     found = [finding for reading in readings for finding in _worth_showing(reading, state)]
     found = [f for f in found if f.rule != LOSS_CHECK_RULE or _speaks_for_its_case(f, checks, found)]
+    found = without_repeats(found, readings, steps)
     if not _has_finished_log(readings):
         found += _from_silence(state, settings)
     if not _waiting_for(state, readings) or state.abandoned or result == "running":

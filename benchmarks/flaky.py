@@ -1,0 +1,161 @@
+"""Flake rates: how near they come to known ones, how fast their views are, and how fast reports are read."""
+
+import csv
+import os
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from firstfault.core.events.base import Event
+from firstfault.core.identity import Step
+from firstfault.core.settings.clickhouse import ClickHouseSettings
+from firstfault.producers.junit.report import read_report
+from firstfault.sinks.clickhouse.flakes import worst_flakes
+from firstfault.sinks.clickhouse.store import Store
+from tests.support.clickhouse_events import REPO, finding, write
+from tests.support.flakes import case, failure, ran, suite
+
+COMMITS, SLOTS, TESTS_PER_JOB = 1_000, 50, 100
+JOBS = 100_000
+TREND = """
+SELECT toDate(started_at) AS day, count(), sum(seconds_lost)
+FROM flake_failures(host = 'github.com', repo = 'acme/trainer', since = '2000-01-01', until = '2100-01-01')
+WHERE kind = 'test' AND flaky GROUP BY day
+"""
+
+
+def known_rates() -> dict[str, dict[str, float]]:
+    """Each project's tests that both passed and failed in FlakeFlagger's 10,000 reruns."""
+    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
+    path = shared / "corpus/flaky/flakeflagger/test_results.csv"
+    if not path.exists():
+        raise SystemExit(f"{path} is missing; set FIRSTFAULT_SHARED")
+    projects: dict[str, dict[str, float]] = {}
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            failing, passing = int(row["NumFailingRuns"]), int(row["NumPassingRuns"])
+            if failing and passing:
+                projects.setdefault(row["Project"], {})[row["Test"]] = failing / (failing + passing)
+    return projects
+
+
+def simulated(projects: dict[str, dict[str, float]], rerun: float, reports: bool) -> Iterator[Event]:
+    """A failed job gets up to three reruns, each with the chance `rerun`. Sound tests break now and then."""
+    chance = random.Random(1)
+    for commit in range(COMMITS):
+        for project, rates in projects.items():
+            broken = "failed" if chance.random() < 0.03 else "passed"
+            for attempt in range(1, 5):
+                report = {
+                    test: "failed" if chance.random() < rate else "passed" for test, rate in rates.items()
+                }
+                report[f"{project} sound"] = broken
+                failed = [test for test, outcome in report.items() if outcome == "failed"]
+                runner = f"runner-{chance.randrange(8)}"
+                yield from ran(
+                    commit,
+                    attempt,
+                    name=project,
+                    runner=runner,
+                    failed=failed,
+                    report=report if reports else None,
+                )
+                if not failed or chance.random() >= rerun:
+                    break
+
+
+def accuracy(store: Store, projects: dict[str, dict[str, float]]) -> str:
+    truth = {test: rate for rates in projects.values() for test, rate in rates.items()}
+    listed = worst_flakes(store, REPO, "test")
+    real = [flake for flake in listed if flake.name in truth]
+    common = {test for test, rate in truth.items() if rate >= 0.01}
+    ratios = [flake.rate / truth[flake.name] for flake in real if flake.name in common]
+    covered = sum(flake.rate_low <= truth[flake.name] <= flake.rate_high for flake in real)
+    return (
+        f"{len(real)} of {len(truth)} found ({len(ratios)} of {len(common)} from 1%), "
+        f"{len(listed) - len(real)} wrongly; bounds hold for {covered / len(real):.1%}; "
+        f"median estimate/truth {statistics.median(ratios):.2f}; "
+        f"wrongly recovered {sum(f.recovered for f in real)}, "
+        f"tied to a runner {sum(bool(f.runner) for f in real)}"
+    )
+
+
+def large_history() -> Iterator[Event]:
+    """Of 5,000 tests, one in ten is flaky. About one job in ten fails, and is run again."""
+    chance = random.Random(1)
+    suites = [
+        [f"tests/models/test_suite_{slot}.py::TestModel::test_case_{n}" for n in range(TESTS_PER_JOB)]
+        for slot in range(SLOTS)
+    ]
+    jobs = number = 0
+    while jobs < JOBS:
+        commit, slot = divmod(number := number + 1, SLOTS)
+        for attempt in (1, 2):
+            jobs += 1
+            report = dict.fromkeys(suites[slot], "passed")
+            failed = [test for test in suites[slot][:10] if chance.random() < 0.01]
+            report |= dict.fromkeys(failed, "failed")
+            steps = tuple(Step(f"step {n}", "failure" if failed and n == 8 else "success") for n in range(10))
+            findings = tuple(finding("test_failure", signature=test, step="step 8") for test in failed)
+            runner = f"runner-{chance.randrange(200)}"
+            yield from ran(
+                commit,
+                attempt,
+                name=f"job {slot}",
+                runner=runner,
+                report=report,
+                steps=steps,
+                findings=findings,
+            )
+            if not failed:
+                break
+
+
+def filled(folder: str, name: str, events: Iterator[Event]) -> Store:
+    store = Store(ClickHouseSettings(database=name), Path(folder), {})
+    while batch := list(islice(events, 10_000)):
+        write(store, *batch)
+    return store
+
+
+def view_speed(store: Store) -> None:
+    ((results,),) = store.query("SELECT count() FROM test_results")
+    for name, ask in {
+        "flake_rates": lambda: worst_flakes(store, REPO, "test"),
+        "flake_failures by day": lambda: store.query(TREND),
+    }.items():
+        times = []
+        for _ in range(5):
+            wall, cpu = time.perf_counter(), time.process_time()
+            rows = len(ask())
+            times.append((time.perf_counter() - wall, time.process_time() - cpu))
+        wall, cpu = map(min, zip(*times, strict=True))
+        print(f"{name} over {JOBS:,} jobs, {results:,} results: {rows} rows, {wall:.2f} s, {cpu:.2f} CPU s")
+
+
+def reading_speed() -> None:
+    cases = [case(f"test_{n}[case-{n}]", failure() if n % 1000 == 0 else "") for n in range(200_000)]
+    data = suite(*cases).encode()
+    started = time.process_time()
+    report = read_report((data[at : at + 2**19] for at in range(0, len(data), 2**19)), "large.xml")
+    print(f"reading a report: {len(report.results) / (time.process_time() - started):,.0f} tests per CPU s")
+
+
+def main() -> None:
+    reading_speed()
+    projects = known_rates()
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (rerun, reports) in enumerate([(1.0, True), (0.5, True), (1.0, False)]):
+            with closing(filled(folder, f"rates_{number}", simulated(projects, rerun, reports))) as store:
+                print(f"{'JUnit' if reports else 'logs'}, {rerun:.0%} rerun: {accuracy(store, projects)}")
+        with closing(filled(folder, "large", large_history())) as store:
+            view_speed(store)
+
+
+if __name__ == "__main__":
+    main()

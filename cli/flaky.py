@@ -1,0 +1,91 @@
+"""`firstfault flaky`: a repository's flakiest tests, steps or signatures."""
+
+import json
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from firstfault.cli.client import Client, add_repository, printable
+from firstfault.core.errors import InputError
+from firstfault.core.settings.section import Duration
+
+TABLE_ROWS = 20
+
+
+class _Listing(TypedDict):
+    flaky: list[dict[str, Any]]
+
+
+def main(argv: list[str]) -> int:
+    args = _parser().parse_args(argv)
+    if args.limit is not None and args.limit < 1:
+        raise InputError(f"--limit must be a whole number from 1, not {args.limit}")
+    since = start_of(args.since, time.time())
+    flakes = Client(args).ask("flaky", _Listing, kind=args.kind, since=since)["flaky"]
+    flakes = [flake for flake in flakes if args.recovered or not flake["recovered"]]
+    if args.format == "json":
+        print(json.dumps({"flaky": flakes[: args.limit]}, indent=2))
+    else:
+        print(_table(flakes, args))
+    return 0
+
+
+def start_of(since: str, now: float) -> int:
+    with suppress(ValueError):
+        return int(max(now - Duration.parse(since), 0))
+    try:
+        moment = datetime.fromisoformat(since)
+    except ValueError:
+        raise InputError(f"--since must be like 30d, 12h or 2026-09-01, not {since!r}") from None
+    return int(max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0))
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="firstfault flaky", description="List what both failed and passed on one commit, worst first."
+    )
+    parser.add_argument("--kind", choices=("test", "step", "signature"), default="test", help="default: test")
+    parser.add_argument("--since", default="30d", metavar="WHEN", help="an age or a date (default: 30d)")
+    parser.add_argument("--recovered", action="store_true", help="also list those that have stopped flaking")
+    parser.add_argument("--limit", type=int, metavar="N", help=f"default: {TABLE_ROWS}, or all in JSON")
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    add_repository(parser)
+    return parser
+
+
+def _table(flakes: Sequence[dict[str, Any]], args: Namespace) -> str:
+    if not flakes:
+        return f"No flaky {args.kind}s (--since {args.since})."
+    shown = flakes[: args.limit or TABLE_ROWS]
+    rows = [("RATE", "95% BOUNDS", "FLAKES/RUNS", "TIME LOST", "LAST", args.kind.upper()), *map(_row, shown)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows]
+    more = [f"... and {len(flakes) - len(shown)} more; raise --limit"] if len(shown) < len(flakes) else []
+    return "\n".join(lines + more)
+
+
+def _row(flake: dict[str, Any]) -> tuple[str, ...]:
+    name = {
+        "test": flake["name"],
+        "step": f"{', '.join(flake['jobs'])} / {flake['name']}",
+        "signature": f"{flake['name']} {flake['example'].strip()[:100]}",
+    }[flake["kind"]]
+    name += f"  [tied to the runner {flake['runner']}]" if flake["runner"] else ""
+    name += "  [recovered]" if flake["recovered"] else ""
+    return (
+        f"{flake['rate']:.2%}",
+        f"{flake['rate_low']:.2%}-{flake['rate_high']:.2%}",
+        f"{flake['flakes']}/{flake['runs']}",
+        _time(flake["seconds_lost"]),
+        flake["last_at"][:10],
+        printable(name),
+    )
+
+
+def _time(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

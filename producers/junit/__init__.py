@@ -1,0 +1,1 @@
+"""JUnit XML reports, read into events."""

@@ -1,0 +1,70 @@
+"""Test results as rows, and the flake rates that the views work out from them and from verdicts."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from firstfault.core.events.test_results import JUnitResults
+from firstfault.core.identity import Repo
+from firstfault.sinks.clickhouse.rows import repo_columns, run_columns
+from firstfault.sinks.clickhouse.store import Row, Store
+
+FlakeKind = Literal["test", "step", "signature"]
+
+_RESULT_FIELDS = ("test", "outcome", "tries", "seconds", "retry_seconds")
+_LAST_SECOND = 2**32 - 1  # of ClickHouse's DateTime
+
+
+class Flake(Struct, frozen=True):
+    """A row of the view `flake_rates`."""
+
+    kind: FlakeKind
+    name: str
+    example: str
+    workflows: list[str]
+    jobs: list[str]
+    flakes: int
+    runs: int
+    unresolved: int
+    rate: float
+    rate_low: float
+    rate_high: float
+    seconds_lost: float
+    first_at: datetime
+    last_at: datetime
+    last_url: str
+    runner: str
+    recovered: bool
+
+
+_WORST = f"""
+SELECT {", ".join(Flake.__struct_fields__)}
+FROM flake_rates(
+    host = {{host:String}}, repo = {{repo:String}},
+    since = toDateTime({{since:UInt32}}, 'UTC'), until = toDateTime({{until:UInt32}}, 'UTC'))
+WHERE kind = {{kind:String}}
+ORDER BY recovered, rate_low DESC, name, jobs
+"""
+
+
+def result_rows(event: JUnitResults) -> Iterator[tuple[str, Row]]:
+    columns = {f"tests.{name}": [getattr(one, name) for one in event.results] for name in _RESULT_FIELDS}
+    place = {**run_columns(event.job.run), "stream": event.stream.id, "part": event.part}
+    yield "test_result_rows", place | columns
+
+
+def worst_flakes(
+    store: Store, repo: Repo, kind: FlakeKind, since: float = 0, until: float = _LAST_SECOND
+) -> list[Flake]:
+    """Rank by the rate that the evidence guarantees. Those that have recovered come last."""
+    window = {"since": since, "until": until}
+    seconds = {name: int(min(max(time, 0), _LAST_SECOND)) for name, time in window.items()}
+    rows = store.query(_WORST, {**repo_columns(repo), **seconds, "kind": kind})
+    return [Flake(*map(_in_utc, row)) for row in rows]  # type: ignore[arg-type]
+
+
+def _in_utc(value: object) -> object:
+    """The client gives a time in UTC without saying so."""
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) and not value.tzinfo else value

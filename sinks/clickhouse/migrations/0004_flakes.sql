@@ -1,0 +1,258 @@
+ALTER TABLE job_rows
+    ADD COLUMN IF NOT EXISTS knock_on_tests Array(String) CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS retried_tests  Array(String) CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS tests_reported UInt64;
+
+-- A row holds thousands of tests, so that removing duplicates compares few keys.
+CREATE TABLE IF NOT EXISTS test_result_rows
+(
+    host    LowCardinality(String),
+    repo    LowCardinality(String),
+    run_id  String,
+    attempt UInt32,
+    stream  String,
+    part    UInt64,
+
+    `tests.test`          Array(String) CODEC(ZSTD(1)),
+    `tests.outcome`       Array(Enum8('passed' = 1, 'flaky' = 2, 'failed' = 3, 'skipped' = 4)),
+    `tests.tries`         Array(UInt64) CODEC(T64, LZ4),
+    `tests.seconds`       Array(Float32),
+    `tests.retry_seconds` Array(Float32),
+
+    -- What the rates need, so that they never read the names of tests that did not fail.
+    ran     Array(UInt64) MATERIALIZED arrayMap(t -> cityHash64(t),
+        arrayFilter((t, o) -> o != 'skipped', `tests.test`, `tests.outcome`)),
+    skipped Array(UInt64) MATERIALIZED arrayMap(t -> cityHash64(t),
+        arrayFilter((t, o) -> o = 'skipped', `tests.test`, `tests.outcome`)),
+    failed  Array(UInt64) MATERIALIZED arrayMap(t -> cityHash64(t),
+        arrayFilter((t, o) -> o = 'failed', `tests.test`, `tests.outcome`)),
+    retries Map(UInt64, Float32) MATERIALIZED mapFromArrays(
+        arrayMap(t -> cityHash64(t), arrayFilter((t, o) -> o = 'flaky', `tests.test`, `tests.outcome`)),
+        arrayFilter((s, o) -> o = 'flaky', `tests.retry_seconds`, `tests.outcome`)),
+
+    stored_at DateTime('UTC') DEFAULT now()
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (host, repo, run_id, attempt, stream, part)
+SETTINGS index_granularity = 256, fsync_after_insert = 1, fsync_part_directory = 1,
+    materialize_ttl_recalculate_only = 1;
+
+CREATE VIEW IF NOT EXISTS test_results AS
+SELECT
+    host, repo, run_id, attempt, stream, t.test AS test, toString(t.outcome) AS outcome, t.tries AS tries,
+    t.seconds AS seconds, t.retry_seconds AS retry_seconds
+FROM test_result_rows FINAL
+ARRAY JOIN tests AS t;
+
+-- A `slot` is one job of a workflow, a `place` is a slot at one commit, and a `try` is a place in one attempt.
+-- A try has several jobs where matrix legs share a name. A pull request tests a merge, so it is a place apart.
+CREATE VIEW IF NOT EXISTS flake_jobs AS
+SELECT
+    run_id, attempt, job_key, workflow, job, job_url, run_url, runner, sha, started_at, finished_at, result,
+    failed_tests, knock_on_tests, retried_tests, tests_reported, `steps.name`, `steps.result`,
+    `findings.signature`, `findings.role`, `findings.step`, `findings.rule`, `findings.text`,
+    result IN ('failure', 'error', 'timeout') AS has_failed,
+    settled AND (has_failed OR result = 'success') AS decided,
+    arrayMap(stream -> cityHash64(run_id, attempt, stream), streams) AS stream_ids,
+    cityHash64(workflow, job, hardware) AS slot,
+    cityHash64(slot, if(sha = '', run_id, lower(sha)), ifNull(pr, 0)) AS place,
+    cityHash64(place, run_id, attempt) AS try
+FROM job_rows FINAL
+WHERE host = lower({host:String}) AND repo = lower({repo:String})
+    AND started_at >= {since:DateTime('UTC')} AND started_at < {until:DateTime('UTC')};
+
+-- What passed in each place that had a failure and another try: cityHash64(place, kind, the name's hash).
+-- Every leg of a try must agree, so a failure is never answered by its own try.
+CREATE VIEW IF NOT EXISTS flake_passes AS
+WITH
+    seen AS (
+        SELECT * FROM flake_jobs(
+            host = {host:String}, repo = {repo:String},
+            since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+    ),
+    places AS (
+        SELECT place, groupUniqArrayArray(arrayMap(t -> cityHash64(t), failed_tests)) AS wanted
+        FROM seen GROUP BY place
+        HAVING min(try) != max(try) AND (max(has_failed) OR notEmpty(wanted))
+    ),
+    legs AS (
+        SELECT
+            place, try, wanted, decided, result = 'success' AS green,
+            arrayJoin(if(tests_reported > 0, stream_ids, [toUInt64(0)])) AS report,
+            arrayMap(t -> cityHash64(t), failed_tests) AS named,
+            arrayMap(n -> cityHash64(n), `steps.name`) AS own_steps,
+            arrayFilter((n, r) -> r != 'success', own_steps, `steps.result`) AS other_steps
+        FROM seen INNER JOIN places USING place
+    ),
+    tries AS (
+        SELECT
+            place, any(wanted) AS tests, min(green) AS all_green,
+            groupUniqArrayArray(own_steps) AS all_steps, groupUniqArrayArray(other_steps) AS not_passed,
+            groupUniqArrayArray(arrayIntersect(wanted, ran)) AS tests_run,
+            groupUniqArrayArray(arrayIntersect(wanted, skipped)) AS tests_skipped,
+            groupUniqArrayArray(arrayConcat(named, failed)) AS tests_failed
+        FROM (
+            SELECT cityHash64(run_id, attempt, stream) AS report, ran, skipped, failed
+            FROM test_result_rows FINAL
+            WHERE host = lower({host:String}) AND repo = lower({repo:String})
+        ) AS reports
+        RIGHT JOIN legs USING report
+        GROUP BY place, try
+        HAVING min(decided)
+    )
+SELECT arrayJoin(arrayConcat(
+    arrayMap(t -> cityHash64(place, 'test', t), arrayFilter(
+        t -> NOT has(tests_failed, t) AND (has(tests_run, t) OR all_green AND NOT has(tests_skipped, t)), tests)),
+    arrayMap(s -> cityHash64(place, 'step', s), arrayFilter(s -> NOT has(not_passed, s), all_steps)),
+    if(all_green, [cityHash64(place, 'job')], []),
+    if(all_green AND empty(all_steps), [cityHash64(place, 'any step')], [])
+)) AS pass
+FROM tries;
+
+-- One row for each failure of a test, step or signature in a job. Knock-ons are left out.
+CREATE VIEW IF NOT EXISTS flake_failures AS
+WITH
+    arrayMap(s -> ifNull(s, ''), `findings.step`) AS finding_steps,
+    arrayFilter((s, r) -> r = 'root_cause', finding_steps, `findings.role`) AS root_steps,
+    arrayFilter((s, r) -> r = 'knock_on' AND NOT has(root_steps, s), finding_steps, `findings.role`) AS knock_ons,
+    -- Tuples of kind, name, step, text, and whether the job itself went on to pass it.
+    arrayMap(t -> ('test', t, '', '', true), retried_tests) AS retried,
+    arrayMap(t -> ('test', t, '', '', false), arrayFilter(t -> NOT has(knock_on_tests, t), failed_tests)) AS tests,
+    arrayMap(s -> ('step', s, s, '', false), arrayDistinct(arrayFilter(
+        (s, r) -> has_failed AND r IN ('failure', 'error', 'timeout') AND NOT has(knock_ons, s),
+        `steps.name`, `steps.result`))) AS failed_steps,
+    -- After a step's first root cause come mere guesses, except in a JUnit report.
+    arrayFilter(
+        (f, role, rule, in_step, copy) -> has_failed AND role = 'root_cause' AND copy = 1
+            AND (in_step = 1 OR rule = 'junit.failed'),
+        arrayMap((g, s, t) -> ('signature', g, s, t, false), `findings.signature`, finding_steps, `findings.text`),
+        `findings.role`, `findings.rule`,
+        arrayEnumerateUniq(finding_steps, `findings.role`), arrayEnumerateUniq(`findings.signature`)
+    ) AS signatures
+SELECT
+    run_id, attempt, job_key, workflow, job, if(job_url = '', run_url, job_url) AS url, runner, sha, started_at,
+    slot, place, f.1 AS kind, f.2 AS name, f.4 AS text, f.5 AS in_job,
+    toBool(in_job OR arrayExists(
+        proof -> proof IN (
+            SELECT pass FROM flake_passes(
+                host = {host:String}, repo = {repo:String},
+                since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+        ),
+        multiIf(
+            kind = 'test', [cityHash64(place, 'test', cityHash64(name))],
+            [cityHash64(place, 'step', cityHash64(f.3)),
+                if(kind = 'step', cityHash64(place, 'any step'), cityHash64(place, 'job'))])
+    )) AS flaky,
+    multiIf(in_job, retry_seconds, flaky AND has_failed, job_seconds / shares, 0) AS seconds_lost
+FROM (
+    SELECT
+        run_id, attempt, job_key, workflow, job, job_url, run_url, runner, sha, started_at, slot, place, has_failed,
+        arrayJoin(arrayConcat(retried, tests, failed_steps, signatures)) AS f,
+        length(multiIf(f.1 = 'test', tests, f.1 = 'step', failed_steps, signatures)) AS shares,
+        greatest(dateDiff('millisecond', started_at, ifNull(finished_at, started_at)), 0) / 1000 AS job_seconds,
+        cityHash64(run_id, attempt, cityHash64(f.2)) AS retry
+    FROM flake_jobs(
+        host = {host:String}, repo = {repo:String},
+        since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+    WHERE decided AND (has_failed OR notEmpty(failed_tests) OR notEmpty(retried_tests))
+) AS failures
+-- Where several jobs of an attempt retried one test, each gets the mean, which keeps the sum right.
+LEFT JOIN (
+    SELECT cityHash64(run_id, attempt, test) AS retry, avg(seconds) AS retry_seconds
+    FROM test_result_rows FINAL
+    ARRAY JOIN mapKeys(retries) AS test, mapValues(retries) AS seconds
+    WHERE host = lower({host:String}) AND repo = lower({repo:String})
+    GROUP BY retry
+) AS retries USING retry;
+
+-- One row for each test, step and signature that has flaked. docs/flakiness.md explains the statistics.
+CREATE VIEW IF NOT EXISTS flake_rates AS
+WITH
+    counted AS (
+        SELECT * FROM flake_jobs(
+            host = {host:String}, repo = {repo:String},
+            since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+        WHERE decided
+    ),
+    -- Where each job stands among those of its slot. A job that failed without naming a test may have run none.
+    standings AS (
+        SELECT
+            run_id, attempt, job_key,
+            count() OVER whole AS slot_jobs,
+            sum(tested) OVER whole AS slot_tested,
+            sum(tested AND unreported) OVER whole AS slot_unreported,
+            uniq(runner) OVER whole AS slot_runners,
+            count() OVER (PARTITION BY slot ORDER BY started_at) / slot_jobs AS age_rank,
+            count() OVER (PARTITION BY slot, runner) / slot_jobs AS runner_share
+        FROM (
+            SELECT
+                run_id, attempt, job_key, slot, started_at, cityHash64(runner) AS runner,
+                NOT has_failed OR notEmpty(failed_tests) OR notEmpty(retried_tests) AS tested,
+                tests_reported = 0 AS unreported
+            FROM counted
+        )
+        WINDOW whole AS (PARTITION BY slot)
+    ),
+    step_runs AS (
+        SELECT slot, arrayJoin(arrayDistinct(arrayMap(n -> cityHash64(n), arrayFilter(
+            (n, r) -> r IN ('success', 'failure', 'error', 'timeout'), `steps.name`, `steps.result`)))) AS name_hash,
+            count() AS step_jobs
+        FROM counted GROUP BY slot, name_hash
+    ),
+    report_runs AS (
+        SELECT arrayJoin(ran) AS name_hash, count() AS reported
+        FROM test_result_rows FINAL
+        WHERE host = lower({host:String}) AND repo = lower({repo:String})
+            AND cityHash64(run_id, attempt, stream) IN (
+                SELECT arrayJoin(stream_ids) FROM counted WHERE tests_reported > 0)
+        GROUP BY name_hash
+    ),
+    failures AS (
+        SELECT *, cityHash64(name) AS name_hash FROM flake_failures(
+            host = {host:String}, repo = {repo:String},
+            since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+    ),
+    subjects AS (
+        SELECT
+            kind, name, countIf(flaky) AS flakes, countIf(NOT flaky) AS unresolved,
+            argMaxIf(text, started_at, flaky) AS example, argMaxIf(url, started_at, flaky) AS last_url,
+            arraySort(groupUniqArrayIf(job, flaky)) AS jobs,
+            arraySort(groupUniqArrayIf(toString(workflow), flaky)) AS workflows,
+            uniqExactIf(place, flaky) AS places, sum(seconds_lost) AS lost,
+            minIf(started_at, flaky) AS first_at, maxIf(started_at, flaky) AS last_at,
+            maxIf(age_rank, flaky) AS last_rank,
+            if(kind = 'test', any(reported), 0) + arraySum(maxMap([slot], [multiIf(
+                kind = 'step', step_jobs, kind = 'signature', slot_jobs,
+                reported > 0, slot_unreported, slot_tested)]).2) AS all_runs,
+            sumMapIf([runner], [toUInt64(1)], flaky) AS by_runner,
+            maxMapIf([runner], [runner_share], flaky) AS shares, max(slot_runners) AS runners
+        FROM failures
+        INNER JOIN standings USING (run_id, attempt, job_key)
+        LEFT JOIN step_runs USING (slot, name_hash)
+        LEFT JOIN report_runs USING name_hash
+        -- Steps of different jobs share names, such as "Run tests", without being the same.
+        GROUP BY kind, name, if(kind = 'step', cityHash64(workflow, job), 0)
+        HAVING flakes > 0
+    ),
+    1.959964 AS z,
+    (k, n) -> (k + z * z / 2) / (n + z * z) AS centre,
+    (k, n) -> z * sqrt(k * (n - k) / n + z * z / 4) / (n + z * z) AS margin,
+    arrayMax(by_runner.2) AS on_top,
+    indexOf(by_runner.2, on_top) AS top,
+    on_top / flakes AS seen_share,
+    (shares.2)[top] AS fair_share,
+    -- Chernoff's bound on the chance that any runner gets so many of the flakes by luck.
+    runners * exp(-on_top * log(seen_share / fair_share)
+        - if(on_top = flakes, 0, (flakes - on_top) * log((1 - seen_share) / (1 - fair_share)))) AS luck
+SELECT
+    kind, name, example, workflows, jobs, flakes, unresolved,
+    toUInt64(greatest(all_runs - unresolved, toInt64(flakes))) AS runs,
+    flakes / runs AS rate,
+    greatest(centre(flakes, runs) - margin(flakes, runs), 0) AS rate_low,
+    least(centre(flakes + unresolved, runs + unresolved) + margin(flakes + unresolved, runs + unresolved), 1)
+        AS rate_high,
+    lost AS seconds_lost, first_at, last_at, last_url,
+    if(on_top >= 3 AND seen_share > greatest(0.5, fair_share) AND luck < 0.01, (by_runner.1)[top], '') AS runner,
+    -- Were it as flaky as ever, its flakes would fall anywhere among the jobs, not all before `last_rank`.
+    toBool(pow(last_rank, places) < 0.01) AS recovered
+FROM subjects;

@@ -1,0 +1,113 @@
+"""The processor that makes readings of a job's JUnit reports, as `Streams` does of its logs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.test_results import CaseFailure, JUnitSummary
+from firstfault.core.events.verdicts import StreamSummary
+from firstfault.core.findings import Finding
+from firstfault.core.identity import join_key, short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.findings.categories import MACHINE_FAULTS
+from firstfault.streams.findings.signatures import normalise, stable_test_id, without_prefix
+from firstfault.streams.findings.traces import Traces
+from firstfault.streams.findings.wording import category_advice, category_cause
+from firstfault.streams.jobs.messages import StreamRead
+from firstfault.streams.jobs.reading import Reading
+from firstfault.streams.rules.ruleset import RuleSet
+
+JUNIT_RULE = "junit.failed"
+# Above a log's guesses, and below the errors that its ranker is sure of.
+_SCORE = 0.5
+
+
+class Stateless(Struct):
+    pass
+
+
+@dataclass(frozen=True)
+class JUnitReports:
+    rules: Callable[[], RuleSet]
+    name = "junit"
+    state_type = Stateless
+
+    def keys(self, message: Message) -> list[str]:
+        if isinstance(message, JUnitSummary):
+            return [f"{message.job.run.attempt_key}/{join_key(message.stream.id)}"]
+        return []
+
+    def handle(self, state: Stateless | None, message: Message, context: Context) -> Outcome[Stateless]:
+        if not isinstance(message, JUnitSummary):
+            return Outcome(None)
+        job, at, origin = message.job, message.at, message.origin
+        readings = _readings(message, self.rules())
+        return Outcome(None, [StreamRead(job=job, at=at, origin=origin, reading=one) for one in readings])
+
+
+def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
+    """A finding cites a stream and a line, so each further file with a failure gets a stream of its own.
+
+    The one that the job waits for comes last.
+    """
+    stream = summary.stream
+    # Like a rank's file, a report adds to the job's log and does not replace it.
+    about = StreamSummary(
+        id=stream.id, kind="rank", source=stream.source, step=stream.step, trusted=summary.trusted
+    )
+    blank = Reading(
+        stream=about,
+        ended=True,
+        is_report=True,
+        result=summary.result,
+        traces=Traces(),
+        analysis=f"rules {rules.version}",
+    )
+    main = replace(
+        blank,
+        findings=[],
+        test_of={},
+        failed_tests=list(summary.failed),
+        retried_tests=list(summary.retried),
+        tests_reported=summary.tests,
+    )
+    files = {stream.source: main}
+    for failure in summary.failures:
+        if failure.source not in files:
+            own = replace(about, id=f"{stream.id}-{len(files)}", source=failure.source)
+            files[failure.source] = replace(blank, stream=own, findings=[], test_of={})
+        reading = files[failure.source]
+        finding = _finding(failure, reading.stream, rules)
+        reading.findings.append(finding)
+        reading.test_of[finding.signature] = failure.test
+    return list(reversed(files.values()))
+
+
+def _finding(failure: CaseFailure, stream: StreamSummary, rules: RuleSet) -> Finding:
+    rule = rules.match(failure.text)
+    values = {"test": failure.test, "message": without_prefix(failure.text)}
+    finding = Finding(
+        category="test_failure",
+        signature=short_hash(JUNIT_RULE, stable_test_id(failure.test), normalise(failure.text)),
+        generic=not failure.test,
+        transient=bool(rule and rule.transient),
+        stream=stream.id,
+        step=stream.step,
+        line=failure.line,
+        text=failure.text,
+        lines=failure.lines,
+        excerpt=failure.excerpt or (failure.text,),
+        cause=category_cause("test_failure", values),
+        advice=category_advice("test_failure", values),
+        rule=JUNIT_RULE,
+        score=_SCORE,
+        certain=True,
+        why=("the JUnit report says that this test failed",),
+    )
+    if rule and rule.strength == "cause" and rule.category in MACHINE_FAULTS:
+        advice = rule.advice.fill(rule.captures(failure.text)) if rule.advice else None
+        return replace(finding, category=rule.category, advice=advice or category_advice(rule.category, {}))
+    return finding
