@@ -1,8 +1,10 @@
-"""Checking rules against the examples they carry."""
+"""Checking rules against the examples they carry, and against those that stand alone."""
 
 from collections.abc import Iterator
 
+from firstfault.streams.findings.classify import classify
 from firstfault.streams.rules.patterns import captures
+from firstfault.streams.rules.rule import Example
 from firstfault.streams.rules.ruleset import Rule, RuleSet
 
 
@@ -22,3 +24,20 @@ def example_faults(rule: Rule, rules: RuleSet) -> Iterator[str]:
     for pattern in rule.patterns if len(rule.patterns) > 1 else ():
         if all(captures(pattern, example) is None for example in rule.examples):
             yield f"has no example for the pattern: {pattern}"
+
+
+def misreadings(example: Example, rules: RuleSet) -> list[str]:
+    """Say where the rules go against an example, read as a diagnosis reads its block."""
+    lines = (*example.before, example.line, *example.after)
+    reading = classify(list(enumerate(lines, 1)), len(example.before) + 1, rules)
+    own = rules.match(example.line)
+    rule = reading.rule or (own.name if own and own.strength == "harmless" else "")
+    reader = f"the rule {rule}" if rule else "no rule"
+    faults = []
+    if example.category not in (None, reading.category):
+        faults.append(f"is {reading.category} by {reader}, and should be {example.category}")
+    if example.transient not in (None, reading.transient):
+        faults.append(f"is read by {reader}, and should {'' if example.transient else 'not '}be transient")
+    if example.not_rule == rule:
+        faults.append(f"is still read by {reader}")
+    return faults

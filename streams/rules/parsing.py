@@ -2,39 +2,60 @@
 
 import re
 import tomllib
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 
 from firstfault.core.errors import InputError
 from firstfault.streams.rules.patterns import capture_names, check_pattern
-from firstfault.streams.rules.rule import PLACEHOLDER, Rule
+from firstfault.streams.rules.rule import PLACEHOLDER, Example, Rule
+
+T = TypeVar("T")
 
 
 def parse_rules(text: str, source: str) -> list[Rule]:
     """Read a team's rules. Whatever is wrong is refused with the rule's name."""
+    return _parse(text, source, "rule", Rule, _check_rule)
+
+
+def parse_examples(text: str, source: str) -> list[Example]:
+    """Read the examples that belong to no one rule."""
+    return _parse(text, source, "example", Example, _check_example)
+
+
+def _parse(text: str, source: str, noun: str, kind: type[T], check: Callable[[T], None]) -> list[T]:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{source} is not valid TOML: {error}") from error
-    tables = document.pop("rules", [])
-    if document:
-        raise InputError(f"{source}: unknown key `{next(iter(document))}`; start each rule with [[rules]]")
+    if unknown := [key for key in document if key not in ("rules", "examples")]:
+        raise InputError(f"{source}: unknown key `{unknown[0]}`; start each rule with [[rules]]")
+    tables = document.get(f"{noun}s", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise InputError(f"{source}: start each rule with [[rules]], in double brackets")
-    return [_parse_rule(table, number, source) for number, table in enumerate(tables, 1)]
+        raise InputError(f"{source}: start each {noun} with [[{noun}s]], in double brackets")
+    parsed = []
+    for number, table in enumerate(tables, 1):
+        try:
+            parsed.append(msgspec.convert(table, kind))
+            check(parsed[-1])
+        except (msgspec.ValidationError, ValueError) as error:
+            reason = str(error).replace("Object contains unknown field", "unknown key")
+            reason = reason.replace("Object missing required field", "missing key").replace("`$.", "`")
+            raise InputError(f"{source}: {noun} {table.get('name', number)!r}: {reason}") from error
+    return parsed
 
 
-def _parse_rule(table: dict[str, Any], number: int, source: str) -> Rule:
-    try:
-        rule = msgspec.convert(table, Rule)
-        _check_fields(rule)
-        _check_patterns(rule)
-    except (msgspec.ValidationError, ValueError) as error:
-        reason = str(error).replace("Object contains unknown field", "unknown key")
-        reason = reason.replace("Object missing required field", "missing key").replace("`$.", "`")
-        raise InputError(f"{source}: rule {table.get('name', number)!r}: {reason}") from error
-    return rule
+def _check_example(example: Example) -> None:
+    if example.category is None and example.transient is None and example.not_rule is None:
+        raise ValueError("it checks nothing; give it `category`, `transient` or `not_rule`")
+    if any("\n" in line.rstrip("\n") for line in (*example.before, example.line, *example.after)):
+        raise ValueError("`line` is one line; list the others in `before` and `after`")
+
+
+def _check_rule(rule: Rule) -> None:
+    _check_fields(rule)
+    _check_patterns(rule)
 
 
 def _check_fields(rule: Rule) -> None:

@@ -1,4 +1,4 @@
-"""One rule, as a TOML file states it."""
+"""Rules and examples, as a TOML file states them."""
 
 import re
 from collections.abc import Mapping
@@ -49,6 +49,19 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Return the named groups of the first pattern that matches."""
         found = (captures(pattern, line[:MAX_LINE]) for pattern in self.patterns)
         return next((groups for groups in found if groups is not None), {})
+
+
+class Example(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A block of a log, and how the rules as a whole must read it. None: that is not checked."""
+
+    name: str
+    note: str = ""
+    category: str | None = None
+    transient: bool | None = None
+    not_rule: str | None = None  # empty: some rule must know it
+    before: tuple[str, ...] = ()
+    line: str
+    after: tuple[str, ...] = ()
 
 
 def _fill(template: str, values: Mapping[str, str]) -> str:

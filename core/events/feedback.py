@@ -1,0 +1,46 @@
+"""What a comment claimed, and what people say is wrong with it. The store's views join the two."""
+
+from msgspec import Struct
+
+from firstfault.core.events.base import RepoEvent
+
+
+class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that a comment says went wrong."""
+
+    finding: str = ""  # its id; changed losses and a failure with no log have none
+    category: str
+    rule: str = ""
+    blame: str = "unknown"
+    analysis: str = ""
+    workflow: str = ""
+    job: str = ""
+    url: str = ""
+    text: str = ""
+    excerpt: tuple[str, ...] = ()
+
+
+class AnalysisChanged(RepoEvent, frozen=True, kw_only=True):
+    """What a pull request's comment claims from this version on."""
+
+    pr: int
+    version: int  # that of the comment's `Wanted`
+    causes: int
+    claims: tuple[Claim, ...] = ()  # the leading cause first
+
+
+class Correction(Struct, frozen=True, omit_defaults=True):
+    finding: str  # as it was typed, so it may name nothing
+    category: str = ""
+    blame: str = ""
+    note: str = ""
+
+
+class CorrectionsRead(RepoEvent, frozen=True, kw_only=True):
+    """All the corrections that one person's comment holds now. The latest `at` wins."""
+
+    pr: int
+    comment_id: str
+    author: str
+    insider: bool
+    corrections: tuple[Correction, ...] = ()

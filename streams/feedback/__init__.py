@@ -1,0 +1,1 @@
+"""What people say of our analyses, and which analysis they said it of."""

@@ -1,0 +1,73 @@
+"""The processor that records each analysis that a comment shows, so that feedback can be credited to it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Message
+from firstfault.core.events.feedback import AnalysisChanged, Claim
+from firstfault.core.identity import short_hash
+from firstfault.core.processing import Context, Outcome
+from firstfault.streams.precision.findings import LOSS_CHECK_RULE
+from firstfault.streams.report.faults import Place, group_faults
+from firstfault.streams.report.pull_requests import FORGET_SECONDS
+from firstfault.streams.report.shown import CommentShown
+from firstfault.streams.report.views import JobView
+
+
+class Recorded(Struct):
+    digest: str
+
+
+class Claims:
+    name = "feedback-claims"
+    state_type = Recorded
+
+    def keys(self, message: Message) -> list[str]:
+        return [f"{message.repo.key}/{message.pr}"] if isinstance(message, CommentShown) else []
+
+    def handle(self, state: Recorded | None, message: Message, context: Context) -> Outcome[Recorded]:
+        if not isinstance(message, CommentShown):
+            return Outcome(None)
+        causes = _causes(message.jobs)
+        if state is None and not causes:
+            return Outcome(None)
+        recorded = Recorded(short_hash(causes))
+        changed = AnalysisChanged(
+            at=message.at,
+            repo=message.repo,
+            pr=message.pr,
+            version=message.version,
+            causes=len(causes),
+            claims=tuple(claim for cause in causes for claim in cause),
+        )
+        return Outcome(recorded, [] if recorded == state else [changed], context.now + FORGET_SECONDS)
+
+
+def _causes(jobs: Sequence[JobView]) -> list[list[Claim]]:
+    """Group the claims as the comment does. Its table of changed losses is one cause."""
+    faults = group_faults(Place(job, problem) for job in jobs for problem in job.problems)
+    causes = [[_claim(place) for place in (*fault.places, *fault.knock_ons)] for fault in faults]
+    causes += [[_about(job, "unknown")] for job in jobs if job.failing and not (job.problems or job.losses)]
+    if moved := next((job for job in jobs if job.losses), None):
+        category = "loss_nan" if moved.losses[0].check.verdict == "non_finite" else "loss_diff"
+        causes.append([replace(_about(moved, category), rule=LOSS_CHECK_RULE)])
+    return causes
+
+
+def _about(job: JobView, category: str) -> Claim:
+    return Claim(category=category, analysis=job.analysis, workflow=job.workflow, job=job.name, url=job.url)
+
+
+def _claim(place: Place) -> Claim:
+    finding = place.problem.finding
+    return replace(
+        _about(place.job, finding.category),
+        finding=finding.id,
+        rule=finding.rule,
+        blame=finding.blame,
+        url=place.problem.url,
+        text=finding.text,
+        excerpt=finding.excerpt,
+    )
