@@ -1,0 +1,23 @@
+"""Runs every benchmark, each in a process of its own: `python -m benchmarks`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+# Modules that only serve the others.
+_HELPERS = {"__main__", "shared"}
+
+
+def main() -> int:
+    failed = []
+    for name in sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - _HELPERS):
+        print(f"\n== python -m benchmarks.{name}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            failed.append(name)
+    if failed:
+        print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
