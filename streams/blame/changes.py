@@ -14,7 +14,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame import paths as files
-from firstfault.streams.blame.landings import LANDINGS, earlier_landing, landing_of
+from firstfault.streams.blame.landings import LANDINGS, earlier_landings, landing_of
 from firstfault.streams.blame.messages import Described
 from firstfault.streams.blame.trials import MEMORY, Change, Mark, Trial, has_faults, marks_of, trial_of
 
@@ -110,7 +110,7 @@ def _describe(failures: Sequence[Failure], state: PullRequest, context: Context)
     if account is None or not failures:
         return []
     paths = account.paths or ()
-    landed_at = earlier_landing(account, context.facts)
+    landings = earlier_landings(account, context.facts)
     harmless = files.could_not_matter(paths) if paths else None
     changed = []
     for failure in failures:
@@ -124,9 +124,8 @@ def _describe(failures: Sequence[Failure], state: PullRequest, context: Context)
             change=Change(
                 author=account.author.lower(),
                 harmless=harmless,
-                setup=files.setup_among(paths)[-200:],
                 merged_at=state.merged_at if is_head else None,
-                landed_at=landed_at,
+                landings=landings,
             ),
             marks=tuple(replace(m, touched=_touched(m, failure.mentions[m.key], paths)) for m in trial.marks),
         )

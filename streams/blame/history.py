@@ -12,13 +12,14 @@ from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame.changes import is_pull_request_failure
 from firstfault.streams.blame.messages import Described, Sighted
-from firstfault.streams.blame.standing import Record
+from firstfault.streams.blame.standing import BASE_LATE_BY, Record
 from firstfault.streams.blame.trials import DAY, MEMORY, Trial, fitting, has_faults, slot_of, trial_of
 
 # Each kind has its own room, so that a busy day of passes does not push out the other two.
 KEPT = {"failure": 120, "branch": 100, "other": 250}
 OPEN_FOR = DAY  # how long a failure is looked at again when news of other work arrives
 MAX_REVISITED = 40
+PASSES_BETWEEN_TRIMS = 16
 
 
 class JobHistory(Struct):
@@ -51,7 +52,8 @@ class Histories:
         others = (trial for trial in state.trials if trial is not old)
         state.trials = sorted([*others, new], key=lambda trial: (trial.started_at, trial.attempt))
         emit = list(_sightings(state, old, new, message, context.now))
-        _trim(state, context.now)
+        if new.marks or len(state.trials) % PASSES_BETWEEN_TRIMS == 0:
+            _trim(state, context.now)
         return Outcome(state, emit, deadline)
 
 
@@ -68,7 +70,7 @@ def _sightings(
         return
     record = Record(state.trials)
     for trial in affected:
-        standings = [record.standing(trial, mark) for mark in trial.marks]
+        standings = list(record.standings(trial))
         digest = short_hash(standings)
         if trial is new or state.told.get(trial.id) != digest:
             state.told[trial.id] = digest
@@ -77,12 +79,19 @@ def _sightings(
 
 
 def _bears_on(news: Trial, failure: Trial, now: float) -> bool:
-    if news.sha == failure.sha or news.run == failure.run:
+    if (news.sha and news.sha == failure.sha) or news.run == failure.run:
         return True
     merged_at = failure.change.merged_at if failure.change else None
     if now - max(failure.ended_at, merged_at or 0.0) > OPEN_FOR:
         return False
-    return news.pr is None or news.started_at <= failure.started_at
+    if news.ended_at <= failure.ended_at:
+        return True  # it has arrived out of order
+    if news.pr is not None:
+        return False
+    if news.started_at <= failure.started_at:
+        return True
+    is_near = merged_at is not None or news.started_at <= failure.ended_at + BASE_LATE_BY
+    return is_near and any(news.shows(mark.key) for mark in failure.marks)
 
 
 def _trim(state: JobHistory, now: float) -> None:

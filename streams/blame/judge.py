@@ -15,10 +15,12 @@ OUTAGE_WINDOW = HOUR
 RUNNER_WINDOW = DAY
 WITNESSES = 2  # authors whose work met the same outage or bad runner; the base branch is enough alone
 RUNNER_SHARE = 0.75  # of the recent sightings
-UNLIKELY = 0.01  # failures in a row that chance gives less often than this are no flake
+UNLIKELY = 0.002  # failures in a row that chance gives less often than this are no flake
 DECLARED_REPEATS = 2
-# A change that uses too much fails exactly as a crowded machine does, so the past is no excuse for these.
-EXHAUSTION = frozenset({"disk_full", "gpu_oom", "host_oom", "runner_lost"})
+SHOWS_WITHIN = 3 * DAY  # a flake first seen this soon after a merge may have come with it
+# A change that takes too much memory or calls a dead address fails just as a bad day does. For these and
+# for transient faults, the past excuses only a change whose files could not matter.
+ANYONES = frozenset({"disk_full", "gpu_oom", "host_oom", "runner_lost"})
 
 Call = tuple[Blame, list[Evidence]]
 
@@ -28,6 +30,7 @@ class Sighting(Struct, array_like=True):
     mark: Mark
     standing: Standing
     told: str = ""  # a digest of the last opinion handed on
+    excused: bool = False
 
 
 def judge(own: Sighting, trail: Sequence[Sighting], first_at: float, declared: KnownFlake | None) -> Opinion:
@@ -135,13 +138,14 @@ def _flake(
             return "unknown", [say.too_often(repeats)]
         return "flaky", [say.declared(declared)]
     proofs = [s for s in others if s.standing.flaked and trial.started_at - s.trial.ended_at <= MEMORY]
-    if not proofs or mark.generic or mark.category in DETERMINISTIC | EXHAUSTION:
-        return None
     change = trial.change
-    if change and change.landed_at is not None and first_at >= change.landed_at:
+    is_anyones = mark.category in ANYONES or (mark.transient and mark.category != "test_failure")
+    if not proofs or mark.generic or mark.category in DETERMINISTIC:
+        return None
+    if is_anyones and not (change and change.harmless):
+        return None
+    if change and any(0 <= first_at - landed_at <= SHOWS_WITHIN for landed_at in change.landings):
         return "unknown", [say.LANDED_BEFORE]
-    if change and change.setup and (mark.transient or mark.category == "dependency"):
-        return "unknown", [say.changed_setup(change.setup)]
     # Each bound is the one that is less kind to an excuse for this work, and to an alarm about all work.
     low, high = wilson(standing.flakes, standing.runs)
     if repeats > 1 and low**repeats < UNLIKELY:

@@ -8,6 +8,8 @@ from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.tables import Facts, Table
 
 MAX_PATHS = 64
+MAX_LANDINGS = 5
+REVERTED_WITHIN = 2 * 86400.0
 
 
 class Landing(Struct, frozen=True, array_like=True):
@@ -24,11 +26,11 @@ def landing_of(account: PullRequestChanged, at: float) -> Landing:
     return Landing(account.pr, at, account.author.lower(), frozenset(sorted(_hashes(account))[:MAX_PATHS]))
 
 
-def earlier_landing(account: PullRequestChanged, facts: Facts) -> float | None:
+def earlier_landings(account: PullRequestChanged, facts: Facts) -> tuple[float, ...]:
     """Return when this work seems to have landed before.
 
     A second try has a new number. It changes the same files again, and has the same author or follows
-    a revert, which is one more landing of exactly those files.
+    a revert: one more landing of exactly those files, soon after.
     """
     own = _hashes(account)
     alike = [
@@ -40,15 +42,15 @@ def earlier_landing(account: PullRequestChanged, facts: Facts) -> float | None:
         and landing.paths <= own
         and 2 * len(landing.paths) >= min(len(own), MAX_PATHS)
     ]
-    return min(
-        (
-            landing.at
-            for landing in alike
-            if landing.author == account.author.lower()
-            or any(other.at > landing.at and other.paths == landing.paths for other in alike)
-        ),
-        default=None,
+    times = sorted(
+        landing.at
+        for landing in alike
+        if landing.author == account.author.lower()
+        or any(
+            0 < other.at - landing.at < REVERTED_WITHIN and other.paths == landing.paths for other in alike
+        )
     )
+    return tuple(times[-MAX_LANDINGS:])
 
 
 def _hashes(account: PullRequestChanged) -> set[int]:

@@ -12,12 +12,10 @@ _TEST_AFFIX = re.compile(r"^[Tt]ests?_?|(?:_test|Tests?|_spec|\.spec|\.test)$")
 _EXTENSION = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|cc|cpp|cu|java|kt|cs|php)$")
 _DOCUMENT = re.compile(r"(?i)\.(?:md|rst|adoc|png|jpe?g|gif|svg)$|(?:^|/)(?:LICENSE|NOTICE|CODEOWNERS)$")
 _CONFIG = re.compile(r"(?i)\.(?:ya?ml|json|toml|ini|cfg)$")
-# What a job downloads and installs, and where it runs.
+# Configuration of the CI or the build, which can break anything.
 _SETUP = re.compile(
-    r"(?i)^\.(?:github/(?:workflows|actions)|ci|circleci|buildkite)/|^ci/|\.lock$|lock\.(?:json|yaml)$"
-    r"|(?:^|/)(?:dockerfile[^/]*|(?:docker-)?compose[^/]*\.ya?ml|\.gitlab-ci\.yml|\.travis\.yml|jenkinsfile"
-    r"|(?:requirements|constraints)[^/]*(?:/[^/]*)?\.txt|environment[^/]*\.ya?ml|pyproject\.toml|tox\.ini"
-    r"|setup\.(?:py|cfg)|package\.json|cargo\.toml|go\.(?:mod|sum)|pom\.xml|build\.gradle[^/]*|\.gitmodules)$"
+    r"(?i)^\.|^ci/|lock\.(?:json|yaml)$|(?:^|/)(?:(?:docker-)?compose[^/]*|environment[^/]*|pyproject\.toml"
+    r"|tox\.ini|pytest\.ini|setup\.cfg|package\.json|tsconfig[^/]*|cargo\.toml)$"
 )
 
 
@@ -49,13 +47,9 @@ def tested_by(test: str, paths: Iterable[str]) -> str:
     return next((path for path in code if _subject(_stem(path)) in subjects), "")
 
 
-def setup_among(paths: Iterable[str]) -> str:
-    return next((path for path in paths if _SETUP.search(path)), "")
-
-
 def could_not_matter(paths: Sequence[str]) -> bool:
     """Only documents, and configuration that is not the build's or the CI's own."""
-    return not setup_among(paths) and all(_DOCUMENT.search(path) or _CONFIG.search(path) for path in paths)
+    return all((_DOCUMENT.search(path) or _CONFIG.search(path)) and not _SETUP.search(path) for path in paths)
 
 
 def _parts(path: str) -> list[str]:

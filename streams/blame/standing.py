@@ -1,7 +1,7 @@
 """Reads one job's history for what it says about a failure: reruns, streaks, rates and the base branch."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Literal
 
@@ -14,6 +14,7 @@ BASE_LATE_BY = 2 * HOUR  # and for those that had ended before it began
 RETRY_WITHIN = DAY  # a separate run of the same commit; any later, and the world has changed
 RUNNER_WINDOW = 6 * HOUR
 RATE_RUNS = 250
+MIN_RATE_RUNS = 30
 
 
 class Record:
@@ -22,32 +23,41 @@ class Record:
         # Where the CI reports this job itself, a runner's word adds nothing but a way to plant evidence.
         self._ci_reports = any(trial.source == "ci" and trial.live for trial in trials)
         self._ended = [trial for trial in trials if trial.passed or trial.failed]
-        self._sound = [trial for trial in self._ended if self._vouched(trial)]
+        self._on_branches = [trial for trial in self._ended if trial.pr is None and self._vouched(trial)]
         self._by_commit: defaultdict[str, list[Trial]] = defaultdict(list)
         for trial in self._ended:
             self._by_commit[trial.sha or trial.run].append(trial)
 
-    def standing(self, trial: Trial, mark: Mark) -> Standing:
-        before = [other for other in self._sound if _precedes(other, trial)]
-        streak = _failures_ending(before, mark)
-        earlier = [t for t in before[: len(before) - streak][-RATE_RUNS:] if t.work != trial.work]
-        retries = self._retries(trial)
-        own = [t for t in self._ended if t.work == trial.work and _precedes(t, trial)]
-        base, base_trial = self._on_base(trial, mark)
-        later, later_trial = self._hindsight(trial, mark, retries)
-        return Standing(
-            vouched=trial.failed and self._vouched(trial),
-            later=later,
-            later_url=later_trial.url if later_trial else "",
-            flaked=base != "same" and self._flaked(trial),
-            repeats=_failures_ending(own, mark) + 1 + _failures_ending(retries[::-1], mark),
-            streak=streak + 1,
-            runs=len(earlier),
-            flakes=sum(1 for t in earlier if t.marks and t.shows(mark.key) and self._flaked(t)),
-            base=base,
-            base_url=base_trial.url if base_trial else "",
-            runner_suspect=_runner_suspect(trial, before),
-        )
+    def standings(self, trial: Trial) -> Iterator[Standing]:
+        """Yield one for each of the trial's marks."""
+        work, retries, flaked = trial.work, self._retries(trial), self._flaked(trial)
+        ended = [other for other in self._ended if _precedes(other, trial)]
+        own = [other for other in ended if other.pr == trial.pr and other.work == work]
+        before = [other for other in ended if self._vouched(other)]
+        suspect = _runner_suspect(trial, before)
+        for mark in trial.marks:
+            streak = _failures_ending(before, mark)
+            recent = before[: len(before) - streak][-RATE_RUNS:]
+            earlier = [other for other in recent if other.pr != trial.pr or other.work != work]
+            shown = [place for place, other in enumerate(earlier) if other.shows(mark.key)]
+            # Runs from before a flake began would hide how often it fails now.
+            began = max(0, min(shown[0], len(earlier) - MIN_RATE_RUNS)) if shown else 0
+            base, base_trial = self._on_base(trial, mark)
+            later, later_trial = self._hindsight(trial, mark, retries)
+            yield Standing(
+                vouched=trial.failed and self._vouched(trial),
+                later=later,
+                later_url=later_trial.url if later_trial else "",
+                # What failed the base branch and every run since was broken, and has been fixed.
+                flaked=flaked and (base != "same" or (streak == 0 and retries[0].run == trial.run)),
+                repeats=_failures_ending(own, mark) + 1 + _failures_ending(retries[::-1], mark),
+                streak=streak + 1,
+                runs=len(earlier) - began,
+                flakes=sum(self._flaked(earlier[place]) for place in shown),
+                base=base,
+                base_url=base_trial.url if base_trial else "",
+                runner_suspect=suspect,
+            )
 
     def _vouched(self, trial: Trial) -> bool:
         return not (self._ci_reports and trial.source == "runner")
@@ -55,7 +65,7 @@ class Record:
     def _retries(self, trial: Trial) -> list[Trial]:
         """Later trials of the same code, oldest first."""
         same = self._by_commit.get(trial.sha or trial.run, ())
-        retries = [t for t in same if t.work == trial.work and self._is_retry(t, trial)]
+        retries = [t for t in same if self._is_retry(t, trial) and t.work == trial.work]
         # Matrix legs can share a name. An attempt has passed only if all of them have.
         failed = {(t.run, t.attempt) for t in retries if t.failed}
         return [t for t in retries if t.failed or (t.run, t.attempt) not in failed]
@@ -89,11 +99,12 @@ class Record:
         """Split the base branch's runs at a time. A rerun gives a run its result, but not a later place."""
         began: dict[str, float] = {}
         latest: dict[str, Trial] = {}
-        for other in self._sound:
-            if other.pr is None and other.branch == trial.base and other.run != trial.run:
+        for other in self._on_branches:
+            if other.branch == trial.base and other.run != trial.run:
                 began.setdefault(other.run, other.started_at)
-                known = latest.get(other.run, other)
-                latest[other.run] = max(known, other, key=lambda t: (t.attempt, t.failed))
+                known = latest.setdefault(other.run, other)
+                if known is not other and (known.attempt, known.failed) < (other.attempt, other.failed):
+                    latest[other.run] = other
         count = sum(start < at if strictly else start <= at for start in began.values())
         return list(latest.values())[:count], list(latest.values())[count:]
 
@@ -117,8 +128,10 @@ class Record:
 def _precedes(first: Trial, second: Trial) -> bool:
     if first.run == second.run:
         return first.attempt < second.attempt
+    if first.started_at != second.started_at:
+        return first.started_at < second.started_at
     # Run numbers break a tie, as between logs that were imported without times.
-    return (first.started_at, len(first.run), first.run) < (second.started_at, len(second.run), second.run)
+    return (len(first.run), first.run) < (len(second.run), second.run)
 
 
 def _failures_ending(trials: Sequence[Trial], mark: Mark) -> int:
@@ -133,7 +146,7 @@ def _predates(trial: Trial, base_runs: Sequence[Trial], mark: Mark) -> bool:
     if trial.sha and any(run.sha == trial.sha for run in base_runs[start:]):
         return False
     last_good = base_runs[start - 1].started_at if start else 0.0
-    landings = (trial.change.landed_at, trial.change.merged_at) if trial.change else ()
+    landings = (*trial.change.landings, trial.change.merged_at) if trial.change else ()
     return not any(at is not None and last_good < at <= base_runs[start].started_at for at in landings)
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.events.base import Message
+from firstfault.core.findings import EXCUSES
 from firstfault.core.identity import Repo, join_key, short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.blame import KnownFlake
@@ -39,12 +40,16 @@ class Trails:
         state.first_at = min(state.first_at, trial.started_at)
         others = [s for s in state.sightings if s.trial.id != trial.id]
         new = [Sighting(replace(trial, marks=()), message.mark, message.standing)] if message.standing else []
+        # An excuse stands until something speaks against it, so that comments are not edited for each count.
+        shaken = any(s.trial.id == trial.id and _is_retracted(s, message) for s in state.sightings)
         state.sightings = sorted(others + new, key=lambda s: (s.trial.started_at, s.trial.attempt))
+        recent = [s for s in others if now - s.trial.ended_at <= OPEN_FOR]
+        doubtful = [s for s in recent if shaken or not s.excused or s.trial.sha == trial.sha]
         emit = []
-        for sighting in new + [s for s in others if now - s.trial.ended_at <= OPEN_FOR][-MAX_REVISITED:]:
+        for sighting in new + doubtful[-MAX_REVISITED:]:
             opinion = judge(sighting, state.sightings, state.first_at, self._declared(sighting, message.repo))
             if sighting.told != (digest := short_hash(opinion)):
-                sighting.told = digest
+                sighting.told, sighting.excused = digest, opinion.blame in EXCUSES
                 emit.append(
                     Judged(
                         repo=message.repo,
@@ -65,6 +70,14 @@ class Trails:
             if named and flake.holds(repo, sighting.trial.started_at):
                 return flake
         return None
+
+
+def _is_retracted(old: Sighting, news: Sighted) -> bool:
+    """Whether a sighting may now be worse evidence than it was."""
+    standing = news.standing
+    if standing is None or (old.mark, old.trial.author) != (news.mark, news.trial.author):
+        return True
+    return old.standing.flaked > standing.flaked or old.standing.vouched > standing.vouched
 
 
 def _trim(state: Trail, now: float) -> None:

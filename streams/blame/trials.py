@@ -45,9 +45,8 @@ class Change(Struct, frozen=True, array_like=True):
 
     author: str
     harmless: bool | None = None  # none of its files could matter; None where they are not known
-    setup: str = ""  # a changed path that decides what jobs install, or where they run
     merged_at: float | None = None  # only if this very commit was merged
-    landed_at: float | None = None  # of an earlier landing of the same work
+    landings: tuple[float, ...] = ()  # when the same work seems to have been merged before
 
 
 class Trial(Struct, frozen=True, array_like=True, kw_only=True):
@@ -91,7 +90,7 @@ class Trial(Struct, frozen=True, array_like=True, kw_only=True):
         return self.change.author if self.change else ""
 
     def shows(self, key: str) -> bool:
-        return any(mark.key == key for mark in self.marks)
+        return bool(self.marks) and key in [mark.key for mark in self.marks]
 
 
 def trial_id(verdict: Verdict) -> str:
@@ -105,7 +104,7 @@ def slot_of(verdict: Verdict) -> str:
 def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     run = verdict.job.run
     own_code = run.pr is None and not any(word in run.trigger for word in _FOREIGN_TRIGGERS)
-    logs = [stream.trusted for stream in verdict.streams if stream.kind != "rank"]
+    logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     return Trial(
         id=trial_id(verdict),
         version=verdict.version,
@@ -114,10 +113,10 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         attempt=run.attempt,
         sha=run.sha.lower(),
         pr=run.pr,
-        branch=run.branch if own_code or run.pr is not None else "",
+        branch=run.branch[:255] if own_code or run.pr is not None else "",
         base=run.base_branch or default_branch,
         on_base=own_code and run.branch == default_branch,
-        source="" if not verdict.streams else "ci" if logs and all(logs) else "runner",
+        source="" if not logs else "ci" if all(log.trusted for log in logs) else "runner",
         live=verdict.origin == "live",
         runner=verdict.job.runner[:100],
         url=(verdict.job.url or run.url)[:300],
@@ -144,7 +143,8 @@ def marks_of(verdict: Verdict) -> Iterator[tuple[Mark, Finding | str]]:
     faults = faults_of(verdict)
     for finding in faults:
         yield fault_mark(verdict, finding), finding
-    tests = verdict.failed_tests if faults else ()
+    knock_ons = set(verdict.knock_on_tests)
+    tests = [test for test in verdict.failed_tests if test not in knock_ons] if faults else []
     if len(tests) > MAX_TESTS:
         yield Mark(short_hash("tests", *sorted(map(stable_test_id, tests)))), tests[0]
     else:

@@ -61,15 +61,6 @@ def changed_file(path: str) -> Evidence:
     )
 
 
-def changed_setup(path: str) -> Evidence:
-    file = as_code(path)
-    return _evidence(
-        "changed_setup",
-        f"It has flaked elsewhere, but this change edits {file}, which can cause the same error.",
-        f"它在别处也偶发失败过，但本次改动了 {file}，同样可能导致该错误。",
-    )
-
-
 def new_failure(url: str) -> Evidence:
     return _evidence(
         "new", "It is new: the base branch passes this job.", "这是新出现的失败：基线分支上该任务通过。", url

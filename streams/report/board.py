@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import Verdict
-from firstfault.streams.report.views import JobView
+from firstfault.streams.report.views import JobView, RerunView, rerun_of
 
 MAX_RUNS = 200
+MAX_RERUNS = 20
 MAX_VIEWS_BYTES = 200 * 1024
 
 
@@ -21,6 +22,7 @@ class Board(Struct, omit_defaults=True):
     runs: dict[str, SeenRun] = {}
     views: dict[str, JobView] = {}  # by job key
     change: PullRequestChanged | None = None  # the code host's own account, without its paths
+    reruns: list[RerunView] = []
 
     @property
     def head(self) -> str:
@@ -42,6 +44,10 @@ class Board(Struct, omit_defaults=True):
         views = (view for view in self.views.values() if self.runs[view.run_id].sha in (head, ""))
         return sorted(views, key=lambda view: (view.workflow, view.name, view.url))
 
+    def reruns_of_head(self) -> list[RerunView]:
+        head = self.head
+        return [view for view in self.reruns if self.runs[view.run_id].sha in (head, "")]
+
 
 def follow(board: Board, change: PullRequestChanged) -> None:
     if board.change is None or change.precedence > board.change.precedence:
@@ -56,8 +62,18 @@ def post(board: Board, verdict: Verdict, view: JobView) -> None:
     known = board.views.get(verdict.job_key)
     if known is None or known.version < verdict.version:
         board.views[verdict.job_key] = view
+    if rerun := rerun_of(verdict):
+        _add_rerun(board, rerun)
     _drop_outdated(board)
     _shrink(board)
+
+
+def _add_rerun(board: Board, new: RerunView) -> None:
+    """Each job keeps only its last failed attempt."""
+    by_job = {
+        (v.name, v.run_id): v for v in sorted([*board.reruns, new], key=lambda v: (v.attempt, v.version))
+    }
+    board.reruns = [by_job[job] for job in sorted(by_job)]
 
 
 def _drop_outdated(board: Board) -> None:
@@ -65,6 +81,8 @@ def _drop_outdated(board: Board) -> None:
     board.runs = {run: board.runs[run] for run in order}
     # The newest run's jobs stay even if they are not the head's: the news of their push may be late.
     head, newest = board.head, board.newest
+    wanted = {run for run, seen in board.runs.items() if seen.sha in (head, newest, "")}
+    board.reruns = [view for view in board.reruns if view.run_id in wanted][:MAX_RERUNS]
     current = {
         key: ((sha, view.workflow, view.name), (order[view.run_id], view.attempt))
         for key, view in board.views.items()
@@ -93,4 +111,4 @@ def _without_excerpts(view: JobView) -> JobView:
 
 
 def _without_findings(view: JobView) -> JobView:
-    return replace(view, problems=(), losses=view.losses[:1], url="")
+    return replace(view, problems=(), losses=view.losses[:1], url="", unshown_fault=True)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from firstfault.core.findings import Language
 from firstfault.streams.gate.view import GateView
-from firstfault.streams.report import approval, failures, losses
+from firstfault.streams.report import approval, blame, failures, losses
 from firstfault.streams.report import markdown as md
 from firstfault.streams.report import phrases as say
 from firstfault.streams.report.faults import Place, group_faults
 from firstfault.streams.report.labels import result_label
-from firstfault.streams.report.views import JobView
+from firstfault.streams.report.views import JobView, RerunView
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
 MAX_RUNS_NAMED = 6
@@ -27,32 +27,45 @@ ROOMS = (Room(rows=15, excerpts=8), Room(rows=10, excerpts=0), Room(rows=1, exce
 
 
 def comment_bodies(
-    jobs: Sequence[JobView], sha: str, languages: Sequence[Language], gate: GateView = NO_GATE
+    jobs: Sequence[JobView],
+    sha: str,
+    languages: Sequence[Language],
+    gate: GateView = NO_GATE,
+    reruns: Sequence[RerunView] = (),
 ) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones."""
-    bodies = dict.fromkeys(_body(jobs, gate, sha, languages, room) for room in ROOMS)
+    bodies = dict.fromkeys(_body(jobs, gate, reruns, sha, languages, room) for room in ROOMS)
     return tuple(body for body in bodies if len(body) <= MAX_BODY)
 
 
 def _body(
-    jobs: Sequence[JobView], gate: GateView, sha: str, languages: Sequence[Language], room: Room
+    jobs: Sequence[JobView],
+    gate: GateView,
+    reruns: Sequence[RerunView],
+    sha: str,
+    languages: Sequence[Language],
+    room: Room,
 ) -> str:
     first, *others = languages
-    blocks = _blocks(jobs, gate, first, room)
+    blocks = _blocks(jobs, gate, reruns, first, room)
     for language in others:
-        translated = _blocks(jobs, gate, language, room._replace(excerpts=0))
+        translated = _blocks(jobs, gate, reruns, language, room._replace(excerpts=0))
         blocks.append(md.fold(say.LANGUAGE_NAME(language), "\n\n".join(translated)))
     return "\n\n".join([*blocks, _footer(jobs, sha, first)])
 
 
-def _blocks(jobs: Sequence[JobView], gate: GateView, language: Language, room: Room) -> list[str]:
+def _blocks(
+    jobs: Sequence[JobView], gate: GateView, reruns: Sequence[RerunView], language: Language, room: Room
+) -> list[str]:
     faults = group_faults(Place(job, problem) for job in jobs for problem in job.problems)
     unexplained = [job for job in jobs if job.failing and not (job.problems or job.losses)]
     blocks: list[str] = []
+    shown_by_reruns = blame.reruns(reruns, language)
     if faults or unexplained:
         blocks += [
-            f"### {failures.headline(faults, unexplained, language)}",
+            f"### {failures.headline(faults, unexplained, jobs, language)}",
             *(failures.lead(faults[0], language) if faults else []),
+            *shown_by_reruns,
             *failures.table(faults, unexplained, language, room.rows),
             *failures.evidence(faults, jobs, language, room.excerpts),
         ]
@@ -68,6 +81,7 @@ def _blocks(jobs: Sequence[JobView], gate: GateView, language: Language, room: R
         *approval.summary(gate, language),
         *numbers.folded,
         *approval.covered(gate, language, room.rows * losses.FOLDED_ROWS_PER_OPEN_ROW),
+        *([] if blocks else shown_by_reruns),
         *_notes(jobs, language),
     ]
 

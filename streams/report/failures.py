@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from firstfault.core.findings import Language
+from firstfault.streams.report import blame
 from firstfault.streams.report import markdown as md
 from firstfault.streams.report import phrases as say
 from firstfault.streams.report.faults import Fault, Place
@@ -12,7 +13,14 @@ from firstfault.streams.report.views import JobView
 MAX_NAMED_STEPS = 4
 
 
-def headline(faults: Sequence[Fault], unexplained: Sequence[JobView], language: Language) -> str:
+def headline(
+    faults: Sequence[Fault], unexplained: Sequence[JobView], jobs: Sequence[JobView], language: Language
+) -> str:
+    what = _what_failed(faults, unexplained, language)
+    return blame.headline(faults, jobs, what, language) or f"❌ {what}"
+
+
+def _what_failed(faults: Sequence[Fault], unexplained: Sequence[JobView], language: Language) -> str:
     jobs = len({id(place.job) for fault in faults for place in fault.places}) + len(unexplained)
     if not faults:
         return say.JOBS_FAILED(language, n=jobs)
@@ -25,14 +33,16 @@ def headline(faults: Sequence[Fault], unexplained: Sequence[JobView], language: 
 
 
 def lead(fault: Fault, language: Language) -> list[str]:
-    """The first fault in words, then its line."""
+    """Whose the first fault is, what it is in words, then its line."""
+    whose = [blame.answer(fault.finding, language, reasons=2), blame.next_step(fault.finding, language)]
     sentences = [md.prose(fault.finding.cause.say(language))]
     if fault.knock_ons:
         sentences.append(say.TOOK_DOWN(language, n=len(fault.knock_ons)))
     if fault.places[0].job.result == "running":
         sentences.append(say.STILL_RUNNING(language))
     line = md.shorten(fault.finding.text.strip(), 300)
-    return [say.SENTENCE_SEPARATOR(language).join(sentences), *([md.fence([line])] if line else [])]
+    paragraphs = (say.SENTENCE_SEPARATOR(language).join(filter(None, words)) for words in (whose, sentences))
+    return [*filter(None, paragraphs), *([md.fence([line])] if line else [])]
 
 
 def table(
@@ -59,8 +69,9 @@ def _fault_rows(fault: Fault, language: Language, is_lead: bool) -> Iterator[lis
         where += f"<br>{say.ALSO_IN(language, n=len(fault.places) - 1)}"
     problem = f"**{_label(first, language)}**"
     if not is_lead:
-        problem += f"<br>{md.prose(finding.cause.say(language))}"
-    yield [where, problem, md.prose(finding.advice.say(language)), _line_link(first, language)]
+        whose, cause = blame.answer(finding, language, reasons=1), md.prose(finding.cause.say(language))
+        problem = "<br>".join(filter(None, [problem, whose, cause]))
+    yield [where, problem, blame.advice(finding, language), _line_link(first, language)]
     if fault.knock_ons:
         named = list({place.problem.finding.step: place for place in fault.knock_ons}.values())
         shown = named[:MAX_NAMED_STEPS]

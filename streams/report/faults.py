@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from firstfault.core.findings import Finding
+from firstfault.core.findings import Blame, Finding
 from firstfault.streams.report.views import JobView, Problem
+
+# What the author most needs to see comes first.
+_URGENCY: tuple[Blame, ...] = ("this_change", "unknown", "broken_on_base", "infrastructure", "flaky")
 
 
 class Place(NamedTuple):
@@ -26,7 +29,7 @@ class Fault:
 
 
 def group_faults(places: Iterable[Place]) -> list[Fault]:
-    """Faults that a rerun will not cure come first; otherwise the order is kept."""
+    """Faults that may be the change's come first, then those that a rerun will not cure."""
     places = list(places)
     faults: dict[object, Fault] = {}
     by_step: dict[tuple[int, str | None], Fault] = {}
@@ -39,4 +42,7 @@ def group_faults(places: Iterable[Place]) -> list[Fault]:
             fault = faults.setdefault(id(place) if finding.generic else finding.signature, Fault())
             fault.places.append(place)
         by_step[id(place.job), finding.step] = fault
-    return sorted(faults.values(), key=lambda fault: fault.finding.transient)
+    for fault in faults.values():
+        # One error gets one answer: it is excused only if it is excused everywhere.
+        fault.places.sort(key=lambda place: _URGENCY.index(place.problem.finding.blame))
+    return sorted(faults.values(), key=lambda f: (_URGENCY.index(f.finding.blame), f.finding.transient))

@@ -39,6 +39,10 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
         "role": finding.role,
         "caused_by": finding.caused_by,
         "blame": finding.blame,
+        "evidence": [
+            {"kind": evidence.kind, "text": evidence.says.say(language), "url": evidence.url or None}
+            for evidence in finding.evidence
+        ],
         "transient": finding.transient,
         "step": finding.step,
         "rank": finding.rank,

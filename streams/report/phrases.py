@@ -20,14 +20,14 @@ LIST_SEPARATOR = Phrase(", ", "、")
 SENTENCE_SEPARATOR = Phrase(" ", "")
 LANGUAGE_NAME = Phrase("English", "中文")
 
-ONE_FAULT = Phrase("❌ {label} in {place}", "❌ {place}：{label}")
-ONE_FAULT_MANY_JOBS = Phrase("❌ {label} in {n} jobs", "❌ {n} 个任务：{label}")
+ONE_FAULT = Phrase("{label} in {place}", "{place}：{label}")
+ONE_FAULT_MANY_JOBS = Phrase("{label} in {n} jobs", "{n} 个任务：{label}")
 MANY_FAULTS = Phrase(
-    "❌ {faults} separate failures in {n} jobs",
-    "❌ {n} 个任务中有 {faults} 个不同的问题",
-    "❌ {faults} separate failures in one job",
+    "{faults} separate failures in {n} jobs",
+    "{n} 个任务中有 {faults} 个不同的问题",
+    "{faults} separate failures in one job",
 )
-JOBS_FAILED = Phrase("❌ {n} jobs failed", "❌ {n} 个任务失败", "❌ One job failed")
+JOBS_FAILED = Phrase("{n} jobs failed", "{n} 个任务失败", "One job failed")
 ALL_PASSED = Phrase("✅ All {n} jobs passed", "✅ {n} 个任务全部通过", "✅ The job passed")
 NONE_SO_FAR = Phrase("⏳ No failures so far", "⏳ 暂未发现失败")
 NO_RESULT = Phrase("⚪ No failure found, but not every job passed", "⚪ 未发现失败，但并非所有任务都已通过")

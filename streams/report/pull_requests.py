@@ -13,6 +13,7 @@ from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
+from firstfault.streams.blame.verdicts import newest_verdict
 from firstfault.streams.gate.view import GateDecided
 from firstfault.streams.report.board import Board, follow, post
 from firstfault.streams.report.comment import NO_GATE, comment_bodies
@@ -43,33 +44,37 @@ class PullRequests:
         return frozenset(gates_by_repo(self.settings.gates))
 
     def keys(self, message: Message) -> list[str]:
-        if isinstance(message, News) and (pr := _number(message)) is not None:
-            return [f"{message.repo.key}/{pr}"]
+        if (news := _news(message)) and (pr := _number(news)) is not None:
+            return [f"{news.repo.key}/{pr}"]
         return []
 
     def handle(self, state: Report | None, message: Message, context: Context) -> Outcome[Report]:
-        if not isinstance(message, News) or (pr := _number(message)) is None:
+        if (news := _news(message)) is None or (pr := _number(news)) is None:
             return Outcome(None)
         state = state or Report()
-        if isinstance(message, Verdict):
-            post(state.board, message, view_of(message, self.settings.diagnosis.depends_on))
-        elif isinstance(message, PullRequestChanged):
-            follow(state.board, message)
+        if isinstance(news, Verdict):
+            post(state.board, news, view_of(news, self.settings.diagnosis.depends_on))
+        elif isinstance(news, PullRequestChanged):
+            follow(state.board, news)
         # Where there is a gate, its decision follows all other news, and one edit shows both.
-        complete = isinstance(message, GateDecided) or message.repo.key not in self.gated
-        wanted = self._wanted(state, message, pr, context) if complete and message.origin == "live" else []
+        complete = isinstance(news, GateDecided) or news.repo.key not in self.gated
+        wanted = self._wanted(state, news, pr, context) if complete and news.origin == "live" else []
         return Outcome(state, wanted, context.now + FORGET_SECONDS)
 
     def _wanted(self, state: Report, cause: News, pr: int, context: Context) -> list[Message]:
         default_branch = self.settings.precision.default_branch
         jobs = [with_movers(job, context.facts, cause.repo, default_branch) for job in state.board.jobs()]
         gate = cause.view if isinstance(cause, GateDecided) else NO_GATE
-        state.commented |= any(job.failing for job in jobs) or gate.phase in ("approval", "overridden")
+        reruns = state.board.reruns_of_head()
+        state.commented |= (
+            any(job.failing for job in jobs) or bool(reruns) or gate.phase in ("approval", "overridden")
+        )
         # A pull request that never failed gets no comment. Once its jobs are over, though, an edit
         # goes out all the same, in case a red comment has outlived this state.
         if not state.commented and (not jobs or any(job.result == "running" for job in jobs)):
             return []
-        bodies = comment_bodies(jobs, state.board.head or gate.head, self.settings.report.languages, gate)
+        head = state.board.head or gate.head
+        bodies = comment_bodies(jobs, head, self.settings.report.languages, gate, reruns)
         digest = short_hash(bodies, state.commented)
         if digest == state.digest:
             return []
@@ -77,6 +82,10 @@ class PullRequests:
         comment = Comment(repo=cause.repo, pr=pr, bodies=bodies, create=state.commented)
         shown = CommentShown(repo=cause.repo, pr=pr, version=state.version, at=context.now, jobs=jobs)
         return [Wanted(at=cause.at, effect=comment, version=state.version), shown]
+
+
+def _news(message: Message) -> News | None:
+    return message if isinstance(message, PullRequestChanged | GateDecided) else newest_verdict(message)
 
 
 def _number(news: News) -> int | None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding
+from firstfault.core.findings import EXCUSES, Blame, Finding
 from firstfault.core.identity import FAILED, Result
 from firstfault.core.losses import PASSING, LossCheck
 
@@ -51,10 +51,46 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failed_test_count: int = 0
     losses: tuple[LossView, ...] = ()
     cases: int = 0  # loss checks in all, passing or not
+    unshown_fault: bool = False  # a root cause that is left out has no excuse
 
     @property
     def failing(self) -> bool:
         return self.result in FAILED or bool(self.problems or self.losses)
+
+
+class RerunView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A failed job that has since been run again on the same commit."""
+
+    version: int
+    run_id: str
+    attempt: int
+    name: str
+    category: str
+    blame: Blame
+    passed: bool
+    touched: bool  # the failure involves a changed file
+    url: str
+    rerun_url: str
+
+
+def rerun_of(verdict: Verdict) -> RerunView | None:
+    for finding in _leading(verdict):
+        by_kind = {evidence.kind: evidence for evidence in finding.evidence}
+        shown = by_kind.get("rerun_passed") or by_kind.get("rerun_failed")
+        if shown and finding.category not in SAID_BY_NUMBERS:
+            return RerunView(
+                version=verdict.version,
+                run_id=verdict.job.run.id,
+                attempt=verdict.job.run.attempt,
+                name=verdict.job.name[:200],
+                category=finding.category,
+                blame=finding.blame,
+                passed=shown.kind == "rerun_passed",
+                touched="changed_file" in by_kind,
+                url=_problem(verdict, finding).url[:300],
+                rerun_url=shown.url,
+            )
+    return None
 
 
 def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobView:
@@ -88,6 +124,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         failed_test_count=len(tests),
         losses=tuple(_loss(verdict, check, checks[:n], depends_on) for n, check in enumerate(checks)),
         cases=len(verdict.loss_checks),
+        unshown_fault=any(problem.finding.blame not in EXCUSES for problem in problems[MAX_PROBLEMS:]),
     )
 
 
