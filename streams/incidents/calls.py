@@ -12,7 +12,7 @@ from firstfault.core.events.effects import Wanted
 from firstfault.core.events.pages import Action, Link, Page, PageAttempted
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import Repo
-from firstfault.core.incidents import incident_key
+from firstfault.core.incidents import Problem, incident_key
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.rotations import escalation_order, next_handover
 from firstfault.core.settings.oncall import RotationSettings, RouteSettings, route_for
@@ -27,6 +27,10 @@ class Subject(Struct, frozen=True, array_like=True):
     workflow: str
     branch: str
     category: str
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Subject":
+        return cls(problem.workflow, problem.branch, problem.category)
 
 
 class Content(Struct, frozen=True, omit_defaults=True):

@@ -68,11 +68,8 @@ class Desks:
         return Outcome(state if state.briefs else None, emit, deadline)
 
     def _learn(self, state: Desk, moved: Moved, now: float) -> Iterator[Call]:
-        incident, problem = moved.incident, moved.incident.problem
-        old, subject = (
-            state.briefs.get(incident.id),
-            Subject(problem.workflow, problem.branch, problem.category),
-        )
+        incident = moved.incident
+        old, subject = state.briefs.get(incident.id), Subject.of(incident.problem)
         is_new = any(entry.action in ("open", "reopen", "expire") for entry in incident.history)
         is_news = incident.status != "withdrawn" and (is_new or bool(old and old.unmentioned))
         brief = state.briefs[incident.id] = Brief(

@@ -30,7 +30,7 @@ _HEADINGS = {
     "handover": Words("You are on duty. Still open in {}: {}", "现在由你值班，{} 尚有 {} 个问题未解决"),
     "digest": Words("Digest of what paged nobody in {}: {}", "{} 的日间汇总：{} 个未告警的问题"),
 }
-_LABELS = {
+LABELS = {
     "jobs": Words("Jobs", "涉及任务"),
     "prs": Words("Pull requests hit", "受影响的 PR"),
     "last_good": Words("Last good commit", "最后正常的提交"),
@@ -68,9 +68,9 @@ class Writer:
 
     def page(self, incident: Incident) -> Content:
         problem = incident.problem
-        links = [Link(_LABELS["log"].say(self.language), url) for url in problem.urls]
+        links = [Link(LABELS["log"].say(self.language), url) for url in problem.urls]
         if url := self.runbook_link(problem.category):
-            links.insert(1, Link(_LABELS["runbook"].say(self.language), url))
+            links.insert(1, Link(LABELS["runbook"].say(self.language), url))
         text = "\n".join(self.facts(incident))
         return Content(f"{incident.repo.name}: {self.title(incident)}", text, problem.evidence, tuple(links))
 
@@ -88,7 +88,7 @@ class Writer:
             ("runbook", "" if closed else runbook(problem.category).say(self.language)),
             ("ack", _ack_command(incident.repo, incident.id) if incident.status in UNATTENDED else ""),
         ]
-        return (f"{_LABELS[label].say(self.language)}: {value}" for label, value in rows if value)
+        return (f"{LABELS[label].say(self.language)}: {value}" for label, value in rows if value)
 
     def listing(self, kind: str, repo: Repo, briefs: Sequence[Brief], now: float) -> Content:
         """Titles are cut so that every incident has its line."""
@@ -100,7 +100,7 @@ class Writer:
             for brief in sorted(briefs, key=lambda brief: (not brief.calls, brief.opened_at))
         ]
         if kind == "storm":
-            lines.insert(0, f"{_LABELS['ack'].say(self.language)}: {_ack_command(repo, briefs[0].id)}")
+            lines.insert(0, f"{LABELS['ack'].say(self.language)}: {_ack_command(repo, briefs[0].id)}")
         return Content(_HEADINGS[kind].say(self.language).format(repo.name, len(briefs)), "\n".join(lines))
 
     def runbook_link(self, category: str) -> str:

@@ -1,0 +1,122 @@
+"""`firstfault incidents`: reading a server's incidents, and acting on them."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any, TypedDict
+from urllib.parse import quote
+
+from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.where import Parser
+from firstfault.core.errors import InputError
+
+Json = dict[str, Any]
+
+_VERBS = {
+    "list": "List the open incidents, newest first.",
+    "show": "Show one, with its evidence, runbook and history.",
+    "ack": "Take one on, which stops its escalation.",
+    "note": "Add a note.",
+    "mitigate": "Record a stopgap, such as a test that is switched off. It reopens when that expires.",
+    "reassign": "Give one to somebody else, who is paged.",
+    "resolve": "Close one, with a conclusion.",
+    "reopen": "Open a closed one again, which pages.",
+}
+_NEEDS_TEXT = {
+    "note": "the note",
+    "mitigate": "what was done",
+    "resolve": "what was wrong, and what cured it",
+}
+
+
+class _Listing(TypedDict):
+    incidents: list[Json]
+
+
+def main(argv: list[str]) -> int:
+    verb = argv[0] if argv else "--help"
+    if verb in ("-h", "--help"):
+        print("Usage: firstfault incidents COMMAND [--help]\n")
+        print(*(f"  {name:<10}{summary}" for name, summary in _VERBS.items()), sep="\n")
+        return 0
+    if verb not in _VERBS:
+        raise InputError(f"there is no command {verb!r}; choose from {', '.join(_VERBS)}")
+    args = _parser(verb).parse_intermixed_args(argv[1:])
+    answer = _ask(verb, args)
+    if args.format == "json":
+        print(json.dumps(answer, indent=2))
+    elif verb == "list":
+        print(*map(printable, [*map(_summary, answer["incidents"])] or ["No incidents."]), sep="\n")
+    else:
+        print(*map(printable, _details(answer) if verb == "show" else [_summary(answer)]), sep="\n")
+    return 0
+
+
+def _parser(verb: str) -> Parser:
+    parser = Parser(f"firstfault incidents {verb}", _VERBS[verb])
+    if verb == "list":
+        parser.add_argument("--all", action="store_true", help="resolved ones too")
+    else:
+        parser.add_argument("id", metavar="ID")
+    if verb in _NEEDS_TEXT:
+        parser.add_argument("text", metavar="TEXT", help=_NEEDS_TEXT[verb])
+    elif verb not in ("list", "show"):
+        parser.add_argument("text", metavar="TEXT", nargs="?", help="a note")
+    if verb in ("mitigate", "reassign"):
+        parser.add_argument("--owner", metavar="NAME", required=True)
+    if verb == "mitigate":
+        parser.add_argument("--expires-in", metavar="DURATION", required=True, help="such as 12h or 7d")
+    if verb == "resolve":
+        parser.add_argument("--fix", metavar="URL", help="the pull request or commit that fixed it")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_repository(parser)
+    return parser
+
+
+def _ask(verb: str, args: Namespace) -> Json:
+    client = Client(args)
+    if verb == "list":
+        return dict(client.ask("incidents", _Listing, status="all" if args.all else None))
+    if not args.id.isalnum():
+        raise InputError(f"{args.id!r} is not an incident's id; see `firstfault incidents list`")
+    path, body = f"incidents/{quote(args.id)}", None
+    if verb != "show":
+        order = {
+            name: value for name in ("text", "owner", "expires_in", "fix") if (value := vars(args).get(name))
+        }
+        path, body = f"{path}/{verb}", json.dumps(order).encode()
+    answer = client.ask(path, Json, body)
+    if "history" not in answer:
+        raise client.stranger()
+    return answer
+
+
+def _summary(incident: Json) -> str:
+    status = incident["status"] + (f" ({incident['owner']})" if incident["owner"] else "")
+    return f"{incident['id']}  {incident['opened_at']}  {status}  {incident['title']}"
+
+
+def _details(incident: Json) -> Iterator[str]:
+    yield _summary(incident)
+    facts = {
+        key: incident[key] for key in ("category", "mitigated_until", "runner", "last_good", "first_bad")
+    }
+    facts |= {
+        "jobs": ", ".join(incident["jobs"]),
+        "pull_requests": ", ".join(f"#{pr}" for pr in incident["prs"]),
+        "suspects": ", ".join(f"#{one['pr']} ({one['author']})" for one in incident["suspects"]),
+        "runbook": " ".join(filter(None, (incident["runbook"], incident["runbook_url"]))),
+    }
+    yield from (f"{key.replace('_', ' ')}: {value}" for key, value in facts.items() if value)
+    sections = {
+        "evidence": [*(f"│ {line}" for line in incident["evidence"]), *incident["urls"]],
+        "earlier conclusions": [_line(one, "passed again") for one in incident["earlier"]],
+        "history": [_line(entry) for entry in incident["history"]],
+    }
+    for name, lines in sections.items():
+        yield from (f"{name}:", *(f"  {line}" for line in lines)) if lines else ()
+
+
+def _line(record: Json, no_text: str = "") -> str:
+    values = (record | {"text": " ".join((record["text"] or no_text).split())}).values()
+    return "  ".join(filter(None, values))
