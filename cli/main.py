@@ -13,6 +13,7 @@ COMMANDS = {
     "baselines": ("baselines", "Import, list, export, roll back and promote baselines."),
     "gate": ("gate", "Say whether a pull request's precision gate is open."),
     "flaky": ("flaky", "List the flakiest tests, steps or signatures."),
+    "feedback": ("feedback", "Show how often the analyses were right, and export the disputed ones."),
     "search": ("search", "Find a string in stored logs, and when it first appeared."),
     "oncall": ("oncall", "Say who is on duty, send a test page, or print the duty log."),
     "rules": ("rules", "Check the rules that classify failures."),

@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from firstfault.cli.baseline_changes import BaselineChanges
 from firstfault.cli.baseline_routes import baseline_routes
+from firstfault.cli.feedback_routes import feedback_routes
 from firstfault.cli.flaky_routes import flaky_routes
 from firstfault.cli.gate_routes import gate_routes
 from firstfault.cli.github import GitHubParts
@@ -19,7 +20,7 @@ from firstfault.cli.roles import Role
 from firstfault.cli.routes import job_routes, monitoring_routes
 from firstfault.cli.rule_files import watched_rules
 from firstfault.cli.search_routes import search_routes
-from firstfault.cli.stages import diagnose_stage, report_stage
+from firstfault.cli.stages import diagnose_stage, incident_stage, report_stage
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.base import Topic
 from firstfault.core.processing import Host, Processor, Sink, Stage
@@ -54,6 +55,8 @@ def running_pipeline(
         consumers.append(diagnose_stage(settings, watched_rules(settings.diagnosis)))
     if Role.REPORT in roles:
         consumers.append(report_stage(settings))
+    if Role.INCIDENTS in roles:
+        consumers.append(incident_stage(settings))
 
     with ExitStack() as used_by_host, closing(open_host(settings, data)) as host, ExitStack() as using_host:
         metrics = Metrics(host.progress)
@@ -82,6 +85,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *job_routes(store, access),
         *search_routes(store, access),
         *flaky_routes(store, access),
+        *feedback_routes(store, access),
         *kpi_routes(host, access),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),

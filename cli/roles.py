@@ -7,5 +7,6 @@ class Role(StrEnum):
     API = "api"
     DIAGNOSE = "diagnose"
     REPORT = "report"
+    INCIDENTS = "incidents"
     STORE = "store"
     NOTIFY = "notify"

@@ -7,7 +7,10 @@ from firstfault.core.processing import Stage
 from firstfault.core.settings.gate import with_expected_cases
 from firstfault.core.settings.root import Settings
 from firstfault.streams.blame.processors import blame_processors
+from firstfault.streams.feedback.claims import Claims
+from firstfault.streams.feedback.corrections import Corrections
 from firstfault.streams.gate.processors import gate_processors
+from firstfault.streams.incidents.processors import incident_processors
 from firstfault.streams.jobs.junit import JUnitReports
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
@@ -27,9 +30,23 @@ def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
 
 
 def report_stage(settings: Settings) -> Stage:
-    kpis = KpiSamples(settings.kpis, settings.precision.default_branch), KpiWatches()
-    blame = blame_processors(settings.blame, settings.precision.default_branch)
-    gate = gate_processors(settings)
+    default_branch = settings.precision.default_branch
     return Stage(
-        "report", Topic.RESULTS, [Passes(), BranchLosses(), *kpis, *blame, *gate, PullRequests(settings)]
+        "report",
+        Topic.RESULTS,
+        [
+            Passes(),
+            BranchLosses(),
+            KpiSamples(settings.kpis, default_branch),
+            KpiWatches(),
+            *blame_processors(settings.blame, default_branch),
+            *gate_processors(settings),
+            PullRequests(settings),
+            Claims(),
+            Corrections(),
+        ],
     )
+
+
+def incident_stage(settings: Settings) -> Stage:
+    return Stage("incidents", Topic.RESULTS, incident_processors(settings))

@@ -10,6 +10,7 @@ from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.core.settings.gate import BaselineSettings, GateSettings, gates_by_repo
 from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.kpis import KpiSettings
 from firstfault.core.settings.oncall import (
@@ -43,6 +44,7 @@ class Settings(Section, frozen=True, kw_only=True):
     channels: tuple[Channel, ...] = ()
     routes: tuple[RouteSettings, ...] = ()
     paging: PagingSettings = PagingSettings()
+    incidents: IncidentSettings = IncidentSettings()
 
     def __post_init__(self) -> None:
         gates_by_repo(self.gates)  # refuses two for one repository

@@ -7,13 +7,17 @@ from typing import Any
 
 from firstfault.core.events.base import Event
 from firstfault.core.events.baselines import BaselineChanged
+from firstfault.core.events.blame import CallJudged
+from firstfault.core.events.effects import Attempted
+from firstfault.core.events.feedback import AnalysisChanged, CorrectionsRead
+from firstfault.core.events.github import Reactions
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.processing import Sink
-from firstfault.sinks.clickhouse import flakes, measurements
+from firstfault.sinks.clickhouse import feedback, flakes, measurements
 from firstfault.sinks.clickhouse.rows import chunk_rows, verdict_rows
 from firstfault.sinks.clickhouse.store import Row, Store
 
@@ -25,6 +29,11 @@ _MAPPERS: Mapping[type[Event], Callable[[Any], Iterable[tuple[str, Row]]]] = {
     BaselineChanged: measurements.baseline_rows,
     KpiChanged: measurements.kpi_change_rows,
     KpiSilent: measurements.kpi_silence_rows,
+    AnalysisChanged: feedback.analysis_rows,
+    Attempted: feedback.comment_edit_rows,
+    Reactions: feedback.reaction_rows,
+    CorrectionsRead: feedback.correction_rows,
+    CallJudged: feedback.outcome_rows,
 }
 
 
