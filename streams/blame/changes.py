@@ -14,7 +14,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame import paths as files
-from firstfault.streams.blame.landings import LANDINGS, earlier_landings, landing_of
+from firstfault.streams.blame.landings import earlier_landings, landing_facts
 from firstfault.streams.blame.messages import Described
 from firstfault.streams.blame.trials import MEMORY, Change, Mark, Trial, has_faults, marks_of, trial_of
 
@@ -56,11 +56,10 @@ class Changes:
             _learn(state, message)
             changed = _describe(list(state.failures.values()), state, context)
             if state.account and state.merged_at is not None:
-                landing = landing_of(state.account, state.merged_at)
-                emit.append(LANDINGS.fact(context.key, landing, version=int(now * 1000), at=message.at))
+                emit += landing_facts(state.account, state.merged_at, now)
         else:
-            forget = LANDINGS.fact(context.key, None, version=int(now * 1000), at=now)
-            return Outcome(None, [] if state.merged_at is None else [forget])
+            merged = state.account if state.merged_at is not None else None
+            return Outcome(None, landing_facts(merged, None, now) if merged else [])
         emit += [
             Described(repo=message.repo, at=message.at, origin=message.origin, trial=failure.trial)
             for failure in changed

@@ -88,7 +88,7 @@ def _bears_on(news: Trial, failure: Trial, now: float) -> bool:
         return True  # it has arrived out of order
     if news.pr is not None:
         return False
-    if news.started_at <= failure.started_at:
+    if news.queued_at <= failure.queued_at:
         return True
     is_near = merged_at is not None or news.started_at <= failure.ended_at + BASE_LATE_BY
     return is_near and any(news.shows(mark.key) for mark in failure.marks)

@@ -132,7 +132,8 @@ def _flake(
 ) -> Call | None:
     """Excuse a known flake, or say why this one cannot be."""
     trial, mark, standing = own.trial, own.mark, own.standing
-    repeats = standing.repeats + _sibling_jobs(own, trail)
+    kin = [own, *_sibling_jobs(own, trail)]
+    repeats = sum(sighting.standing.repeats for sighting in kin)
     if declared:
         if repeats > DECLARED_REPEATS:
             return "unknown", [say.too_often(repeats)]
@@ -146,9 +147,10 @@ def _flake(
         return None
     if change and any(0 <= first_at - landed_at <= SHOWS_WITHIN for landed_at in change.landings):
         return "unknown", [say.LANDED_BEFORE]
-    # Each bound is the one that is less kind to an excuse for this work, and to an alarm about all work.
+    # This work's repeats must be likely even at the lowest rate; everybody's, at least at the highest.
     low, high = wilson(standing.flakes, standing.runs)
-    if repeats > 1 and low**repeats < UNLIKELY:
+    surest = max(wilson(s.standing.flakes, s.standing.runs)[0] for s in kin)
+    if repeats > 1 and surest**repeats < UNLIKELY:
         return "unknown", [say.too_often(repeats)]
     if min(high, 0.5) ** (standing.streak - 1) < UNLIKELY:
         return "unknown", [say.too_often(standing.streak)]
@@ -158,11 +160,13 @@ def _flake(
     return "flaky", evidence
 
 
-def _sibling_jobs(own: Sighting, trail: Sequence[Sighting]) -> int:
-    """Count the other jobs in which this commit fails the same way."""
+def _sibling_jobs(own: Sighting, trail: Sequence[Sighting]) -> list[Sighting]:
+    """The other jobs in which this commit fails the same way. They are judged together."""
     trial = own.trial
-    same = (s for s in trail if s.trial.work == trial.work and s.trial.sha == trial.sha)
-    return len({s.trial.slot for s in same if not s.standing.flaked} - {trial.slot})
+    same = (s for s in trail if s.trial.sha == trial.sha and s.trial.work == trial.work)
+    return list(
+        {s.trial.slot: s for s in same if s.trial.slot != trial.slot and not s.standing.flaked}.values()
+    )
 
 
 def _suspicion(own: Sighting, others: Sequence[Sighting]) -> Call:

@@ -5,6 +5,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.events.system import Fact
 from firstfault.core.tables import Facts, Table
 
 MAX_PATHS = 64
@@ -22,8 +23,18 @@ class Landing(Struct, frozen=True, array_like=True):
 LANDINGS = Table("landings", Landing)
 
 
-def landing_of(account: PullRequestChanged, at: float) -> Landing:
-    return Landing(account.pr, at, account.author.lower(), frozenset(sorted(_hashes(account))[:MAX_PATHS]))
+def landing_facts(account: PullRequestChanged, merged_at: float | None, now: float) -> list[Fact]:
+    """Record a merge, or with None forget it. Its key holds its lowest hash, to spare readers the rest."""
+    hashes = sorted(_hashes(account))[:MAX_PATHS]
+    if not hashes:
+        return []
+    row = (
+        None
+        if merged_at is None
+        else Landing(account.pr, merged_at, account.author.lower(), frozenset(hashes))
+    )
+    key = f"{account.repo.key}/{account.pr}/{hashes[0]}"
+    return [LANDINGS.fact(key, row, version=int(now * 1000), at=now)]
 
 
 def earlier_landings(account: PullRequestChanged, facts: Facts) -> tuple[float, ...]:
@@ -33,12 +44,13 @@ def earlier_landings(account: PullRequestChanged, facts: Facts) -> tuple[float, 
     a revert: one more landing of exactly those files, soon after.
     """
     own = _hashes(account)
+    keys = (key for key, _ in facts.scan(LANDINGS.name, f"{account.repo.key}/"))
+    near = (LANDINGS.get(facts, key) for key in keys if int(key.rpartition("/")[2]) in own)
     alike = [
         landing
-        for _, landing in LANDINGS.scan(facts, f"{account.repo.key}/")
+        for landing in filter(None, near)
         if landing.pr != account.pr
         and (account.state != "merged" or landing.at < account.at)
-        and landing.paths
         and landing.paths <= own
         and 2 * len(landing.paths) >= min(len(own), MAX_PATHS)
     ]

@@ -90,38 +90,38 @@ class Record:
             return "rerun_failed", failed
         merged_at = trial.change.merged_at if trial.change else None
         if merged_at is not None and not mark.generic:
-            before, after = self._base_runs(trial, merged_at, strictly=True)
+            runs = self._base_runs(trial, mark)
+            before, after = [t for at, t in runs if at < merged_at], [t for at, t in runs if at >= merged_at]
             if after and after[0].shows(mark.key) and not (before and before[-1].shows(mark.key)):
                 return "base_broke", after[0]
         return None, None
 
-    def _base_runs(self, trial: Trial, at: float, strictly: bool = False) -> tuple[list[Trial], list[Trial]]:
-        """Split the base branch's runs at a time. A rerun gives a run its result, but not a later place."""
-        began: dict[str, float] = {}
-        latest: dict[str, Trial] = {}
+    def _base_runs(self, trial: Trial, mark: Mark) -> list[tuple[float, Trial]]:
+        """The base branch's runs, and when each began. A rerun gives a run its result, not a later place."""
+        runs: dict[str, tuple[float, Trial]] = {}
         for other in self._on_branches:
             if other.branch == trial.base and other.run != trial.run:
-                began.setdefault(other.run, other.started_at)
-                known = latest.setdefault(other.run, other)
+                began, known = runs.setdefault(other.run, (other.queued_at, other))
                 if known is not other and (known.attempt, known.failed) < (other.attempt, other.failed):
-                    latest[other.run] = other
-        count = sum(start < at if strictly else start <= at for start in began.values())
-        return list(latest.values())[:count], list(latest.values())[count:]
+                    runs[other.run] = began, other
+        # A run that a machine cut short never got as far as this failure.
+        telling = (run for run in runs.values() if mark.transient or not _was_cut_short(run[1]))
+        return sorted(telling, key=lambda run: run[0])
 
     def _on_base(self, trial: Trial, mark: Mark) -> tuple[Literal["same", "passed", "unknown"], Trial | None]:
         # A rerun tests the same merge as the first attempt did.
         siblings = self._by_commit.get(trial.sha or trial.run, ())
-        began = min([trial.started_at, *(t.started_at for t in siblings if t.run == trial.run)])
-        before, after = self._base_runs(trial, began)
+        began = min([trial.queued_at, *(t.queued_at for t in siblings if t.run == trial.run)])
+        runs = self._base_runs(trial, mark)
+        before, after = [t for at, t in runs if at <= began], [t for at, t in runs if at > began]
         last = before[-1] if before and began - before[-1].started_at <= BASE_FRESH_FOR else None
         # One bad download on the base branch says nothing about the next one.
         needed = 2 if mark.transient else 1
         if last and _failures_ending(before, mark) >= needed and _predates(trial, before, mark):
             return "same", last
-        if after and trial.pr is not None and not mark.transient and _speaks_after(after[0], trial):
-            runs = [*before, after[0]]
-            if after[0].shows(mark.key) and _predates(trial, runs, mark):
-                return "same", after[0]
+        is_next = after and trial.pr is not None and not mark.transient and _speaks_after(after[0], trial)
+        if is_next and after[0].shows(mark.key) and _predates(trial, [*before, after[0]], mark):
+            return "same", after[0]
         return ("passed", last) if last and last.passed else ("unknown", None)
 
 
@@ -132,6 +132,10 @@ def _precedes(first: Trial, second: Trial) -> bool:
         return first.started_at < second.started_at
     # Run numbers break a tie, as between logs that were imported without times.
     return (len(first.run), first.run) < (len(second.run), second.run)
+
+
+def _was_cut_short(trial: Trial) -> bool:
+    return bool(trial.marks) and all(mark.transient for mark in trial.marks)
 
 
 def _failures_ending(trials: Sequence[Trial], mark: Mark) -> int:
@@ -145,7 +149,9 @@ def _predates(trial: Trial, base_runs: Sequence[Trial], mark: Mark) -> bool:
         return True
     if trial.sha and any(run.sha == trial.sha for run in base_runs[start:]):
         return False
-    last_good = base_runs[start - 1].started_at if start else 0.0
+    last_good = max(
+        (run.queued_at for run in base_runs[:start] if run.passed and run.attempt == 1), default=0.0
+    )
     landings = (*trial.change.landings, trial.change.merged_at) if trial.change else ()
     return not any(at is not None and last_good < at <= base_runs[start].started_at for at in landings)
 

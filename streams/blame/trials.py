@@ -64,6 +64,7 @@ class Trial(Struct, frozen=True, array_like=True, kw_only=True):
     live: bool
     runner: str
     url: str
+    queued_at: float  # when its code was fixed, as near as we know
     started_at: float
     ended_at: float
     result: Result  # running until it has settled
@@ -120,6 +121,7 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         live=verdict.origin == "live",
         runner=verdict.job.runner[:100],
         url=(verdict.job.url or run.url)[:300],
+        queued_at=verdict.queued_at or verdict.started_at,
         started_at=verdict.started_at,
         ended_at=verdict.finished_at or verdict.at,
         result=verdict.result if verdict.settled else "running",

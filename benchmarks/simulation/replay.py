@@ -1,0 +1,31 @@
+"""Runs a stage over a world's events, on the world's clock."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from benchmarks.simulation.assumptions import DAY
+from firstfault.core.events.base import Event
+from firstfault.core.events.system import Fact, Tick
+from firstfault.core.processing import MAX_STATE_BYTES, Stage
+from firstfault.transport.engine import Workspace
+from firstfault.transport.memory import MemoryFacts, MemoryRows
+
+
+def replay(stage: Stage, events: Iterable[Event]) -> Iterator[Event]:
+    """Yield each event and all that follow from it. Once a day, states are stored as a host would."""
+    facts, rows, offsets = MemoryFacts(), MemoryRows(), count()
+    workspace = Workspace(stage, rows, facts)
+    for cause in events:
+        waiting = deque([cause])
+        while waiting:
+            yield (event := waiting.popleft())
+            if isinstance(event, Fact):
+                facts.apply(event)
+            elif isinstance(event, Tick) or event.topic is stage.topic:
+                emitted = workspace.apply(event, next(offsets), cause.at)
+                waiting += [message for message in emitted if isinstance(message, Event)]
+        if isinstance(cause, Tick) and cause.at % DAY == 0:
+            for wave in workspace.writes(MAX_STATE_BYTES):
+                rows.apply(wave)
+            workspace = Workspace(stage, rows, facts)
