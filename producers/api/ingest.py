@@ -19,7 +19,7 @@ from firstfault.core.redaction import Redactor
 from firstfault.core.settings.server import ServerSettings
 from firstfault.producers.api.access import Access, Caller, media_type
 from firstfault.producers.api.checks import checked_event
-from firstfault.producers.api.job_tokens import confined
+from firstfault.producers.api.job_tokens import confined, renamed_streams
 from firstfault.producers.api.limits import Bodies, Rates, decompress
 from firstfault.producers.chunking import split_lines
 from firstfault.producers.junit.events import JUnitEvent, redacted
@@ -50,7 +50,7 @@ def ingest_routes(
             for repo in {event.job.run.repo for event in events}:
                 caller.require(repo, "write")
         if not caller.admin:
-            events = [replace(event, trusted=False) if event.trusted else event for event in events]
+            events = [_as_runners(event) for event in events]
         publisher.publish(list(_redacted(events)))
         return len(events)
 
@@ -79,6 +79,11 @@ def _events(content: bytes | bytearray) -> list[JobEvent]:
         except InputError as error:
             raise InputError(f"event {number} of the request: {str(error)[:300]}") from error
     return events
+
+
+def _as_runners(event: JobEvent) -> JobEvent:
+    """Lines are stored by their stream's id, so a runner must not be able to name the CI's own log."""
+    return renamed_streams(replace(event, trusted=False), lambda stream_id: f"r-{stream_id}")
 
 
 def _redacted(events: Sequence[JobEvent]) -> Iterator[JobEvent]:

@@ -54,8 +54,12 @@ def confined(event: JobEvent, job: Job) -> JobEvent:
     if isinstance(event, JobReported) or (stream and stream.kind == "finished"):
         raise HTTPException(403, "a job's token cannot send the CI's own report or log")
     # A stream's id is shared by the whole run, so an id of its own choosing could reach another job's log.
-    if stream:
-        event = replace(event, stream=replace(stream, id=short_hash(job.id, "live", stream.id)))
-    if isinstance(event, CommandFinished):
-        event = replace(event, streams=tuple(short_hash(job.id, "live", own) for own in event.streams))
+    return renamed_streams(event, lambda stream_id: short_hash(job.id, "live", stream_id))
+
+
+def renamed_streams(event: JobEvent, rename: Callable[[str], str]) -> JobEvent:
+    if stream := getattr(event, "stream", None):
+        event = replace(event, stream=replace(stream, id=rename(stream.id)))
+    if isinstance(event, CommandFinished | JobReported):
+        event = replace(event, streams=tuple(map(rename, event.streams)))
     return event

@@ -79,6 +79,8 @@ def _filled(first: Described, second: Described) -> Described:
 def _learn_command(
     state: JobState, event: CommandStarted | Heartbeat | CommandFinished, now: float, hang_after: float
 ) -> None:
+    if _is_trusted(state.readings.get(event.stream.id)) and not event.trusted:
+        return
     new = Command(step=event.stream.step, started_at=event.at, heard_at=now, last_sign_at=event.at)
     command = state.commands.setdefault(event.stream.id, new)
     state.awaited.add(event.stream.id)
@@ -94,18 +96,36 @@ def _learn_command(
 
 
 def _learn_report(state: JobState, report: JobReported) -> None:
-    """Accounts arrive in any order: a vaguer one never overwrites a more final one."""
+    """Accounts arrive in any order. A trusted one silences all others; among equals, the most final holds."""
     known = state.report or report
+    if report.trusted != known.trusted:
+        state.report = report if report.trusted else known
+        return
     finality = {"running": 0, "unknown": 1}
-    best = max(report, known, key=lambda account: (finality.get(account.result, 2), account.trusted))
+    best = max(report, known, key=lambda account: finality.get(account.result, 2))
     state.report = replace(best, streams=tuple(dict.fromkeys(known.streams + report.streams)))
 
 
 def _learn_reading(state: JobState, news: StreamRead) -> None:
-    stream_id = news.reading.stream.id
-    state.readings[stream_id] = news.reading
-    state.shapes = set(sorted(state.shapes.union(news.shapes))[:MAX_SHAPES])
-    _shrink(list(state.readings.values()))
+    """In any order, a runner's stream neither takes a trusted one's id nor stands beside the CI's log."""
+    stream = news.reading.stream
+    if not stream.trusted and _is_trusted(state.readings.get(stream.id)):
+        return
+    if stream.trusted and stream.kind != "console":
+        state.commands.pop(stream.id, None)
+    state.readings[stream.id] = news.reading
+    logs = [reading.stream for reading in state.readings.values() if reading.stream.kind == "finished"]
+    if any(log.trusted for log in logs):
+        for log in logs:
+            if not log.trusted:
+                del state.readings[log.id]
+    if stream.id in state.readings:
+        state.shapes = set(sorted(state.shapes.union(news.shapes))[:MAX_SHAPES])
+        _shrink(list(state.readings.values()))
+
+
+def _is_trusted(reading: Reading | None) -> bool:
+    return reading is not None and reading.stream.trusted
 
 
 def _shrink(readings: list[Reading]) -> None:

@@ -36,7 +36,7 @@ class OpenStream(Struct, kw_only=True, omit_defaults=True):
     readers: Readers
     order: ordering.Order
     origin: Origin = "live"
-    trusted: bool = True
+    trusted: bool = False
     command: Step | None = None  # once its command has exited
     heard_at: float = 0.0
     gap_deadline: float | None = None
@@ -60,9 +60,11 @@ class Streams:
     state_type = StreamState
 
     def keys(self, message: Message) -> list[str]:
-        if isinstance(message, TextEvent):
-            return [f"{message.job.run.attempt_key}/{join_key(message.stream.id)}"]
-        return []
+        if not isinstance(message, TextEvent):
+            return []
+        key = f"{message.job.run.attempt_key}/{join_key(message.stream.id)}"
+        # Kept apart, so that a runner can neither write into the CI's log nor close it before it comes.
+        return [f"{key}/trusted" if message.trusted else key]
 
     def handle(self, state: StreamState | None, message: Message, context: Context) -> Outcome[StreamState]:
         now = context.now
@@ -107,13 +109,12 @@ class Streams:
 
 
 def _open(event: TextEvent) -> OpenStream:
-    readers = start_readers(event.stream)
-    return OpenStream(job=event.job, stream=event.stream, readers=readers, order=ordering.Order())
+    readers, order = start_readers(event.stream), ordering.Order()
+    return OpenStream(job=event.job, stream=event.stream, readers=readers, order=order, trusted=event.trusted)
 
 
 def _take(stream: OpenStream, event: TextEvent, now: float) -> list[ordering.Lines]:
     stream.heard_at, stream.origin = now, event.origin
-    stream.trusted &= event.trusted
     if isinstance(event, LogChunk):
         return ordering.accept(stream.order, event.line, event.data)
     if isinstance(event, StreamEnded):

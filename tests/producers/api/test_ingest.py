@@ -75,7 +75,7 @@ def test_more_than_one_request_can_hold_arrives_in_order(url, stored):
     events = [
         replace(CHUNK, line=n + 1, data=data if n < 40 else b"a\n") for n in range(ingest.MAX_EVENTS + 50)
     ]
-    publish(url, *events)
+    publish(url, *events, token="operator")
     assert stored.events == events
 
 
@@ -239,3 +239,11 @@ def test_the_default_rate_admits_500_busy_jobs_on_one_token():
     rates.charge("runner", 2 * 10**9)
     with pytest.raises(HTTPException, match="429"):
         rates.admit("runner")
+
+
+def test_a_runner_cannot_name_a_trusted_stream(url, stored):
+    report = JobReported(at=1.0, job=JOB, streams=("s",))
+    publish(url, CHUNK, token="operator")
+    publish(url, CHUNK, report)
+    admins, runners, report = stored.events
+    assert (admins.stream.id, runners.stream.id, report.streams) == ("s", "r-s", ("r-s",))
