@@ -10,7 +10,7 @@ from functools import partial
 
 from firstfault.cli import where
 from firstfault.core.errors import InputError
-from firstfault.producers.agent.ci import inside_ci
+from firstfault.producers.agent.ci import detect, inside_ci
 from firstfault.producers.agent.follow import Follower
 from firstfault.producers.agent.reports import Reports
 from firstfault.producers.agent.tap import Frames
@@ -63,10 +63,12 @@ def _record(
 ) -> str | None:
     from firstfault.cli.finish import open_shipper
     from firstfault.core.redaction import secret_values
+    from firstfault.producers.agent.masks import JobMasks
     from firstfault.producers.agent.recorder import Recorder, console_stream
 
     job = where.job_from(args, os.environ)
     console = console_stream(where.given(args, os.environ, "step"), where.given(args, os.environ, "case"))
     secrets = [*secret_values(os.environ), *filter(None, [where.token_from(os.environ)])]
-    recorder = Recorder(job, console, open_shipper(args, job), follower, secrets, reports=reports)
+    shipper, masks = open_shipper(args, job), JobMasks(detect(os.environ).scratch)
+    recorder = Recorder(job, console, shipper, follower, secrets, reports=reports, masks=masks)
     return recorder.record(frames, started_at)

@@ -17,6 +17,7 @@ from firstfault.core.events.jobs import (
 )
 from firstfault.core.identity import Job, Stream
 from firstfault.producers.agent.follow import READ_BYTES, Follower
+from firstfault.producers.agent.masks import JobMasks
 from firstfault.producers.agent.reports import Reports
 from firstfault.producers.agent.shipper import FINISH_SECONDS, Shipper
 from firstfault.producers.agent.tap import CANCELLED, EXITED, Frame, Frames
@@ -55,9 +56,11 @@ class Recorder:
         secrets: Iterable[str],
         clock: Callable[[], float] = time.monotonic,
         reports: Reports | None = None,
+        masks: JobMasks | None = None,
     ) -> None:
         self._job, self._console, self._shipper, self._follower = job, console, shipper, follower
-        self._secrets, self._clock = secrets, clock
+        self._masks = masks or JobMasks()
+        self._secrets, self._clock = {*secrets, *self._masks.load()}, clock
         self._reports = reports or Reports()
         self._transcript: Transcript | None = None  # None after a failure: only lifecycle events go on
         self._files: dict[int, Stream] = {}
@@ -142,6 +145,7 @@ class Recorder:
                 break
         files: tuple[str, ...] = ()
         if self._transcript:
+            self._masks.save(self._transcript.secrets - self._secrets)
             with self._guarded():
                 self._shipper.send(self._transcript.close(at))
                 files = tuple(stream.id for stream in self._files.values())

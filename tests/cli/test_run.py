@@ -193,3 +193,16 @@ def test_the_command_does_not_wait_for_slow_imports():
     script = "import sys, firstfault.cli.main, firstfault.cli.run; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {"msgspec", "httpx", "kafka", "hyperscan", "typer", "numpy"}.isdisjoint(imported)
+
+
+def test_a_mask_covers_the_jobs_later_steps(runner, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (scratch / "firstfault-masks-cut").write_text('["unfini')
+    env = {"GITHUB_ACTIONS": "true", "RUNNER_TEMP": str(scratch)}
+    with runner.server():
+        runner("run", "--step", "log in", "--", "echo", "::add-mask::swordfish", env=env)
+        assert runner("run", "--step", "use", "--", "echo", "a swordfish", env=env).stdout == "a swordfish\n"
+        runner("flush")
+    assert [chunk.data for chunk in runner.inbox.all(LogChunk) if chunk.stream.step == "use"] == [b"a ***\n"]
+    (kept,) = (path for path in scratch.glob("*masks*") if "swordfish" in path.read_text())
+    assert (kept.read_text(), kept.stat().st_mode & 0o077) == ('["swordfish"]', 0)
