@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from firstfault.cli.where import add_where, destination_from, given, open_publisher, run_from
+from firstfault.cli.where import add_where, destination_from, given, imported_job_id, open_publisher, run_from
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.jobs import JobEvent, LogChunk
 from firstfault.core.processing import Publisher
@@ -28,9 +28,9 @@ PATIENCE_SECONDS = 120.0
 def main(argv: list[str]) -> int:
     args = _parser().parse_intermixed_args(argv)
     run, destination = run_from(args, os.environ), destination_from(args, os.environ)
-    hardware = given(args, os.environ, "hardware")
+    hardware, job_id = given(args, os.environ, "hardware"), imported_job_id(args, os.environ)
     jobs = [
-        replace(found, job=structs.replace(found.job, hardware=hardware))
+        replace(found, job=structs.replace(found.job, id=found.job.id or job_id, hardware=hardware))
         for found in find_jobs(args.paths, run, given(args, os.environ, "job") or None)
     ]
     size = sum(job.size for job in jobs)
@@ -73,6 +73,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="firstfault ingest", description="Send finished logs to the pipeline.")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a log, -, a .gz, .zst or .zip, or a folder")
     parser.add_argument("--job", metavar="NAME", help="make the logs one job with this name")
+    parser.add_argument("--job-id", metavar="ID", help="the CI's own id for that job")
     parser.add_argument("--hardware", metavar="NAME", help="what the jobs ran on")
     parser.add_argument("--notify", action="store_true", help="comment and alert as for a live job")
     parser.add_argument(

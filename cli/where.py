@@ -7,7 +7,6 @@ The agent's command waits for this module, so the events' types and the clients 
 """
 
 import re
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urlsplit
@@ -100,6 +99,15 @@ def job_from(args: Namespace, environ: Environment) -> "Job":
     )
 
 
+def imported_job_id(args: Namespace, environ: Environment) -> str:
+    """A job may import other jobs' logs, so the CI's id counts only under this job's own name."""
+    known, name = _identity(args, environ), given(args, environ, "job")
+    if args.job_id and not name:
+        raise InputError("--job-id needs --job")
+    is_own = name in (known.job, _text(environ.get("FIRSTFAULT_JOB", "")))
+    return name and (given(args, environ, "job_id") or (known.job_id if is_own else ""))
+
+
 def token_from(environ: Environment) -> str | None:
     """The job's own comes from `job-started`, under a name that a fork's empty secret does not hide."""
     return (
@@ -133,8 +141,6 @@ def open_publisher(args: Namespace, environ: Environment) -> "Publisher":
         from firstfault.transport.kafka.publisher import KafkaPublisher
 
         return KafkaPublisher(KafkaSettings.from_environment(address, environ))
-    # Half of httpx's import goes to its optional command line, with Rich and Pygments. This skips it.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from firstfault.transport.ingest import IngestClient
 
     return IngestClient(address, token_from(environ))

@@ -85,3 +85,26 @@ def test_a_server_that_names_a_time_is_waited_for():
     waits, stored = [], Recorder(Unavailable("busy", 30.0))
     deliver(stored, ["event"], 5.0, lambda: sum(waits), waits.append)
     assert (waits, stored.events) == ([30.0], ["event"])
+
+
+GITLAB = {"GITLAB_CI": "true", "CI_PIPELINE_ID": "7", "CI_JOB_NAME": "train", "CI_JOB_ID": "88"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "job_id"),
+    [
+        (["--job", "train", "--job-id", "77"], GITLAB, "77"),
+        (["--job", "train"], {"FIRSTFAULT_JOB_ID": "77"}, "77"),
+        (["--job", "train"], GITLAB, "88"),
+        (["--job", "another"], GITLAB, ""),
+        ([], GITLAB | {"FIRSTFAULT_JOB_ID": "77"}, ""),
+    ],
+)
+def test_a_named_job_gets_the_id_that_run_would_give_it(command, stored, log, flags, env, job_id):
+    assert firstfault(*command, log, *flags, env=env).returncode == 0
+    assert {event.job.id for event in stored.events} == {job_id}
+
+
+def test_an_id_needs_a_name(command, log):
+    done = firstfault(*command, log, "--job-id", "77")
+    assert (done.returncode, done.stderr) == (2, "firstfault: --job-id needs --job\n")

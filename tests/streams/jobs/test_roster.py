@@ -42,3 +42,10 @@ class TestJoining:
 def test_legs_that_cannot_be_told_apart_stay_separate():
     live = [make_job("test", instance=n) for n in "12"]
     assert job_names(live, [make_job("test", id="9")], report_first=False) == ["test"] * 3
+
+
+@pytest.mark.parametrize("report_first", [False, True])
+def test_an_import_joins_the_streamed_job_by_name_or_its_leg_by_id(report_first):
+    legs = [make_job("test", id=n, instance=n, runner=f"gpu-{n}") for n in "12"]
+    assert job_names(legs[:1], [make_job("test")], report_first=report_first) == ["test"]
+    assert job_names(legs, [make_job("test", id="2")], report_first=report_first) == ["test"] * 2
