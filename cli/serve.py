@@ -12,10 +12,11 @@ import typer
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import ConfigOption, load_settings
-from firstfault.cli.hosts import DEFAULT_DATA, DataOption
+from firstfault.cli.hosts import DEFAULT_DATA, DataOption, events_folder
 from firstfault.cli.roles import Role
 from firstfault.core.errors import InputError
 from firstfault.core.settings.root import Settings
+from firstfault.transport.embedded.host import check_unused
 
 SHUTDOWN_SECONDS = 10
 
@@ -37,6 +38,8 @@ def serve(
     settings = load_settings(config)
     roles = set(role or Role)
     _check_roles(roles, settings)
+    if settings.kafka is None:
+        check_unused(events_folder(data))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("firstfault").setLevel(logging.INFO)
     pattern_cache.install()

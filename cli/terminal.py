@@ -1,6 +1,8 @@
 """`analyze`'s report for a terminal."""
 
+import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from rich.console import Console
 from rich.padding import Padding
@@ -30,6 +32,8 @@ NOTHING_FOUND = Phrase("no error found", "未发现错误")
 
 
 def print_report(verdicts: Sequence[Verdict], language: Language, explain: bool) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a log holds characters that not every locale has
     console = Console(highlight=False)
     for verdict in verdicts:
         console.print(_title(verdict, language))

@@ -115,3 +115,9 @@ def test_ranks_that_stop_short_give_one_finding_or_only_their_crash(tmp_path, en
     (job,) = jobs(tmp_path / "logs", "--baseline", tmp_path / "gt")
     assert [check["verdict"] for check in job["loss_checks"]] == ["incomplete"]
     assert [f["category"] for f in job["findings"] if f["category"] != "unknown"] == categories
+
+
+def test_a_terminal_that_lacks_the_characters_still_gets_the_report(log):
+    done = firstfault("analyze", log, "--lang", "zh", env={"PYTHONIOENCODING": "latin-1"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "KeyError: 'hidden_size'" in done.stdout

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -181,6 +182,12 @@ class EmbeddedHost:
             if time.monotonic() > deadline:
                 break
         return more
+
+
+def check_unused(folder: Path) -> None:
+    """Raise the InputError that `start` would, before anything else in the data folder is opened."""
+    with suppress(OSError):
+        _lock(folder).close()
 
 
 def _lock(folder: Path) -> IO[bytes]:

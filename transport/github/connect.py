@@ -16,7 +16,9 @@ def connect(settings: GitHubSettings, environ: Mapping[str, str]) -> GitHubClien
     try:
         from firstfault.transport.github.app import Installations
     except ModuleNotFoundError as error:
-        raise InputError(f"github.app_id needs {error.name}: pip install 'firstfault[server]'") from error
+        raise InputError(
+            f"github.app_id needs {error.name}: install firstfault with its [server] extra"
+        ) from error
     return GitHubClient(settings, Installations(settings, own_secret(settings, environ)))
 
 
