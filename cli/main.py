@@ -14,6 +14,7 @@ COMMANDS = {
     "gate": ("gate", "Say whether a pull request's precision gate is open."),
     "flaky": ("flaky", "List the flakiest tests, steps or signatures."),
     "feedback": ("feedback", "Show how often the analyses were right, and export the disputed ones."),
+    "incidents": ("incidents", "List incidents, and acknowledge, mitigate or resolve them."),
     "search": ("search", "Find a string in stored logs, and when it first appeared."),
     "oncall": ("oncall", "Say who is on duty, send a test page, or print the duty log."),
     "rules": ("rules", "Check the rules that classify failures."),

@@ -9,6 +9,7 @@ from uuid import uuid4
 import typer
 
 from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.oncall_log import log
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.pages import Page
 from firstfault.core.identity import Repo
@@ -113,3 +114,6 @@ def _parse_time(text: str) -> datetime:
     if not 1970 <= moment.year <= 9000:
         raise InputError(f"--at must be between the years 1970 and 9000, not {text!r}")
     return moment
+
+
+app.command()(log)

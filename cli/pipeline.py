@@ -15,6 +15,7 @@ from firstfault.cli.flaky_routes import flaky_routes
 from firstfault.cli.gate_routes import gate_routes
 from firstfault.cli.github import GitHubParts
 from firstfault.cli.hosts import open_host
+from firstfault.cli.incident_routes import IncidentRoutes
 from firstfault.cli.kpi_routes import kpi_routes
 from firstfault.cli.roles import Role
 from firstfault.cli.routes import job_routes, monitoring_routes
@@ -86,6 +87,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *search_routes(store, access),
         *flaky_routes(store, access),
         *feedback_routes(store, access),
+        *IncidentRoutes(host, access, settings).routes(),
         *kpi_routes(host, access),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),

@@ -11,13 +11,15 @@ from firstfault.core.events.blame import CallJudged
 from firstfault.core.events.effects import Attempted
 from firstfault.core.events.feedback import AnalysisChanged, CorrectionsRead
 from firstfault.core.events.github import Reactions
+from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
+from firstfault.core.events.pages import PageAttempted
 from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.processing import Sink
-from firstfault.sinks.clickhouse import feedback, flakes, measurements
+from firstfault.sinks.clickhouse import feedback, flakes, incidents, measurements
 from firstfault.sinks.clickhouse.rows import chunk_rows, verdict_rows
 from firstfault.sinks.clickhouse.store import Row, Store
 
@@ -34,6 +36,8 @@ _MAPPERS: Mapping[type[Event], Callable[[Any], Iterable[tuple[str, Row]]]] = {
     Reactions: feedback.reaction_rows,
     CorrectionsRead: feedback.correction_rows,
     CallJudged: feedback.outcome_rows,
+    IncidentChanged: incidents.incident_rows,
+    PageAttempted: incidents.page_attempt_rows,
 }
 
 
