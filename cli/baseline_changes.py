@@ -20,6 +20,7 @@ from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.baselines import Action, BaselineEvent, BaselineProposed, PromotionRequested
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host
+from firstfault.core.settings.precision import Comparison
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import Access
 from firstfault.producers.api.limits import Bodies
@@ -27,6 +28,7 @@ from firstfault.streams.baselines.importing import pack_import
 from firstfault.streams.baselines.receipts import RECEIPTS, Receipt
 from firstfault.streams.gate.results import APPROVABLE, CaseResult
 from firstfault.streams.gate.view import GateView
+from firstfault.streams.precision.diff import numbered
 from firstfault.streams.precision.files import parse_series
 
 PATIENCE_SECONDS = 60.0
@@ -52,8 +54,9 @@ class BaselineChanges:
     async def _import(self, request: Request) -> Response:
         repo, by = self._administrator(request)
         case, hardware = required(request, "case"), required(request, "hardware")
+        rules = self._settings.precision.comparison(case, hardware)
         async with self._bodies.read(request) as body:
-            losses = await to_thread.run_sync(self._read, bytes(body), optional(request, "metric"))
+            losses = await to_thread.run_sync(self._read, bytes(body), optional(request, "metric"), rules)
         proposal = BaselineProposed(
             **_common(request, repo, by, "import", "imported"),
             branch=branch_of(request, self._settings),
@@ -105,13 +108,13 @@ class BaselineChanges:
         repo, caller = permitted_repo(request, self._access, "admin")
         return repo, caller.name
 
-    def _read(self, body: bytes, metric: str) -> PackedLosses:
+    def _read(self, body: bytes, metric: str, rules: Comparison) -> PackedLosses:
         """`metric` only names the values, so that the check reads the same loss from a job's log."""
         try:
             series = parse_series(body, patterns=self._settings.precision.patterns)
         except InputError as error:
             raise InputError(f"cannot read the body: {error}") from error
-        return pack_import(replace(series, metric=metric or series.metric))
+        return pack_import(replace(numbered(series, None, rules), metric=metric or series.metric))
 
     async def _apply(self, requests: Sequence[BaselineEvent]) -> Response:
         await to_thread.run_sync(self._host.publish, requests)

@@ -10,13 +10,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from firstfault.cli.client import Client, add_repository, printable
 from firstfault.cli.config import load_settings
-from firstfault.cli.series_source import load_series, shown
+from firstfault.cli.series_source import load_series, reading_notes, shown
 from firstfault.core.baselines import PackedLosses
 from firstfault.core.errors import InputError
 from firstfault.streams.baselines.importing import pack_import
+from firstfault.streams.precision.diff import numbered
 
 _FILE_ENDING = re.compile(r"(_gt_loss)?(\.(txt|log|csv|tsv|jsonl?))?(\.gz|\.zst)?$", re.IGNORECASE)
 _COLUMNS = ("case", "hardware", "version", "steps", "at", "by", "pr", "environment", "reason")
@@ -47,11 +49,13 @@ def main(argv: list[str]) -> int:
 def _import(client: Client, args: Namespace) -> None:
     if args.case and len(args.sources) > 1:
         raise InputError("--case names one source; without it, each case is named after its file")
+    if args.log_every is not None and args.log_every < 1:
+        raise InputError("--log-every must be 1 or more")
     cases = [args.case or _case_name(source) for source in args.sources]
     if repeated := [case for case, count in Counter(cases).items() if count > 1]:
         raise InputError(f"two sources would both be the case {repeated[0]!r}")
     # Every source is read before any is sent, so that a bad one changes nothing.
-    series = [_read(source, args) for source in args.sources]
+    series = [_read(source, case, args) for source, case in zip(args.sources, cases, strict=True)]
     for case, losses in zip(cases, series, strict=True):
         about = {
             "case": case,
@@ -62,13 +66,16 @@ def _import(client: Client, args: Namespace) -> None:
         _change(client, "import", losses.export(), **_place(args) | about)
 
 
-def _read(source: str, args: Namespace) -> PackedLosses:
-    patterns = load_settings(args.config).precision.patterns
-    series = load_series(source, metric=args.metric, training=args.training, patterns=patterns)
-    for note in series.notes:
-        print(printable(f"firstfault: {shown(source)}: {note}"), file=sys.stderr)
+def _read(source: str, case: str, args: Namespace) -> PackedLosses:
+    """Read it as the pipeline will read the case's runs, or none of them could match it."""
+    settings = load_settings(args.config).precision
+    rules = settings.comparison(case, args.hardware)
+    rules = replace(rules, metric=args.metric or rules.metric, log_every=args.log_every or rules.log_every)
+    series = load_series(source, metric=rules.metric, training=args.training, patterns=settings.patterns)
+    for note in reading_notes(source, series, rules):
+        print(printable(f"firstfault: {note}"), file=sys.stderr)
     try:
-        return pack_import(series)
+        return pack_import(numbered(series, None, rules))
     except InputError as error:
         raise InputError(f"cannot import {shown(source)}: {error}") from error
 
@@ -165,7 +172,8 @@ def _parser() -> ArgumentParser:
     importing.add_argument("--environment", metavar="TEXT", help="such as the image that gave these losses")
     importing.add_argument("--metric", metavar="NAME", default="", help="which column or key holds the loss")
     importing.add_argument("--training", metavar="N", type=int, help="which of a log's (default: the last)")
-    importing.add_argument("--config", metavar="FILE", type=Path, help="settings with a team's own patterns")
+    importing.add_argument("--log-every", metavar="N", type=int, help="for a log without step numbers")
+    importing.add_argument("--config", metavar="FILE", type=Path, help="settings that say how logs are read")
     export.add_argument("--version", metavar="N", type=int, help="default: the current one")
     export.add_argument("--output", metavar="FILE", type=Path, help="default: standard output")
     rollback.add_argument("--to", metavar="N", type=int, help="default: the version before the current one")

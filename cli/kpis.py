@@ -136,7 +136,7 @@ def _check_row(one: Check) -> tuple[str, ...]:
         _number(one.value),
         _number(one.baseline),
         one.rule.better or "?",
-        _number(one.worse, "+.2%"),
+        _number(finite_or_none(one.worse), "+.2%"),
         f"{one.rule.threshold * 100:.3g}%",
         f"FAIL {result}" if one.failed else result if judged else f"{result} (inactive)",
     )

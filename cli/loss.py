@@ -13,10 +13,9 @@ from msgspec import structs
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.loss_table import loss_table
-from firstfault.cli.series_source import load_series, shown
+from firstfault.cli.series_source import load_series, reading_notes, shown
 from firstfault.core.errors import InputError
-from firstfault.core.losses import Series, loss_check_json
-from firstfault.core.settings.precision import Comparison
+from firstfault.core.losses import loss_check_json
 from firstfault.streams.precision.diff import aligned, diff
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -82,7 +81,7 @@ def diff_command(
 
     ours = load_series(observed, metric=rules.metric, training=training, patterns=settings.patterns)
     theirs = load_series(baseline, metric=rules.metric, training=training, patterns=settings.patterns)
-    for note in _notes({observed: ours, baseline: theirs}, rules):
+    for note in dict.fromkeys(reading_notes(observed, ours, rules) + reading_notes(baseline, theirs, rules)):
         print(f"firstfault: {note}", file=sys.stderr)
     ours, theirs = aligned(ours, theirs, rules)
     check = diff(ours, theirs, rules, case=case, hardware=hardware)
@@ -95,14 +94,3 @@ def diff_command(
     else:
         print(loss_table(check, ours, theirs, rules))
     raise typer.Exit(0 if check.passed else 1)
-
-
-def _notes(sides: dict[str, Series], rules: Comparison) -> list[str]:
-    notes = [f"{shown(source)}: {note}" for source, series in sides.items() for note in series.notes]
-    if not rules.log_every:
-        notes += [
-            f"{shown(source)}: no step numbers, so its losses are taken in order; see --log-every"
-            for source, series in sides.items()
-            if series.counted
-        ]
-    return notes

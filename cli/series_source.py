@@ -13,7 +13,7 @@ import zstandard
 
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
-from firstfault.core.settings.precision import LossPattern
+from firstfault.core.settings.precision import Comparison, LossPattern
 from firstfault.streams.precision.files import parse_series
 
 MAX_BYTES = 1 << 30  # after unpacking
@@ -30,6 +30,13 @@ def load_series(
         return parse_series(data, metric=metric, training=training, patterns=patterns)
     except InputError as error:
         raise InputError(f"cannot read {shown(source)}: {error}") from error
+
+
+def reading_notes(source: str, series: Series, rules: Comparison) -> list[str]:
+    notes = list(series.notes)
+    if series.counted and not rules.log_every:
+        notes.append("no step numbers, so its losses are taken in order; see --log-every")
+    return [f"{shown(source)}: {note}" for note in notes]
 
 
 def is_url(source: str) -> bool:

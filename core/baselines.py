@@ -31,10 +31,12 @@ class PackedLosses(Struct, frozen=True, kw_only=True, omit_defaults=True):
     values: bytes  # 64-bit floats
     text: bytes = b""  # the imported file, deflated, unless `export` would write the same anyway
     metric: str = ""
+    counted: bool = False  # only for analysis: `log_every` has yet to number its records
 
     def series(self) -> Series:
         steps = tuple(accumulate(unpack(f"<{self.count}q", zlib.decompress(self.steps))))
-        return Series(steps=steps, values=unpack(f"<{self.count}d", self.values), metric=self.metric)
+        values = unpack(f"<{self.count}d", self.values)
+        return Series(steps=steps, values=values, metric=self.metric, counted=self.counted)
 
     def export(self) -> bytes:
         """Return a `step loss` file: byte for byte the imported one, if it came from one."""
@@ -110,7 +112,8 @@ def pack_losses(series: Series) -> PackedLosses:
 
 def pin_for_analysis(series: Series) -> list[Fact]:
     """Return the facts that make a series the baseline of every case. They are for memory, not the log."""
-    row = Baseline(branch="", case="", hardware="", version=1, losses=_pack(series))
+    losses = msgspec.structs.replace(_pack(series), counted=series.counted)
+    row = Baseline(branch="", case="", hardware="", version=1, losses=losses)
     return [BASELINES.fact(EVERY_CASE, row, version=1, at=0.0)]
 
 

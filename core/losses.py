@@ -56,6 +56,7 @@ class LossCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
     training: int = 0  # which of the case's `LossPoints` were compared
 
     source: BaselineSource = "store"
+    checker_failed: bool = False  # we did the comparing, and the team's checker then rejected the run too
     baseline_branch: str = ""
     baseline_version: int | None = None  # None unless a stored baseline was used
     equals_version: int | None = None  # an older baseline that the values equal, so a rebase would help

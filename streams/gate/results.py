@@ -87,5 +87,7 @@ def _crashed(verdict: Verdict, check: LossCheck, *, failed: bool) -> bool:
     findings = [f for f in verdict.findings if f.step == check.step and f.role != "forgiven"]
     if findings and findings[0].category not in _ABOUT_NUMBERS and (findings[0].certain or failed):
         return True
-    by_script = check.source == "checker" or any(f.category == "approval_missing" for f in findings)
+    # A checker that rejects what we pass saw other numbers, and nobody would be asked about those.
+    by_checker = check.source == "checker" or (check.checker_failed and check.verdict not in PASSING)
+    by_script = by_checker or any(f.category == "approval_missing" for f in findings)
     return failed and not by_script and check.verdict != "non_finite"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from firstfault.core.kpis import MAX_NAME
 
-DECLARED_LINE = r"^[ \t]*kpis\t"
+DECLARED_LINE = r"(?:^|\r)[ \t]*kpis\t"
 DECLARED = rf"kpis\t([^\t]{{1,{MAX_NAME}}})\t([^\t]{{1,64}})"
 
 

@@ -71,7 +71,8 @@ def feed(state: Kpis, passage: Passage, room: int = MAX_KPIS) -> None:
     for form, start, end in _SCANNER.scan(text):
         number, at = number + text.count(b"\n", at, start), start
         if form == len(TRAINING):
-            _read_declared(state, passage.section, number, text[start : min(end, start + _MAX_LINE)], room)
+            for part in text[start:end].split(b"\r"):  # it may follow a progress bar
+                _read_declared(state, passage.section, number, part[:_MAX_LINE], room)
             continue
         tally = state.tallies.get(key := f"{passage.section}:{form}")
         if tally and tally.count % tally.stride:

@@ -119,15 +119,16 @@ class Reading:
         for point in log.read(case.log, line, self._setup.settings.patterns, self._metric):
             if point.source.standing[0] is Standing.EVALUATION:
                 continue
-            counted = point.source.step is None
-            self._add(point._replace(step=self.expected.step_of(point.step)) if counted else point)
+            if point.source.step is None:
+                point.step = self.expected.step_of(point.step)
+            self._add(point)
 
     def _add(self, point: Point) -> None:
         case = self.case
         if point.training != case.progress.training:
             case.progress = Progress(point.training)
-        changed = progress.add(case.progress, point, self.expected)
-        self.changed |= changed and (case.declared or case.pin is not None)
+        if progress.add(case.progress, point, self.expected) and (case.declared or case.pin):
+            self.changed = True
         self.points[point.training, point.step] = point
 
     def _begin_report(self, number: int) -> None:
@@ -167,7 +168,11 @@ def compared(case: Case, setup: Setup, final: bool) -> Checked:
     pin, done = case.pin, case.progress
     expected = None if case.lost_baseline else pinning.expected(setup, pin, case.rules)
     expected = expected or Expected(None, case.rules)
-    check = tally.concluded(_blank(case, final), done.tally(expected), expected)
+    training = case.log.curve.training
+    counted = training.count if training and training.first.step is None else 0
+    check = tally.concluded(_blank(case, final), done.tally(expected), expected, counted)
+    if (report := case.report) and report.outcome not in ("", "passed"):
+        check = structs.replace(check, checker_failed=done.last is None or done.last.line <= report.last_line)
     if pin and pin.key == EVERY_CASE:
         check = structs.replace(check, source="file")
     elif pin:
@@ -178,7 +183,6 @@ def compared(case: Case, setup: Setup, final: bool) -> Checked:
             equals_version=pinning.equal_earlier_version(setup, pin, check, case.rules),
         )
     quote = _evidence(check, done) or Quote(0, "")
-    training = case.log.curve.training
     early_rank = training is not None and training.count < 2 and bool(training.rank)
     return Checked(
         case.section,

@@ -13,7 +13,7 @@ from firstfault.streams.precision.names import NUMBER
 from firstfault.streams.precision.tally import Gap, Tally, gap, verdict
 
 # For hyperscan. A traced `echo` of either starts with "+".
-CHECKER_LINE = r"^(?:Starting loss check with log file:|To request precision checks for new models)"
+CHECKER_LINE = r"^Starting loss check with log file:|^To request precision checks f"
 
 _PATIENCE = 30  # lines in a row that are not the checker's, after which it is taken to have died
 _MAX_ARRAY = 100

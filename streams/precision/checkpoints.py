@@ -17,7 +17,8 @@ _SAVED = (
 _TO_LOAD = r"\b(?:model_name_or_path|resume_from_checkpoint) *[:=] *"
 _TO_SAVE = r"\boutput_dir *[:=] *"
 
-CHECKPOINT_LINE = "|".join((_LOADED, _SAVED, _TO_LOAD, _TO_SAVE))  # for hyperscan
+# For hyperscan: a piece of each wording. It looks for the ends of words, so common ones would slow it down.
+CHECKPOINT_LINE = "checkp|oading weig|oading model f|weights sav|name_or_p|output_d"
 _MENTION = re.compile(rf"""(?:({_LOADED})|({_SAVED})|({_TO_LOAD})|{_TO_SAVE})["']?([^\s"',)]{{1,200}})""")
 _WITHIN = re.compile(r"(?:/(?:checkpoint-|iter_|step-)\d+)?(?:/[^/]+\.(?:safetensors|pdparams|bin|json))?$")
 

@@ -5,24 +5,22 @@ later wins, which covers copies, replayed tails and resumed runs. A return to th
 training.
 """
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from firstfault.streams.precision.formats import MAX_STEP, Record
 from firstfault.streams.precision.names import Standing
 
 ESTABLISHED = 3  # steps after which a source is no longer taken for a stray line
-_REMEMBERED = 64  # counted records and epochs
+_REMEMBERED = 1_000  # counted records, and epochs
 
 
-class Printed(Struct, frozen=True, array_like=True):
+class Printed(Struct, frozen=True, array_like=True, gc=False):
     record: Record
     line: int
     text: str
 
 
-class Point(NamedTuple):
+class Point(Struct, gc=False):
     training: int  # from 1
     step: int
     value: float
@@ -40,7 +38,9 @@ class Training(Struct, omit_defaults=True):
     count: int = 0  # of steps
     last: Record | None = None
     offsets: dict[int, int] = {}  # steps before each epoch, where steps start again in each
-    marks: list[int] = []
+    # Only where records are counted:
+    marks: dict[int, int] = {}  # their numbers, by mark
+    places: dict[float, int] = {}  # their numbers, by epoch; 0 where several share one
 
 
 class Curve(Struct, omit_defaults=True):
@@ -52,12 +52,17 @@ class Curve(Struct, omit_defaults=True):
 
 def take(curve: Curve, printed: Printed) -> list[Point]:
     record, training = printed.record, curve.training
-    if training is None or _replaces(training, record):
-        _begin(curve, record, replaces=curve.number)
+    if training is None:
+        _begin(curve, record)
     elif not _same_loss(training.first, record):
-        return _challenge(curve, training, printed)
-    elif None not in (training.rank, record.rank) and training.rank != record.rank:
-        return []
+        if not _replaces(training, record):
+            return _challenge(curve, training, printed)
+        _begin(curve, record, replaces=curve.number)
+    elif record.rank is not None and training.rank is not None and record.rank != training.rank:
+        # Ranks print in any order, so only the lowest gives the same series in every run.
+        if record.rank > training.rank:
+            return []
+        _begin(curve, record, replaces=curve.number)
     return _advance(curve, printed)
 
 
@@ -67,9 +72,6 @@ def _same_loss(one: Record, other: Record) -> bool:
 
 def _replaces(training: Training, record: Record) -> bool:
     first = training.first
-    if _same_loss(first, record):
-        # Ranks print in any order, so only the lowest gives the same series in every run.
-        return record.rank is not None and training.rank is not None and record.rank < training.rank
     if record.standing[0] < first.standing[0] and first.standing[0] is Standing.EVALUATION:
         return True
     if record.standing[0] is Standing.CHOSEN and first.standing[0] is not Standing.CHOSEN:
@@ -110,8 +112,15 @@ def _advance(curve: Curve, printed: Printed) -> list[Point]:
     assert training is not None
     if training.count and _starts_again(training, record, curve.boundary):
         training = _begin(curve, record)
-    step = _count(training, record) if record.step is None else _overall_step(training, record, record.step)
-    if step is None or not 0 <= step < MAX_STEP:
+    if record.step is not None:
+        step = _overall_step(training, record, record.step)
+    elif record.mark in training.marks:
+        return []  # a copy
+    elif not (step := _count(training, record, curve.boundary)):
+        # It cannot be placed, and dropping it would let the values before it pass for the run's.
+        training = _begin(curve, record)
+        step = _count(training, record, False)
+    if not 0 <= step < MAX_STEP:
         return []
     if step > training.highest_step:
         training.highest_step = step
@@ -137,15 +146,23 @@ def _starts_again(training: Training, record: Record, boundary: bool) -> bool:
     return boundary or record.step < first.step or (training.count > 1 and record.value != first.value)
 
 
-def _count(training: Training, record: Record) -> int | None:
-    """Number a record that has no step. One that was seen before, or lies behind, gets no number."""
-    reached = training.last.epoch if training.last else None
-    if record.mark in training.marks and record.epoch is not None:
-        return None
-    if reached is not None and record.epoch is not None and record.epoch < reached:
-        return None
-    training.marks = [*training.marks[1 - _REMEMBERED :], record.mark]
-    return training.count + 1
+def _count(training: Training, record: Record, boundary: bool) -> int:
+    """Number a record that has no step. One of a resumed run is placed by its epoch, or else gets 0."""
+    number, epoch, places = training.count + 1, record.epoch, training.places
+    if epoch is None:
+        return number
+    reached = next(reversed(places), None)
+    last = training.last.epoch if training.last else None
+    if reached is not None and (epoch < reached or (epoch == reached and (boundary or last != reached))):
+        number = places.get(epoch, 0)
+    else:
+        places[epoch] = 0 if epoch == reached else number
+    training.marks[record.mark] = number
+    if len(training.marks) > _REMEMBERED:
+        del training.marks[next(iter(training.marks))]
+    if len(places) > _REMEMBERED:
+        del places[next(iter(places))]
+    return number
 
 
 def _overall_step(training: Training, record: Record, step: int) -> int:

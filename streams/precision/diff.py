@@ -9,10 +9,10 @@ from firstfault.streams.precision.tally import Expected, Tally, concluded, talli
 
 def aligned(observed: Series, baseline: Series, rules: Comparison) -> tuple[Series, Series]:
     """Give step numbers to a side whose log printed none, from `log_every` or from the other side."""
-    return _numbered(observed, baseline, rules), _numbered(baseline, observed, rules)
+    return numbered(observed, baseline, rules), numbered(baseline, observed, rules)
 
 
-def _numbered(series: Series, other: Series, rules: Comparison) -> Series:
+def numbered(series: Series, other: Series | None, rules: Comparison) -> Series:
     if not series.counted:
         return series
     return structs.replace(series, steps=tuple(map(Expected(other, rules).step_of, series.steps)))
@@ -22,6 +22,5 @@ def diff(observed: Series, baseline: Series, rules: Comparison, *, case: str, ha
     """Check series that are `aligned`, by the same arithmetic as the stream."""
     expected = Expected(baseline, rules)
     tally = tallied(Tally(), zip(observed.steps, observed.values, strict=True), expected)
-    return concluded(
-        LossCheck(case=case, hardware=hardware, verdict="no_baseline", source="file"), tally, expected
-    )
+    blank = LossCheck(case=case, hardware=hardware, verdict="no_baseline", source="file")
+    return concluded(blank, tally, expected, len(observed.steps) if observed.counted else 0)

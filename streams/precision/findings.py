@@ -34,8 +34,9 @@ _ADVICE: dict[LossVerdict, Words] = {
     ),
     "no_baseline": Words("Add a baseline for this case and hardware.", "请为该用例和硬件添加基线。"),
     "incomplete": Words(
-        "Check why the training stopped early, or logged other steps than its baseline.",
-        "请检查训练为何提前结束，或记录的步数为何与基线不一致。",
+        "Check why the training stopped early, or logged other steps than its baseline. "
+        "If its log has no step numbers, set `log_every`.",
+        "请检查训练为何提前结束，或记录的步数为何与基线不一致。如果日志不含步数，请设置 `log_every`。",
     ),
 }
 

@@ -14,21 +14,24 @@ MAX_STEP = 10**15
 
 # For hyperscan: lines that may hold a record.
 LOSS_LINE = (
-    r"""(?i)loss[\w/]*(?:", "value)?["']?[ \t:=]+["'(\[]*[-+]?(?:\.?\d|nan|inf|tensor\(|np\.)"""
-    r"|\bs:\d+ t(?:rl|el):"
+    r"""(?i)loss[\w/]*(?:", "value| train)?["']?[ \t:=]+["'(\[]*[-+]?(?:\.?\d|nan|inf|tensor\(|np\.)"""
+    r"| t(?:rl|el):"
 )
 
 _VALUE = rf"""["']?(?: *[:=]\s*|\s+)["']?(?:tensor\(|np\.float\d+\()?\[?({NUMBER})(?![\w%]|\.\d|/\d)"""
-_LOSS = re.compile(rf"(loss[\w/]{{0,40}}){_VALUE}", re.ASCII)
+_LOSS = re.compile(rf"(loss[\w/]{{0,40}}(?: train)?){_VALUE}", re.ASCII)
 _LLM_C = re.compile(rf"\bs:(\d{{1,15}}) (trl|tel):({NUMBER})", re.ASCII)
-_NAME_START = re.compile(
-    rf"(?:\b(?:train|training|lm|total|test|final|best|packet|{EVALUATION}) )?[\w/-]*\Z", re.ASCII
-)
+# What is left of "loss" in its name. It is matched backwards, against the reversed text.
+_JOINED = re.compile(r"[\w/-]*(?:\.\w*[a-z])?", re.ASCII)  # "train/", and mmengine's "decode."
+_WORD = re.compile(r" (\w*[a-z])\b", re.ASCII)
+_FIELD = re.compile(r"""((?: \w*[a-z]){1,3})(?: ?\||["'])""", re.ASCII)  # Megatron's "| mtp_1 loss:"
+_QUALIFIER = re.compile(rf"train|training|lm|total|test|final|best|packet|with|avg|average|{EVALUATION}")
 _COUNT = r"""["']? ?[:=#]?[\s\["']{0,12}(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(?:\.0)?(?!\w|\.\d)"""
-_GLOBAL_STEP = re.compile(rf"global[_ ]steps?{_COUNT}", re.ASCII)
-# Not "time per step: 3", "tokens/step 4096", or TeamCity's "[12:53:25][Step 1/1]".
+_GLOBAL_STEP = re.compile(rf"global[_ ]steps?(?:/max_steps)?{_COUNT}", re.ASCII)
+# Not "time per step: 3", "tokens/step 4096", "max steps: 90", or TeamCity's "[12:53:25][Step 1/1]".
 _STEP = re.compile(
-    r"(?<![\w/-])(?<!per )(?<!:\d\d\]\[)(?:train[_/]|_)?"
+    r"(?=[stcin_])"  # only for speed
+    r"(?<![\w/-])(?<!per )(?<!max )(?<!warmup )(?<!accumulation )(?<!:\d\d\]\[)(?:train[_/]|current_|_)?"
     rf"(?:steps?|step_num|iteration|iter(?:\(\w+\))?|num_updates){_COUNT}",
     re.ASCII,
 )
@@ -51,7 +54,7 @@ _EVALUATING = re.compile(
 _EVALUATION_SPLIT = re.compile(rf"""[:=] ?["'](?:{EVALUATION}|test)["']""")
 
 
-class Record(Struct, frozen=True, omit_defaults=True):
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     value: float
     metric: str
     standing: tuple[Standing, int]
@@ -67,7 +70,7 @@ def read_record(text: str, metric: str = "") -> Record | None:
     text = _near_loss(text.lower())
     if "train_runtime" in text:  # a trainer's closing summary
         return None
-    if compact := _LLM_C.search(text):
+    if ("trl:" in text or "tel:" in text) and (compact := _LLM_C.search(text)):
         rank = (Standing.CHOSEN, 0) if metric == compact[2] else standing(compact[2])
         wanted = rank and metric in ("", compact[2])
         return Record(float(compact[3]), compact[2], rank, int(compact[1])) if rank and wanted else None
@@ -77,8 +80,8 @@ def read_record(text: str, metric: str = "") -> Record | None:
     if found is None:
         return None
     rank, name, value, at = found
-    if value == -1 and " tps: " in text:  # torchtitan's pipeline stages that compute no loss
-        return None
+    if value < 0 and value.is_integer() and " tps: " in text:
+        return None  # torchtitan's pipeline stages that compute no loss count -1 for each batch
     return _place(text, at, value, name, rank)
 
 
@@ -124,7 +127,7 @@ def _best_loss(text: str) -> _Loss | None:
     best: _Loss | None = None
     for match in _LOSS.finditer(text):
         at = match.start()
-        name = plain(_name_start(text[max(at - 40, 0) : at]) + match[1])
+        name = plain(_name_start(text[max(at - 60, 0) : at][::-1]) + match[1])
         if not (rank := standing(name)):
             continue
         if "train" not in name and _is_evaluation(text, at) and rank[0] is not Standing.EVALUATION:
@@ -134,10 +137,16 @@ def _best_loss(text: str) -> _Loss | None:
     return best
 
 
-def _name_start(before: str) -> str:
-    # Only the last two words can matter, and searching from each earlier character would be slow.
-    start = _NAME_START.search(before, before.rfind(" ", 0, max(before.rfind(" "), 0)) + 1)
-    return start[0] if start else ""
+def _name_start(backwards: str) -> str:
+    """A word before the name belongs to it if it is a known one, or if the two fill a field."""
+    joined = _JOINED.match(backwards)
+    end = joined.end() if joined else 0
+    if word := _WORD.match(backwards, end):
+        if _QUALIFIER.fullmatch(word[1][::-1]):
+            end = word.end()
+        elif not end and (field := _FIELD.match(backwards)):
+            end = field.end(1)
+    return backwards[:end][::-1]
 
 
 def _is_evaluation(text: str, at: int) -> bool:
@@ -171,14 +180,15 @@ def _place(text: str, at: int, value: float, name: str, standing: tuple[Standing
     rank = _rank(text)
     if step := "global" in text and _GLOBAL_STEP.search(text):
         return Record(value, name, standing, _step_number(step), rank=rank)
-    if both := "epoch" in text and _EPOCH_AND_STEP.search(text):
+    if both := "epoch" in text and "[" in text and _EPOCH_AND_STEP.search(text):
         epoch, within, length = int(both[2]), int(both[3]), int(both[4])
         if both[1]:  # mmengine's epochs start at 1, so a resumed run can be placed too
             return Record(value, name, standing, max(epoch - 1, 0) * length + within, rank=rank)
         return Record(value, name, standing, within, epoch, length, rank)
     stated = _EPOCH.search(text) if "epoch" in text else None
     progress = float(stated[1]) if stated else None
-    if step := _STEP.search(text) or (None if bar else _BATCH.search(text)):
+    step = ("step" in text or "iter" in text or "num_updates" in text) and _STEP.search(text)
+    if step := step or (not bar and "batch" in text and _BATCH.search(text)):
         return Record(value, name, standing, _step_number(step), progress, rank=rank)
     if bar:
         # An empty bar shows a placeholder, or the last epoch's loss.

@@ -21,10 +21,10 @@ _LOSS, _HEADING, _BOUNDARY, _REPLAY, _REPLAY_END = range(5)
 _PATTERNS = (
     LOSS_LINE,
     r"""(?i)(?:^|[,;\t])["\w/]*loss["\w/]*[,;\t]|[,;\t]["\w/]*loss["\w/]*$""",
-    r"\*\*\* Running training \*\*\*|[{ ]'?train_runtime'?:|Training starts at step"
+    r"\*\*\* Running training \*\*\*|[{ ]'?train_runtime'?:|Training starts at"
     r'|\[before the start of training step\]|"key": "run_start"',
     r"--- ERROR LOG DETAIL ---",
-    r"LAUNCH INFO [\d:, -]+Exit code",
+    r"LAUNCH INFO [\d:, -]+Exit",
 )
 OTHER = len(_PATTERNS)  # the kind of a caller's first pattern
 _CHOSEN, _OWN = -1, -2
@@ -55,9 +55,9 @@ def lines(
     kinds: dict[int, set[int]] = {}
     for kind, start, _ in scanner.scan(text):
         kinds.setdefault(start, set()).add(kind)
-    for start in _own_lines(text, patterns):
+    for start in _own_lines(text, patterns) if patterns else ():
         kinds.setdefault(start, set()).add(_OWN)
-    for _, start, _ in _metric_scanner(tuple(metrics)).scan(text):
+    for _, start, _ in _metric_scanner(tuple(metrics)).scan(text) if metrics else ():
         kinds.setdefault(start, set()).add(_CHOSEN)
 
     number, at = first_line, 0
@@ -114,8 +114,6 @@ def _line_end(text: bytes, start: int) -> int:
 
 
 def _own_lines(text: bytes, patterns: Sequence[LossPattern]) -> Iterator[int]:
-    if not patterns:
-        return
     parts = text.replace(b"\r", b"\n")  # so that ^ and $ match around what a progress bar overwrote
     for pattern in patterns:
         search, at = compile_pattern(pattern.regex).search, 0

@@ -11,7 +11,7 @@ EVALUATION = r"val|valid|validat(?:e|ion|ing)|eval|evaluat(?:e|ion|ing)"
 # Best first.
 STEP_NAMES = (
     *("global_step", "trainer_global_step", "train_global_step", "step", "steps", "train_step", "step_num"),
-    *("iteration", "iter", "num_updates", "update", "batch", "batch_idx", "步数"),
+    *("current_steps", "iteration", "iter", "num_updates", "update", "batch", "batch_idx", "步数"),
 )
 _MAIN = (
     *("loss", "train_loss", "training_loss", "loss_train", "lm_loss", "reduced_train_loss"),

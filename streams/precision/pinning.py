@@ -8,6 +8,7 @@ from firstfault.core import baselines
 from firstfault.core.baselines import BASELINES, EVERY_CASE, PackedLosses
 from firstfault.core.losses import LossCheck, values_digest
 from firstfault.core.settings.precision import Comparison
+from firstfault.streams.precision.diff import numbered
 from firstfault.streams.precision.setup import Setup
 from firstfault.streams.precision.tally import Expected
 
@@ -47,7 +48,7 @@ def expected(setup: Setup, pin: Pin | None, rules: Comparison) -> Expected | Non
 
 @lru_cache(maxsize=32)
 def _expected(losses: PackedLosses | None, rules: Comparison) -> Expected:
-    return Expected(losses.series() if losses else None, rules)
+    return Expected(numbered(losses.series(), None, rules) if losses else None, rules)
 
 
 def equal_earlier_version(setup: Setup, pin: Pin, check: LossCheck, rules: Comparison) -> int | None:

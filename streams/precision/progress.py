@@ -15,7 +15,7 @@ _FOLD = 100
 _QUOTES = 3  # of each kind
 
 
-class Quote(Struct, frozen=True, array_like=True):
+class Quote(Struct, frozen=True, array_like=True, gc=False):
     line: int
     text: str
 

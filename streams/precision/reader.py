@@ -158,7 +158,8 @@ def _events(reading: Reading, setup: Setup) -> Iterator[LossPoints]:
     for training, group in groupby(reading.points.values(), lambda point: point.training):
         points = list(group)
         for start in range(0, len(points), MAX_POINTS):
-            _, steps, values, lines, *_ = zip(*points[start : start + MAX_POINTS], strict=True)
+            batch = points[start : start + MAX_POINTS]
+            steps = tuple(point.step for point in batch)
             yield LossPoints(
                 at=setup.at,
                 origin=setup.origin,
@@ -174,7 +175,7 @@ def _events(reading: Reading, setup: Setup) -> Iterator[LossPoints]:
                 metric=points[0].source.metric,
                 baseline_version=version,
                 steps=steps,
-                values=values,
-                lines=lines,
+                values=tuple(point.value for point in batch),
+                lines=tuple(point.line for point in batch),
                 baseline_values=tuple(map(reading.expected.values.get, steps)),
             )

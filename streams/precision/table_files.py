@@ -188,6 +188,8 @@ def _points(table: list[tuple[int, list[str]]], columns: Columns) -> list[_Point
     points: list[_Point] = []
     stray: tuple[int, str] | None = None  # words are fine below the last row, such as a total
     for line, row in table:
+        if columns.width == 2 and len(row) == 1 and row[0].isdigit():
+            raise InputError(f"line {line} has a step but no loss; the file may have been cut short")
         if len(row) <= needed or step_name([row[columns.step]]):  # a short row, or the heading again
             continue
         step, cell = _step(row[columns.step], commas), row[columns.loss]

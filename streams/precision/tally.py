@@ -60,6 +60,11 @@ class Expected:
         every = later[0] - second if later else second - first
         return first if count == 1 else second + (count - 2) * every
 
+    def may_misplace(self, records: int) -> bool:
+        """Whether so many records without step numbers may come from a run that logs more often."""
+        guessed = records > 0 and not (self.rules.log_every or self._only)
+        return guessed and self.step_of(records) > max(self.values, default=0)
+
 
 def _schedule(steps: Sequence[int]) -> tuple[int, ...]:
     """The first steps of a baseline that holds every record of a run logged at a fixed interval."""
@@ -129,15 +134,18 @@ def _earlier(known: int | None, step: int) -> int:
     return step if known is None else min(known, step)
 
 
-def concluded(check: LossCheck, tally: Tally, expected: Expected) -> LossCheck:
-    """Fill in a check that so far only says which case it is about, and whether it is final."""
+def concluded(check: LossCheck, tally: Tally, expected: Expected, counted: int) -> LossCheck:
+    """Fill in a check that so far only says which case it is about, and whether it is final.
+
+    `counted` is the number of the run's records, if they have no step numbers. Equal values prove that
+    they were numbered rightly, and close ones do not.
+    """
     missing = len(expected.values) - tally.compared
+    short = missing > 0 or (tally.widest is Gap.TOLERATED and expected.may_misplace(counted))
     _, _, step, observed, baseline = tally.worst or (None,) * 5
     return structs.replace(
         check,
-        verdict=verdict(
-            tally.widest, lacks_baseline=expected.lacks_baseline, short=check.final and missing > 0
-        ),
+        verdict=verdict(tally.widest, lacks_baseline=expected.lacks_baseline, short=check.final and short),
         compared=tally.compared,
         mismatched=tally.mismatched,
         first_mismatch=tally.first_mismatch,

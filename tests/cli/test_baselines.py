@@ -54,6 +54,15 @@ def test_files_name_their_cases_and_come_back_byte_for_byte(command):
     assert rows(command("list", "--format=json", "--branch", "release")) == []
 
 
+def test_a_log_without_step_numbers_is_numbered_as_its_runs_will_be(command, tmp_path):
+    (tmp_path / "sft.log").write_text("{'loss': 4.0, 'epoch': 0.1}\n{'loss': 3.5, 'epoch': 0.2}\n")
+    (tmp_path / "ours.toml").write_text('[[precision.cases]]\ncase = "sft"\nlog_every = 10\n')
+    command("import", "sft.log", *SFT, "--config", "ours.toml")
+    assert command("export", *SFT) == b"10 4.0\n20 3.5\n"
+    command("import", "sft.log", *SFT, "--log-every", "5")
+    assert command("export", *SFT) == b"5 4.0\n10 3.5\n"
+
+
 def test_a_repeat_is_no_version_and_a_roll_back_is_one(command):
     assert command("import", "sft_gt_loss.txt", *SFT) == b"sft on A100 (main) is now v1\n"
     assert command("import", "sft_gt_loss.txt", *SFT) == b"sft on A100 (main) is unchanged at v1\n"

@@ -6,8 +6,18 @@ from firstfault.core.events.baselines import BaselineChanged, PromotionRefused
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.verdicts import Verdict
 from firstfault.streams.gate.promotion import GRACE_SECONDS
-from tests.support.gates import DIVERGED, DRIFTED, OLD, PullRequest, baseline, gated_rig, policy, proposal
-from tests.support.runners import pipeline_rig
+from tests.support.gates import (
+    DIVERGED,
+    DRIFTED,
+    OLD,
+    PullRequest,
+    baseline,
+    gated_rig,
+    policy,
+    proposal,
+    training,
+)
+from tests.support.runners import TRACEBACK, pipeline_rig
 
 CHECKER = """Starting loss check with log file: ./sft.txt
 Ground truth file: ./sft_gt_loss.txt, Tolerance: 0.0
@@ -153,3 +163,21 @@ def test_the_failure_of_a_teams_own_checker_can_be_approved():
     pr.merge()
     change = rig.last(BaselineChanged)
     assert (change.version, change.steps, change.last_loss) == (1, 1, 3.0002)
+
+
+def test_a_checker_that_fails_the_step_beside_a_stored_baseline_is_no_crash(rig):
+    pr = approved(rig, after=CHECKER, result="failure")
+    assert (rig.last(Verdict).loss_checks[0].source, pr.state) == ("store", "success")
+    pr.merge()
+    assert baseline(rig) == (2, DRIFTED)
+
+
+@pytest.mark.parametrize(
+    ("values", "after"),
+    [(OLD, CHECKER), (DRIFTED, CHECKER + TRACEBACK), (DIVERGED, CHECKER + training(DRIFTED[::-1]))],
+    ids=["only the checker objects", "a crash after it", "another training after it"],
+)
+def test_a_failed_checker_explains_no_other_failure(rig, values, after):
+    pr = PullRequest(rig)
+    pr.log(values, after=after, result="failure")
+    assert [case.standing for case in pr.view.cases] == ["crashed"]

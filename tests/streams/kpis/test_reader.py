@@ -24,6 +24,10 @@ def values(lines, warmup=None):
     return {name: tally.value(warmup) for name, tally in read(lines).items()}
 
 
+def test_a_declared_kpi_may_follow_a_progress_bar():
+    assert values([" 10%|#  | 1/10 [00:01<00:09]\rkpis\tcost\t3.5\r 20%|## | 2/10"]) == {"cost": 3.5}
+
+
 def test_a_declared_kpi_is_the_mean_after_its_warm_up():
     lines = [f"kpis\tcost\t{value}" for value in (90, 50, *range(1, 100))]
     assert values(lines) == {"cost": 50}

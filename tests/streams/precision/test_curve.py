@@ -1,8 +1,11 @@
 import pytest
 
+from firstfault.core.baselines import pin_for_analysis
 from firstfault.core.errors import InputError
+from firstfault.core.settings.precision import Comparison
+from firstfault.streams.precision.diff import aligned, diff
 from firstfault.streams.precision.files import parse_series
-from tests.support.losses import LOSSES, LossStream, trainer_lines
+from tests.support.losses import LOSSES, LossStream, series, trainer_lines
 
 OTHER = {step: value + 1 for step, value in LOSSES.items()}
 START = "***** Running training *****\n"
@@ -66,6 +69,18 @@ LOGS = {
         dicts((4.0, 0.1), (3.0, 0.2), (2.0, 0.3), (3.0, 0.2), (2.0, 0.3), (2.0, 0.4)),
         {1: 4.0, 2: 3.0, 3: 2.0, 4: 2.0},
     ),
+    "counted records, resumed": (
+        dicts((4.0, 0.1), (3.0, 0.2), (2.0, 0.3), (3.5, 0.2), (2.5, 0.3), (1.5, 0.4)),
+        {1: 4.0, 2: 3.5, 3: 2.5, 4: 1.5},
+    ),
+    "counted records, resumed at the last": (
+        dicts((4.0, 0.1), (3.0, 0.2)) + START + dicts((3.5, 0.2), (2.0, 0.3)),
+        {1: 4.0, 2: 3.5, 3: 2.0},
+    ),
+    "counted records, resumed where the epoch cannot place them": (
+        dicts((4.0, 0.1), (3.0, 0.2), (2.0, 0.2), (1.0, 0.3), (2.5, 0.2), (1.5, 0.3)),
+        {1: 2.5, 2: 1.5},
+    ),
     "counted records of two trainings": (
         dicts((9.0, 0.1), (8.0, 0.2), (4.0, 0.1), (3.0, 0.2)),
         {1: 4.0, 2: 3.0},
@@ -75,8 +90,8 @@ LOGS = {
 
 @pytest.mark.parametrize(("text", "expected"), LOGS.values(), ids=LOGS)
 def test_each_step_counts_once(text, expected):
-    series = parse_series(text.encode())
-    assert dict(zip(series.steps, series.values, strict=True)) == expected
+    whole = parse_series(text.encode())
+    assert dict(zip(whole.steps, whole.values, strict=True)) == expected
     stream = LossStream('[[precision.cases]]\ncase = "sft"').print(text)
     assert dict(stream.check().observed) == expected
 
@@ -100,3 +115,27 @@ def test_counted_records_follow_the_baselines_schedule(steps):
 def test_log_every_numbers_counted_records():
     stream = LossStream("[[precision.cases]]\nlog_every = 5").store({10: 3.0})
     assert stream.print(dicts((4.0, 0.1), (3.0, 0.2))).check().passed
+
+
+@pytest.mark.parametrize(
+    ("losses", "log_every", "verdict"),
+    [
+        ((4.0, 3.99), 0, "within_tolerance"),
+        ((4.0, 3.99, 9.0, 9.0), 0, "incomplete"),  # it may log every 5 steps
+        ((4.0, 3.99, 9.0, 9.0), 10, "within_tolerance"),
+        ((4.0, 3.95, 9.0, 9.0), 0, "identical"),
+    ],
+)
+def test_close_values_do_not_pass_on_a_guessed_numbering(losses, log_every, verdict):
+    baseline, rules = {10: 4.0, 20: 3.95}, Comparison(atol=0.1, log_every=log_every)
+    text = dicts(*((loss, number / 10) for number, loss in enumerate(losses, 1)))
+    stream = LossStream(f"[[precision.cases]]\natol = 0.1\nlog_every = {log_every}").store(baseline)
+    whole = diff(*aligned(parse_series(text.encode()), series(baseline), rules), rules, case="", hardware="")
+    assert stream.print(text).check().verdict == whole.verdict == verdict
+
+
+def test_log_every_numbers_a_baseline_file_too():
+    text, stream = dicts((4.0, 0.1), (3.0, 0.2)), LossStream("[[precision.cases]]\nlog_every = 5")
+    stream.facts.apply(*pin_for_analysis(parse_series(text.encode())))
+    check = stream.print(text).check()
+    assert (check.verdict, check.observed) == ("identical", ((5, 4.0), (10, 3.0)))

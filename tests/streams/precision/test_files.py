@@ -125,3 +125,8 @@ def test_any_file_gives_a_series_or_an_input_error(texts):
             continue
         assert 0 < len(series.steps) == len(series.values)
         assert list(series.steps) == sorted(set(series.steps))
+
+
+def test_a_baseline_that_was_cut_after_a_step_is_refused():
+    with pytest.raises(InputError, match="line 3 has a step but no loss"):
+        parse_series(b"1 4.5\n2 4.25\n3")

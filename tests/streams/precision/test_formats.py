@@ -16,6 +16,11 @@ FORMATS = {
         "[default7]: [08:00:00] iteration {s:8}/     100 | elapsed time per iteration (ms): 9.5 "
         "| load_balancing_loss: 1.1E+00 | lm loss: {v:.9E} | loss scale: 8 | number of nan iterations: 0 |\n"
     ),
+    "megatron with other terms": "iteration {s}/ 9 | sop loss: 0.7 | lm loss: {v} | mtp_1 loss: 9.5E+00 |\n",
+    "megatron, distilling": "iteration {s}/ 9 | lm loss: {v} | logits distillation loss: 9.5E+00 |\n",
+    "litgpt": "Epoch 1 | iter {s} step {s} | loss train: {v}, val: n/a | iter time: 9.5 ms\n",
+    "mmengine with heads": "mmengine - INFO - Iter(train) [{s:5}/80000]  decode.loss: 9.5  loss: {v}\n",
+    "a running mean": "max steps: 90, step {s}, avg loss: 9.5, loss: {v}\n",
     "torchtitan": "[rank0]:[titan] - \x1b[31mstep: {s:2}  \x1b[32mloss:  {v}  grad_norm: 1.2  tps: 1,024\n",
     "deepspeed chat": "Epoch: 0, Step: {s}, Rank: 0, loss = {v}\n",
     "deepspeed pipeline": "steps: {s} loss: {v} iter time (s): 0.5 samples/sec: 64.0\n",
@@ -48,6 +53,22 @@ def test_files_and_streams_read_each_framework_at_full_precision(form):
     assert (check.verdict, check.compared) == ("identical", 5)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{{'loss': {v}, 'epoch': 0.{s}, 'global_step/max_steps': '{s}/90'}}\n",
+        '{{"current_steps": {s}, "loss": {v}}}\n',
+    ],
+)
+def test_trainers_that_add_the_step_to_hugging_faces_records(form):
+    assert read(form.format(s=10, v=4.5) + form.format(s=20, v=4.0)) == {10: 4.5, 20: 4.0}
+
+
+def test_a_term_of_the_loss_can_be_chosen_by_its_printed_name():
+    text = "iteration 1/ 9 | lm loss: 4.5 | mtp_1 loss: 9.5 |\n"
+    assert read(text, metric="mtp_1 loss") == {1: 9.5}
+
+
 def test_csv_in_the_middle_of_a_log():
     text = "epoch,step,val_loss,train_loss\n0,1,,2.5\n0,1,9.0,\n0,2,,2.25\ndone\n0,3,,1.0\n"
     assert LossStream().store({1: 2.5, 2: 2.25, 3: 1.0}).print(text).check().observed == ((1, 2.5), (2, 2.25))
@@ -74,6 +95,8 @@ def test_exponents_signs_and_non_finite_values():
         "step 5 loss scale: 1024, loss_scale: 1024, loss_md5: 12",
         "step 5 loss: 9.5%",
         "step: 5  loss: -1.0000  tps: 100",
+        "step: 5  loss: -4.0000  tps: 100",
+        "Saved the model at step 5 with loss 9.5",
     ],
 )
 def test_other_losses_are_not_training_steps(line):
