@@ -19,6 +19,7 @@ from firstfault.core.events.effects import Wanted
 from firstfault.core.events.incidents import IncidentCommanded
 from firstfault.core.events.pages import Page
 from firstfault.core.events.verdicts import Verdict
+from firstfault.core.incidents import paged_incident
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import parse_settings
 from firstfault.streams.blame.processors import blame_processors
@@ -30,7 +31,7 @@ REPORTED_SEEDS = range(101, 111)  # the thresholds were chosen on seeds below 10
 MUST_PAGE = ("base_break", "bad_runner")
 
 SETTINGS = """
-rotations = [{name = "ci", timezone = "UTC", start = 2026-01-01T10:00:00, shift = "1d", members = ["oncall-a"]}]
+rotations = [{name = "ci", timezone = "UTC", start = 2026-01-01T10:00:00, shift = "1d", members = ["oncall"]}]
 channels = [{name = "chat", type = "slack", url_env = "UNUSED"}]
 routes = [{rotation = "ci", channels = ["chat"], ack_timeout = "1h"}]
 """
@@ -86,7 +87,9 @@ def simulate(seed: int, assumptions: Assumptions, score: Score) -> None:
 
 def _acknowledgement(page: Page, wanted: Wanted) -> IncidentCommanded:
     """The person on duty answers at once and does nothing else, so incidents close only by passes."""
-    incident = page.incident if page.links else page.text.split()[6]  # a storm says which to acknowledge
+    incident = (
+        paged_incident(page.incident) if page.links else page.text.split()[6]
+    )  # a storm says which to acknowledge
     request = f"{incident}-{wanted.version}"
     return IncidentCommanded(
         at=wanted.at, repo=REPO, incident=incident, request=request, verb="ack", by=page.person

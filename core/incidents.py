@@ -89,6 +89,11 @@ def incident_key(repo: Repo, incident: str = "") -> str:
     return f"{repo.key}/{incident}"
 
 
+def paged_incident(name: str) -> str:
+    """A page for somebody who has acknowledged an earlier one names its incident as ID.STEP."""
+    return name.partition(".")[0]
+
+
 def objection(incident: Incident, verb: Verb) -> str | None:
     """Say why this cannot be done to the incident as it stands."""
     closed = incident.status in CLOSED

@@ -1,6 +1,7 @@
 """What people do to incidents, and what becomes of them."""
 
 from firstfault.core.events.base import RepoEvent
+from firstfault.core.events.pages import PageAttempted
 from firstfault.core.incidents import Incident, Verb
 
 
@@ -22,3 +23,10 @@ class IncidentChanged(RepoEvent, frozen=True, kw_only=True):
 
     version: int
     incident: Incident
+
+
+class StormAttempted(RepoEvent, frozen=True, kw_only=True):
+    """One try to page for all of these incidents at once."""
+
+    incidents: tuple[str, ...]
+    attempt: PageAttempted

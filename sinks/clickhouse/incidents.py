@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.pages import PageAttempted
+from firstfault.core.incidents import paged_incident
 from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns
 from firstfault.sinks.clickhouse.store import Row
 
@@ -37,6 +38,7 @@ def incident_rows(event: IncidentChanged) -> Iterator[tuple[str, Row]]:
 
 
 def page_attempt_rows(attempt: PageAttempted) -> Iterator[tuple[str, Row]]:
-    copied = ("incident", "channel", "person", "action", "step", "outcome", "detail")
+    copied = ("channel", "person", "action", "step", "outcome", "detail")
     own = {name: getattr(attempt, name) for name in copied}
+    own["incident"] = paged_incident(attempt.incident)
     yield "page_attempt_rows", {**repo_columns(attempt.repo), **own, "at": milliseconds(attempt.at)}

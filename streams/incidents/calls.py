@@ -12,13 +12,14 @@ from firstfault.core.events.effects import Wanted
 from firstfault.core.events.pages import Action, Link, Page, PageAttempted
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import Repo
-from firstfault.core.incidents import Problem, incident_key
+from firstfault.core.incidents import Problem, incident_key, paged_incident
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.rotations import escalation_order, next_handover
 from firstfault.core.settings.oncall import RotationSettings, RouteSettings, route_for
 from firstfault.streams.blame.trials import DAY
 
 REMEMBER = 14 * DAY  # after it is over, which is longer than its incident can come back by itself
+MAX_SENT = 200
 
 
 class Subject(Struct, frozen=True, array_like=True):
@@ -60,7 +61,7 @@ class Directory:
 
     def find(self, repo: Repo, subject: Subject) -> tuple[RouteSettings, RotationSettings] | None:
         route = route_for(self.routes, repo, subject.workflow, subject.branch, subject.category)
-        return route and (route, next(one for one in self.rotations if one.name == route.rotation))
+        return next(((route, one) for one in self.rotations if route and one.name == route.rotation), None)
 
 
 class Ringing(Struct, omit_defaults=True):
@@ -83,13 +84,13 @@ class Calls:
         if isinstance(message, Call):
             return [incident_key(message.repo, message.id)]
         if isinstance(message, PageAttempted) and message.origin == "live":
-            return [incident_key(message.repo, message.incident)]
+            return [incident_key(message.repo, paged_incident(message.incident))]
         return []
 
     def handle(self, state: Ringing | None, message: Message, context: Context) -> Outcome[Ringing]:
         now, pages = context.now, list[Page]()
         if isinstance(message, Call):
-            last, state = state and state.call, state or Ringing(message)
+            last, state = state.call if state else None, state or Ringing(message)
             state.call = message
             if message.action in ("acknowledge", "resolve"):
                 pages = _stand_down(state, message.action, now)
@@ -124,9 +125,12 @@ class Calls:
             return []
         person, channel = state.untried.pop(0)
         state.phase, state.step, state.deadline = "ringing", state.step + 1, now + route.ack_timeout
+        # An alert that has been acknowledged swallows new triggers, so it takes another one to wake anybody.
+        earlier = [page for page in state.sent if (page.person, page.channel) == (person, channel)]
+        spare = f"{call.id}.{state.step}" if earlier else call.id
         page = Page(
             repo=call.repo,
-            incident=call.id,
+            incident=next((page.incident for page in earlier if page.action == "trigger"), spare),
             channel=channel,
             person=person,
             action=call.action,
@@ -134,7 +138,9 @@ class Calls:
             title="",
             step=state.step,
         )
-        state.sent = [*(sent for sent in state.sent if sent.destination != page.destination), page]
+        state.sent = [*(sent for sent in state.sent if sent.destination != page.destination), page][
+            -MAX_SENT:
+        ]
         return [page]
 
     def _answered(self, state: Ringing, attempt: PageAttempted, now: float) -> list[Page]:

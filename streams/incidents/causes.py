@@ -26,7 +26,8 @@ MAX_TIES = 3_000
 MAX_MEMBERS = 4_000
 
 # How long a tie holds: until a week after its incident has closed, until it closes, or for its first hour.
-Life = Literal["lasting", "open", "hour"]
+# The last two hold until it closes, one way: a symptom joins by such a tie, or lets others join by it.
+Life = Literal["lasting", "open", "hour", "joins", "lets join"]
 
 _SPEED = re.compile(r"(?i)speed|throughput|duration|latency|time\b|ips\b|per_?s|/s\b|tflops|mfu")
 
@@ -72,27 +73,34 @@ class Causes:
 def _file(state: Repository, report: Reported, now: float) -> Iterator[Filed]:
     symptom, repo, origin = report.symptom, report.repo, report.origin
     home = state.members.pop(symptom.key, None)
-    chosen = None
-    if _is_an_incident(symptom) and (home or (symptom.live and origin == "live")):
-        ties = [(short_hash(*tie, length=10), life) for life, *tie in _ties(symptom)]
-        found = (state.ties[tie] for tie, life in ties if _holds(state, tie, life, now))
-        # A symptom stays where it is, unless it turns out to be a runner's.
-        chosen = (
-            home if home and not (symptom.bad_runner and _holds(state, *ties[0], now)) else next(found, None)
-        )
-        if chosen is None and not symptom.cleared:
-            chosen = _open(state, short_hash(repo.key, symptom.key, length=8), now)
-        if chosen:
-            state.members[symptom.key] = chosen
-            for tie, life in ties:
-                if not _holds(state, tie, life, now) or state.ties[tie] == chosen:
-                    state.ties.pop(tie, None)
-                    state.ties[tie] = chosen
-            _keep_last(state.ties, MAX_TIES)
-            _keep_last(state.members, MAX_MEMBERS)
-            yield Filed(repo=repo, origin=origin, incident=chosen, symptom=symptom)
+    wanted = _is_an_incident(symptom) and (home or (symptom.live and origin == "live"))
+    chosen = _choose(state, report, home, now) if wanted else None
+    if chosen:
+        state.members[symptom.key] = chosen
+        _keep_last(state.members, MAX_MEMBERS)
+        yield Filed(repo=repo, origin=origin, incident=chosen, symptom=symptom)
     if home and home != chosen:
         yield Filed(repo=repo, origin=origin, incident=home, symptom=replace(symptom, withdrawn=True))
+
+
+def _choose(state: Repository, report: Reported, home: str | None, now: float) -> str | None:
+    """A symptom stays where it is, unless it turns out to belong to a runner that has an incident."""
+    symptom = report.symptom
+    ties = [(short_hash(*tie, length=10), life) for life, *tie in _ties(symptom)]
+    held = [(tie, life) for tie, life in ties if _holds(state, tie, life, now)]
+    leads = [(state.ties[tie], life) for tie, life in held if life != "lets join"]
+    if leads and (not home or (symptom.bad_runner and ties[0] in held)):
+        home = leads[0][0]
+    if home is None and not symptom.cleared:
+        home = _open(state, short_hash(report.repo.key, symptom.key, length=8), now)
+    # A guest brings no friends: they need not share the cause that let it in.
+    if home and (home, "joins") not in leads:
+        for tie, life in ties:
+            if life != "joins" and ((tie, life) not in held or state.ties[tie] == home):
+                state.ties.pop(tie, None)
+                state.ties[tie] = home
+        _keep_last(state.ties, MAX_TIES)
+    return home
 
 
 def _is_an_incident(symptom: Symptom) -> bool:
@@ -109,9 +117,11 @@ def _ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
         return
     if not s.generic:
         yield "lasting", "signature", s.signature
+    yield from _job_ties(s) if s.source == "job" and not s.flaky else ()
     if s.source == "promotion":
         yield "open", "promotion", s.pr or s.sha
     elif s.source == "silence":
+        yield "joins", "failing", s.workflow, s.job, s.branch
         yield "open", "silence", s.workflow, s.branch
     elif s.category == "kpi_regression" and _SPEED.search(" ".join([s.says.en, *s.evidence])):
         # A series shows a slowdown when it next runs and its noise allows, so a day apart is close enough.
@@ -120,9 +130,13 @@ def _ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
         yield from (("open", "speed", s.branch, day) for day in range(first, last + 2))
     elif s.category in ("kpi_regression", "loss_diff") and s.first_bad:
         yield "open", s.category, s.branch, s.first_bad.sha or s.first_bad.at
-    if s.source != "job" or s.flaky:
-        return
+
+
+def _job_ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
     yield "open", "trial", s.trial
+    yield "lets join", "failing", s.workflow, s.job, s.branch
+    if s.generic or s.transient or s.category in ("timeout", "hang"):
+        yield "joins", "runner", s.runner
     yield from (("open", "test", test) for test in s.tests)
     # A scheduled run takes in many commits at once, so its failures need not have one cause.
     if s.first_bad and s.first_bad.sha and not (s.scheduled or s.transient):

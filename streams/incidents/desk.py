@@ -1,4 +1,4 @@
-"""The processor that sees all of a repository's incidents: it folds storms, and writes digests and handovers."""
+"""The processor that sees all of a repository's incidents, for storms, digests and handovers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from itertools import count
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from firstfault.core.events.base import Message
-from firstfault.core.events.pages import Action
+from firstfault.core.events.incidents import StormAttempted
+from firstfault.core.events.pages import Action, PageAttempted
 from firstfault.core.identity import Repo, short_hash
 from firstfault.core.incidents import CLOSED, UNATTENDED, Status
 from firstfault.core.processing import Context, Outcome
@@ -44,10 +44,12 @@ class Desks:
     state_type = Desk
 
     def keys(self, message: Message) -> list[str]:
+        if isinstance(message, PageAttempted) and message.incident.startswith("storm-"):
+            return [message.repo.key]
         return [message.incident.repo.key] if isinstance(message, Moved) else []
 
     def handle(self, state: Desk | None, message: Message, context: Context) -> Outcome[Desk]:
-        now, emit = context.now, list[Call]()
+        now, emit = context.now, list[Message]()
         if isinstance(message, Moved):
             state = state or Desk(message.incident.repo, now)
         if state is None:
@@ -55,6 +57,9 @@ class Desks:
         emit += self._notices(state, now)
         if isinstance(message, Moved):
             emit += self._learn(state, message, now)
+        elif isinstance(message, PageAttempted):
+            members = tuple(brief.id for brief in state.briefs.values() if brief.storm == message.incident)
+            emit.append(StormAttempted(at=now, repo=state.repo, incidents=members, attempt=message))
         if state.held and now >= state.release_at:
             emit += self._release(state, now)
         briefs = [b for b in state.briefs.values() if b.status not in CLOSED or b.unmentioned]
@@ -109,7 +114,7 @@ class Desks:
                 yield self._storm(state, brief.storm, now)
 
     def _release(self, state: Desk, now: float) -> Iterator[Call]:
-        """A storm takes in what follows for a while. A page for a named owner is never part of one."""
+        """A storm takes in what follows until it is answered, except for pages to a named owner."""
         state.paged = [entry for entry in state.paged if now - entry[0] < STORM_WINDOW]
         held, state.held = state.held, {}
         for rotation, briefs in self._by_rotation(state, [state.briefs[name] for name in held]):
@@ -141,7 +146,7 @@ class Desks:
         """Whoever takes on one of its incidents has seen the whole list."""
         briefs = [brief for brief in state.briefs.values() if brief.storm == storm]
         action = _action([brief.status for brief in briefs])
-        if action == "resolve":
+        if action != "trigger":
             state.paged = [entry for entry in state.paged if entry[2] != storm]
         content = self.writer.listing("storm", state.repo, briefs, now)
         return Call(

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.events.base import Message
-from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded
+from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded, StormAttempted
 from firstfault.core.events.pages import PageAttempted
 from firstfault.core.identity import short_hash
 from firstfault.core.incidents import (
@@ -27,6 +27,7 @@ from firstfault.core.incidents import (
     Status,
     incident_key,
     objection,
+    paged_incident,
 )
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.incidents import IncidentSettings
@@ -72,8 +73,11 @@ class Lives:
     state_type = Life
 
     def keys(self, message: Message) -> list[str]:
-        concerns_one = isinstance(message, Filed | IncidentCommanded | PageAttempted)
-        return [incident_key(message.repo, message.incident)] if concerns_one else []
+        if isinstance(message, StormAttempted):
+            return [incident_key(message.repo, incident) for incident in message.incidents]
+        if isinstance(message, Filed | IncidentCommanded | PageAttempted):
+            return [incident_key(message.repo, paged_incident(message.incident))]
+        return []
 
     def handle(self, state: Life | None, message: Message, context: Context) -> Outcome[Life]:
         now, before = context.now, msgspec.msgpack.encode(state.incident) if state else b""
@@ -84,8 +88,8 @@ class Lives:
             self._file(state, message.symptom, now)
         elif isinstance(message, IncidentCommanded):
             _obey(state, message, now)
-        elif isinstance(message, PageAttempted):
-            _note_page(state, message, now)
+        elif isinstance(message, PageAttempted | StormAttempted):
+            _note_page(state, message.attempt if isinstance(message, StormAttempted) else message, now)
         self._advance(state, context, may_page=getattr(message, "origin", "live") == "live")
         incident, emit = state.incident, list[Message]()
         new = [entry for entry in incident.history if entry.number > known]
@@ -146,7 +150,8 @@ class Lives:
         due = [one for one in state.symptoms if state.waiting.get(one.key, now + 1) <= now]
         if due and may_page and not incident.urgent and incident.status != "mitigated":
             incident.urgent, state.calls, state.lead = True, state.calls + 1, due[0].key
-            if incident.status == "acknowledged" and not any(_was_acknowledged_for(incident, s) for s in due):
+            # Whoever took on a flake has not thereby taken on a break that joined it later.
+            if incident.status == "acknowledged" and due[0].signature not in incident.problem.signatures[:1]:
                 _record(incident, "reopen", "reopened", now)
         if state.symptoms:
             _redescribe(state, context)
@@ -177,14 +182,6 @@ def _failing(symptoms: list[Symptom]) -> list[Symptom]:
     """Of each job's failures only the last needs passes. `symptoms` are in the order of time."""
     last = {(s.slot, s.runner if s.bad_runner else s.branch): s for s in symptoms}
     return [symptom for symptom in last.values() if not symptom.cleared]
-
-
-def _was_acknowledged_for(incident: Incident, symptom: Symptom) -> bool:
-    """Whoever took on a flake has not thereby taken on a break that joined it later."""
-    taken_at = max(
-        entry.at for entry in incident.history if entry.action == "ack" or entry is incident.history[0]
-    )
-    return symptom.at <= taken_at or symptom.signature == next(iter(incident.problem.signatures), None)
 
 
 def _redescribe(state: Life, context: Context) -> None:
@@ -219,7 +216,7 @@ def _obey(state: Life, order: IncidentCommanded, now: float) -> None:
 
 def _note_page(state: Life, attempt: PageAttempted, now: float) -> None:
     action: Happening = "page" if attempt.outcome == "delivered" else "page_failed"
-    request = short_hash(attempt.step, action)
+    request = short_hash(attempt.incident, attempt.step, action)
     incident = state.incident
     if attempt.action == "trigger" and all(entry.request != request for entry in incident.history):
         text = attempt.channel if action == "page" else f"{attempt.channel}: {attempt.detail[:200]}"

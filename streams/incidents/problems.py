@@ -7,7 +7,7 @@ from firstfault.core.findings import Words, as_code
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import INCIDENTS, Conclusion, Incident, Kind, Problem, Suspect, incident_key
 from firstfault.core.tables import Facts
-from firstfault.streams.blame.landings import LANDINGS
+from firstfault.streams.incidents.merges import merges_of
 from firstfault.streams.incidents.symptoms import Symptom
 
 T = TypeVar("T")
@@ -81,15 +81,13 @@ def _title(kind: Kind, lead: Symptom) -> Words:
 
 def _suspects(first: Symptom, repo: Repo, facts: Facts) -> tuple[Suspect, ...]:
     """The pull requests that were merged after the last good commit was queued, up to the first bad one."""
-    good, bad = first.last_good, first.first_bad
-    if first.source == "promotion":
-        landing = LANDINGS.get(facts, f"{repo.key}/{first.pr}")
-        return (Suspect(first.pr, landing.author if landing else ""),) if first.pr else ()
+    good, bad, merges = first.last_good, first.first_bad, merges_of(repo, facts)
+    if first.source == "promotion" and first.pr:
+        return (Suspect(first.pr, next((merge.author for merge in merges if merge.pr == first.pr), "")),)
     if not good or not bad or (good.sha and good.sha == bad.sha):
         return ()
-    landings = [one for _, one in LANDINGS.scan(facts, f"{repo.key}/") if good.at < one.at <= bad.at]
-    landings.sort(key=lambda landing: -landing.at)
-    return tuple(Suspect(landing.pr, landing.author[:100]) for landing in landings[:MAX_SUSPECTS])
+    between = sorted((merge for merge in merges if good.at < merge.at <= bad.at), key=lambda one: -one.at)
+    return tuple(Suspect(merge.pr, merge.author) for merge in between[:MAX_SUSPECTS])
 
 
 def _distinct(values: Iterable[T], most: int) -> tuple[T, ...]:

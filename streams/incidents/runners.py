@@ -80,7 +80,7 @@ def _may_be_its_fault(symptom: Symptom) -> bool:
         and symptom.others_pass
         and not (symptom.withdrawn or symptom.widespread)
         and symptom.category not in DETERMINISTIC
-        and (symptom.blame not in ("this_change", "broken_on_base") or symptom.cured)
+        and (symptom.cured or not (symptom.touched or symptom.blame == "broken_on_base"))
     )
 
 
@@ -109,7 +109,7 @@ def _is_guilty(own: Symptom, runner: Runner) -> bool:
         return True
     standing = [other for other in day if not _passed_since(other, runner.results)]
     # Either one error keeps coming, or it fails job after job that passes when it is rerun elsewhere.
-    alike = [other for other in standing if other.signature == own.signature and not other.generic]
+    alike = [other for other in standing if other.signature == own.signature and other.only_here]
     last_pass = max((result.at for result in runner.results if result.passed), default=0.0)
     cured = [other for other in standing if other.cured and other.at > last_pass]
     return any(own in group and _are_victims(group) for group in (alike, cured))

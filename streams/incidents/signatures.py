@@ -9,7 +9,15 @@ from msgspec.structs import replace
 from firstfault.core.events.base import Message
 from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame.trials import DAY, HOUR, MEMORY
-from firstfault.streams.incidents.symptoms import Compared, Placed, Symptom, last_that_fit, updated
+from firstfault.streams.incidents.symptoms import (
+    Compared,
+    Placed,
+    Symptom,
+    comes_and_goes,
+    last_that_fit,
+    no_pass_between,
+    updated,
+)
 
 PULL_REQUESTS = 3  # in a day
 OUTAGE_JOBS = 5  # in an hour, even if they all test one commit
@@ -47,9 +55,10 @@ def _compared(own: Symptom, trail: Sequence[Symptom]) -> Symptom:
     return replace(
         own,
         spread=not own.generic and len({other.pr for other in day} - {None}) >= PULL_REQUESTS,
-        confirmed=_is_confirmed(own, [other for other in day if other.trusted]),
-        flaky=own.blame == "flaky" or (not own.transient and _comes_and_goes(own, trail)),
+        confirmed=_is_confirmed(own, [other for other in day if other.trusted and not other.touched]),
+        flaky=own.blame == "flaky" or own.flaky_tests or (not own.transient and comes_and_goes(own, trail)),
         widespread=_is_widespread(own, day),
+        only_here=4 * sum(other.runner == own.runner for other in trail) >= 3 * len(trail),
     )
 
 
@@ -59,37 +68,19 @@ def _is_confirmed(own: Symptom, day: Sequence[Symptom]) -> bool:
         on_branch = {other.trial for other in hour if other.branch}
         if _is_a_crowd(hour) or len(on_branch) >= OUTAGE_JOBS:
             return True
-    unbroken = [other for other in day if _no_pass_between(own, other)]
+    unbroken = [other for other in day if no_pass_between(own, other)]
     if own.branch and not own.transient:
-        return len({other.trial for other in unbroken if other.vouched}) > 1
+        return len({other.trial for other in unbroken if other.vouched}) >= PULL_REQUESTS
     return _is_a_crowd(unbroken)
 
 
 def _is_a_crowd(sightings: Sequence[Symptom]) -> bool:
-    """Anybody can open pull requests that print the same error, so it takes two people, and one who is known."""
+    """Anybody can open pull requests that print an error, so it takes two people, one of them known."""
     return (
         len({s.work for s in sightings}) >= PULL_REQUESTS
         and len({s.author or s.work for s in sightings}) > 1
         and any(s.vouched for s in sightings)
     )
-
-
-def _no_pass_between(one: Symptom, other: Symptom) -> bool:
-    first, second = (one, other) if one.at <= other.at else (other, one)
-    return first.next_pass is None or first.next_pass > second.at
-
-
-def _comes_and_goes(own: Symptom, trail: Sequence[Symptom]) -> bool:
-    """One earlier spell is no proof: it may be this change's own pull request, or its first landing."""
-    if any(other.cured for other in trail):
-        return True
-    over = [
-        other
-        for other in trail
-        if other.slot == own.slot and other.at < own.at and not _no_pass_between(other, own)
-    ]
-    spells = {other.next_pass: other.work for other in over if other.blame != "this_change"}
-    return len(set(spells.values())) > 1
 
 
 def _is_widespread(own: Symptom, day: Sequence[Symptom]) -> bool:

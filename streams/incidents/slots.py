@@ -13,7 +13,15 @@ from msgspec.structs import replace
 from firstfault.core.events.base import Message
 from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame.trials import DAY
-from firstfault.streams.incidents.symptoms import Commit, Placed, Ran, Run, Symptom, last_that_fit
+from firstfault.streams.incidents.symptoms import (
+    Commit,
+    Placed,
+    Ran,
+    Run,
+    Symptom,
+    comes_and_goes,
+    last_that_fit,
+)
 
 REMEMBER = 120 * DAY
 # Watched branches have their own room, so that busy pull requests do not push them out.
@@ -50,7 +58,7 @@ class Slots:
             for s in state.symptoms
             if s.trial != run.trial
         ]
-        held += [self._placed(symptom, state.runs) for symptom in fresh]
+        held += [_among(self._placed(symptom, state.runs), held) for symptom in fresh]
         changed = [symptom for symptom in held if before.pop(symptom.key, None) != symptom]
         changed += [replace(gone, withdrawn=True) for gone in before.values()]
         state.symptoms = held
@@ -64,7 +72,8 @@ class Slots:
         later = [run for run in passes if run.at > symptom.at]
         placed = replace(
             symptom,
-            next_pass=later[0].at if later else None,
+            # A rerun of other work tests the code of an earlier time.
+            next_pass=next((run.at for run in later if not run.rerun or run.sha == symptom.sha), None),
             cured=bool(symptom.sha) and any(run.sha == symptom.sha for run in later),
             others_pass=any(
                 run.runner not in ("", symptom.runner) and run.at > symptom.at - 3 * DAY for run in passes
@@ -100,6 +109,11 @@ class Slots:
             recovering=passes > 0,
             cleared=passes >= self.passes_to_resolve,
         )
+
+
+def _among(symptom: Symptom, others: Sequence[Symptom]) -> Symptom:
+    trails = [[other for other in others if test in other.tests] for test in symptom.tests]
+    return replace(symptom, flaky_tests=bool(trails) and all(comes_and_goes(symptom, one) for one in trails))
 
 
 def _bears_on(run: Run, symptom: Symptom) -> bool:

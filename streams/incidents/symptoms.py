@@ -1,6 +1,6 @@
-"""A symptom is one sign of trouble. Each processor adds what it knows, and hands it on whole when that changes."""
+"""One sign of trouble. Each processor adds what it knows, and hands it on whole whenever that changes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
 import msgspec
@@ -53,6 +53,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     generic: bool = False
     transient: bool = False
     blame: Blame = "unknown"
+    touched: bool = False  # its pull request changes a file that it names
 
     # From the job's other results.
     last_good: Commit | None = None
@@ -62,12 +63,14 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     next_pass: float | None = None  # of the job, on anybody's code
     cured: bool = False  # the same commit passes the job too
     others_pass: bool = False  # on other runners
+    flaky_tests: bool = False  # each that failed has come and gone before, with whatever error
 
     # From the signature's other sightings.
     spread: bool = False  # it is on enough pull requests to be everybody's problem
     confirmed: bool = False  # others fail the same way, and chance does not explain it
     flaky: bool = False
     widespread: bool = False  # it is on too many runners to be one's fault
+    only_here: bool = False  # other runners have hardly ever shown it
 
     bad_runner: bool = False
 
@@ -87,6 +90,7 @@ class Run(Struct, frozen=True, kw_only=True, array_like=True):
     branch: str  # as in a symptom
     runner: str
     passed: bool
+    rerun: bool
     marks: tuple[str, ...]  # its signatures and failed tests
 
 
@@ -121,6 +125,19 @@ class Reported(Note, frozen=True, kw_only=True):
 class Filed(Note, frozen=True, kw_only=True):
     incident: str
     symptom: Symptom
+
+
+def no_pass_between(one: Symptom, other: Symptom) -> bool:
+    first, second = (one, other) if one.at <= other.at else (other, one)
+    return first.next_pass is None or first.next_pass > second.at
+
+
+def comes_and_goes(own: Symptom, alike: Sequence[Symptom]) -> bool:
+    """One earlier spell is no proof: it may be this change's own pull request, or its first landing."""
+    if any(other.cured for other in alike):
+        return True
+    over = (s for s in alike if s.slot == own.slot and s.at < own.at and not no_pass_between(s, own))
+    return len(set({s.next_pass: s.work for s in over if not s.touched}.values())) > 1
 
 
 def last_that_fit(items: Iterable[T], most: int, size: int = MAX_HELD) -> list[T]:

@@ -26,7 +26,7 @@ def patience(symptom: Symptom, settings: IncidentSettings) -> float | None:
     if symptom.transient:
         return 0.0 if symptom.confirmed or symptom.repeats > 1 else None
     if not symptom.branch:
-        return 0.0 if symptom.confirmed and symptom.blame != "broken_on_base" else None
-    if symptom.confirmed or symptom.repeats > 1 or symptom.category in DETERMINISTIC:
+        return settings.confirm_within if symptom.confirmed and symptom.blame != "broken_on_base" else None
+    if symptom.confirmed or symptom.repeats > 2 or symptom.category in DETERMINISTIC:
         return 0.0
     return settings.confirm_within if symptom.next_pass is None else None

@@ -12,8 +12,8 @@ from firstfault.core.findings import Finding, Words
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.incidents import IncidentSettings
-from firstfault.streams.blame.landings import LANDINGS
 from firstfault.streams.blame.trials import DAY, MEMORY, faults_of, key_of_test, trial_of
+from firstfault.streams.incidents.merges import MERGES, Merge, is_known
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, Ran, Run, Symptom
 from firstfault.streams.report.markdown import shorten
 
@@ -24,6 +24,7 @@ STALE = DAY  # news of a job that ended this long ago is history, whatever its o
 
 class Author(Struct):
     name: str
+    merged: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,18 @@ class Intake:
         return [f"{message.repo.key}/{message.pr}"] if isinstance(message, PullRequestChanged) else []
 
     def handle(self, state: Author | None, message: Message, context: Context) -> Outcome[Author]:
-        if isinstance(message, PullRequestChanged):
-            return Outcome(Author(message.author.lower()[:100]), deadline=context.now + MEMORY)
-        if not isinstance(message, Verdict):
-            return Outcome(None)
-        return Outcome(
-            state, [self._ran(message, state.name if state else "", context)], context.now + MEMORY
-        )
+        now, emit = context.now, list[Message]()
+        if isinstance(message, Verdict):
+            emit.append(self._ran(message, state.name if state else "", context))
+        elif isinstance(message, PullRequestChanged):
+            state = state or Author(message.author.lower()[:100])
+            if message.state == "merged" and not state.merged:
+                state.merged, merge = True, Merge(message.pr, state.name, message.at)
+                emit.append(MERGES.fact(context.key, merge, version=int(now * 1000), at=now))
+        else:
+            forget = MERGES.fact(context.key, None, version=int(now * 1000), at=now)
+            return Outcome(None, [forget] if state and state.merged else [])
+        return Outcome(state, emit, now + MEMORY)
 
     def _ran(self, verdict: Verdict, author: str, context: Context) -> Ran:
         trial, job = trial_of(verdict, self.default_branch), verdict.job
@@ -65,9 +71,10 @@ class Intake:
             branch=branch,
             runner=trial.runner,
             passed=trial.passed and trusted and not faults,
+            rerun=trial.attempt > 1,
             marks=(*(finding.signature for finding in faults), *tests),
         )
-        vouched = bool(branch) or not faults or _is_known(author, verdict, context)
+        vouched = bool(branch) or not faults or is_known(author, verdict.repo, context.facts)
         symptoms = (
             Symptom(
                 key=short_hash(trial.id, finding.signature, length=12),
@@ -96,6 +103,7 @@ class Intake:
                 # Blame calls a flake transient too. Here it means a fault of the network or the machine.
                 transient=finding.transient and finding.category != "test_failure",
                 blame=finding.blame,
+                touched=any(evidence.kind == "changed_file" for evidence in finding.evidence),
             )
             for finding in faults
         )
@@ -117,13 +125,3 @@ def _faults(verdict: Verdict, watched: bool) -> list[Finding]:
 def _quoted(finding: Finding) -> tuple[str, ...]:
     end = finding.excerpt.index(finding.text) if finding.text in finding.excerpt else 0
     return (*finding.excerpt[max(end - 3, 0) : end], finding.text)
-
-
-def _is_known(author: str, verdict: Verdict, context: Context) -> bool:
-    """Whoever has had work merged lately is no stranger. Where no merge is reported, nobody is."""
-    strangers_exist = False
-    for _, landing in LANDINGS.scan(context.facts, f"{verdict.repo.key}/"):
-        if landing.author == author:
-            return True
-        strangers_exist = True
-    return not (strangers_exist or author)

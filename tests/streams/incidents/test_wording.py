@@ -1,0 +1,27 @@
+import tomllib
+from datetime import date
+from importlib.resources import files
+from pathlib import Path
+
+from firstfault.streams.incidents.duty_log import DutyLog
+from firstfault.streams.incidents.runbooks import runbook, runbooks
+from tests.support.incidents import REPO, Duty, finding
+
+
+def test_every_category_has_a_runbook_and_the_manual_shows_it():
+    categories = tomllib.loads(
+        files("firstfault.streams.rules").joinpath("builtin/categories.toml").read_text("utf-8")
+    )
+    manual = (Path(__file__).parents[3] / "docs/on-call.md").read_text("utf-8").replace("`", "")
+    assert set(categories) <= set(runbooks())
+    assert [name for name, words in runbooks().items() if f"| {name} | {words.en} |" not in manual] == []
+    assert runbook("a team's own") == runbook("unknown")
+
+
+def test_text_from_logs_and_people_stays_text_in_the_duty_log():
+    duty, hostile = Duty(oncall=""), "<img src=x> [a](b)\n# @all"
+    duty.job("`\n# job", finding(hostile))
+    duty.order(duty.only().id, "note", by=hostile, text=hostile)
+    log = DutyLog(REPO, duty.incidents(), None, "en", duty.now).markdown(date(2026, 9, 1), date(2026, 9, 1))
+    assert log.count("\\<img src=x\\> \\[a\\](b) # @\u2060all") == 4
+    assert "\n# " not in log
