@@ -1,6 +1,7 @@
 """`firstfault flaky`: a repository's flakiest tests, steps or signatures."""
 
 import json
+import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ def main(argv: list[str]) -> int:
     if args.format == "json":
         print(json.dumps({"flaky": flakes[: args.limit]}, indent=2))
     else:
-        print(_table(flakes, args))
+        sys.stdout.buffer.write(f"{_table(flakes, args)}\n".encode())
     return 0
 
 

@@ -23,7 +23,7 @@ def from_pytest(suite: Suite) -> bool:
 
 def id_of(case: Case) -> str:
     """Come as near to what the test's runner prints as the report allows."""
-    name, owner = " ".join(case.name.split()), " ".join(case.classname.split())
+    name, owner = (" ".join(text.splitlines()).strip() for text in (case.name, case.classname))
     if not owner and case.message == "collection failure":  # pytest's name for a file it cannot import
         return name.replace(".", "/") + ".py"
     if not name or not owner:
@@ -52,9 +52,13 @@ def failure_of(case: Case, source: str, secrets: Sequence[str]) -> CaseFailure:
     body = next((text for text in (case.details, case.output) if text and "".join(text.parts).strip()), None)
     body = body or case.details or Text(case.first_line)
     details = _lines("".join(body.parts), secrets)
-    at = _telling(details)
+    at = _telling(details, case.name)
     text, line = details[at], min(body.line + at, case.last_line)
-    if message and (not text.strip() or not _SAYS_NOTHING.fullmatch(message[0].strip())):
+    # Old versions of pytest put the whole traceback in the message, on one line.
+    says_more = (
+        message and not _SAYS_NOTHING.fullmatch(message[0].strip()) and not _PYTEST_ERROR.match(text.strip())
+    )
+    if says_more or (message and not text.strip()):
         text, line = message[_telling(message)], (case.details or body).line
         if not details[at].strip():
             details, at = message, _telling(message)
@@ -79,14 +83,16 @@ def _lines(text: str, secrets: Sequence[str]) -> list[str]:
     return redact_lines(without_colours(text).replace("\r", "").split("\n"), secrets)
 
 
-def _telling(lines: Sequence[str]) -> int:
-    """Python puts the error below its stack; others put it first."""
+def _telling(lines: Sequence[str], name: str = "") -> int:
+    """Python puts the error below its stack; others put it first, or under a heading."""
     filled = [(number, line.strip()) for number, line in enumerate(lines) if line.strip()]
     marked = [number for number, line in filled if _PYTEST_ERROR.match(line)]
     if marked:
         return next(number for number in reversed(marked) if number - 1 not in marked)
     if any(line.startswith("Traceback (most recent call last)") for _, line in filled):
         return next((number for number, line in reversed(filled) if _EXCEPTION.match(line)), filled[-1][0])
+    if len(filled) > 1 and (filled[0][1].startswith("● ") or filled[0][1].endswith(f"::{name}")):
+        return filled[1][0]
     return filled[0][0] if filled else 0
 
 

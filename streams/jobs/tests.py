@@ -59,16 +59,21 @@ def without_repeats(
     tests = {(r.stream.id, signature): test for r in readings for signature, test in r.test_of.items()}
     kept = [finding for finding in found if (finding.stream, finding.signature) not in tests]
     unpaired = list(kept)
-    step = _testing_step(readings, steps)
+    step, names = _testing_step(readings, steps), {known.name for known in steps}
+    # The CI's own log may call a step something else than the agent did.
+    finished = {reading.stream.id for reading in readings if reading.stream.kind == "finished"}
     for finding in found:
         if (test := tests.get((finding.stream, finding.signature))) is None:
             continue
-        if twin := next(_telling_of(test, finding, unpaired), None):
+        near = [other for other in unpaired if finding.step in (None, other.step) or other.stream in finished]
+        if twin := next(_telling_of(test, finding, near), None):
             unpaired.remove(twin)
             # Whatever the ranker made of those lines, the report shows that they are a failure.
             kept[kept.index(twin)] = replace(twin, certain=True, score=max(twin.score, finding.score))
         else:
-            kept.append(replace(finding, step=finding.step or step))
+            kept.append(
+                replace(finding, step=finding.step if finding.step in names else step or finding.step)
+            )
     return kept
 
 
@@ -96,11 +101,10 @@ def _pairs(printed: Sequence[str], reported: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def _telling_of(test: str, reported: Finding, logged: Sequence[Finding]) -> Iterator[Finding]:
+def _telling_of(test: str, reported: Finding, near: Sequence[Finding]) -> Iterator[Finding]:
     """Yield the log's findings that are about this test, the surest first."""
     name = re.split(r"::| › |\.(?=\w)", test.partition("[")[0])[-1] + "".join(test.partition("[")[1:])
     pattern = re.compile(rf"(?<!\w){re.escape(name)}(?![\w\[])") if name else None
-    near = [finding for finding in logged if reported.step in (None, finding.step)]
     if pattern:
         yield from (finding for finding in near if pattern.search(f"{finding.cause.en}\n{finding.text}"))
     yield from (finding for finding in near if finding.text.rstrip().endswith(without_prefix(reported.text)))

@@ -120,7 +120,7 @@ def _steps(state: JobState, readings: list[Reading]) -> list[Step]:
     reported = [replace(step, exit_code=exit_codes.get(step.name)) for step in state.report.steps]
     names = {step.name for step in reported}
     # A step that was wrapped under another name than the CI's still has findings to account for.
-    wrapped = {reading.stream.step for reading in readings}
+    wrapped = {reading.stream.step for reading in readings if not reading.is_report}
     return reported + [s for s in command_steps(state.commands.values()) if s.name in wrapped - names]
 
 

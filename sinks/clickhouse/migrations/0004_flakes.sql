@@ -52,7 +52,9 @@ SELECT
     failed_tests, knock_on_tests, retried_tests, tests_reported, `steps.name`, `steps.result`,
     `findings.signature`, `findings.role`, `findings.step`, `findings.rule`, `findings.text`,
     result IN ('failure', 'error', 'timeout') AS has_failed,
-    settled AND (has_failed OR result = 'success') AS decided,
+    -- A bare log may not show how its job ended, and still tell of tests.
+    settled AND (has_failed OR result = 'success' OR result = 'unknown'
+        AND (tests_reported > 0 OR notEmpty(failed_tests) OR notEmpty(retried_tests))) AS decided,
     arrayMap(stream -> cityHash64(run_id, attempt, stream), streams) AS stream_ids,
     cityHash64(workflow, job, hardware) AS slot,
     cityHash64(slot, if(sha = '', run_id, lower(sha)), ifNull(pr, 0)) AS place,
@@ -61,7 +63,7 @@ FROM job_rows FINAL
 WHERE host = lower({host:String}) AND repo = lower({repo:String})
     AND started_at >= {since:DateTime('UTC')} AND started_at < {until:DateTime('UTC')};
 
--- What passed in each place that had a failure and another try: cityHash64(place, kind, the name's hash).
+-- What passed in each place that had a failure and another try. Names are hashed.
 -- Every leg of a try must agree, so a failure is never answered by its own try.
 CREATE VIEW IF NOT EXISTS flake_passes AS
 WITH
@@ -93,21 +95,22 @@ WITH
             groupUniqArrayArray(arrayConcat(named, failed)) AS tests_failed
         FROM (
             SELECT cityHash64(run_id, attempt, stream) AS report, ran, skipped, failed
-            FROM test_result_rows FINAL
+            FROM test_result_rows  -- duplicates change no set
             WHERE host = lower({host:String}) AND repo = lower({repo:String})
         ) AS reports
         RIGHT JOIN legs USING report
         GROUP BY place, try
         HAVING min(decided)
     )
-SELECT arrayJoin(arrayConcat(
-    arrayMap(t -> cityHash64(place, 'test', t), arrayFilter(
-        t -> NOT has(tests_failed, t) AND (has(tests_run, t) OR all_green AND NOT has(tests_skipped, t)), tests)),
-    arrayMap(s -> cityHash64(place, 'step', s), arrayFilter(s -> NOT has(not_passed, s), all_steps)),
-    if(all_green, [cityHash64(place, 'job')], []),
-    if(all_green AND empty(all_steps), [cityHash64(place, 'any step')], [])
-)) AS pass
-FROM tries;
+SELECT
+    place,
+    groupUniqArrayArray(arrayFilter(
+        t -> NOT has(tests_failed, t) AND (has(tests_run, t) OR all_green AND NOT has(tests_skipped, t)), tests
+    )) AS passed_tests,
+    groupUniqArrayArray(arrayFilter(s -> NOT has(not_passed, s), all_steps)) AS passed_steps,
+    max(all_green) AS job_passed,
+    max(all_green AND empty(all_steps)) AS any_step_passed
+FROM tries GROUP BY place;
 
 -- One row for each failure of a test, step or signature in a job. Knock-ons are left out.
 CREATE VIEW IF NOT EXISTS flake_failures AS
@@ -130,32 +133,31 @@ WITH
         arrayEnumerateUniq(finding_steps, `findings.role`), arrayEnumerateUniq(`findings.signature`)
     ) AS signatures
 SELECT
-    run_id, attempt, job_key, workflow, job, if(job_url = '', run_url, job_url) AS url, runner, sha, started_at,
-    slot, place, f.1 AS kind, f.2 AS name, f.4 AS text, f.5 AS in_job,
-    toBool(in_job OR arrayExists(
-        proof -> proof IN (
-            SELECT pass FROM flake_passes(
-                host = {host:String}, repo = {repo:String},
-                since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
-        ),
-        multiIf(
-            kind = 'test', [cityHash64(place, 'test', cityHash64(name))],
-            [cityHash64(place, 'step', cityHash64(f.3)),
-                if(kind = 'step', cityHash64(place, 'any step'), cityHash64(place, 'job'))])
-    )) AS flaky,
+    run_id, attempt, job_key, workflow, job, url, runner, sha, started_at, slot, place, kind, name, text, in_job,
+    toBool(in_job OR if(
+        kind = 'test', has(passed_tests, cityHash64(name)),
+        has(passed_steps, cityHash64(step)) OR if(kind = 'step', any_step_passed, job_passed))) AS flaky,
     multiIf(in_job, retry_seconds, flaky AND has_failed, job_seconds / shares, 0) AS seconds_lost
 FROM (
     SELECT
-        run_id, attempt, job_key, workflow, job, job_url, run_url, runner, sha, started_at, slot, place, has_failed,
-        arrayJoin(arrayConcat(retried, tests, failed_steps, signatures)) AS f,
-        length(multiIf(f.1 = 'test', tests, f.1 = 'step', failed_steps, signatures)) AS shares,
+        run_id, attempt, job_key, workflow, job, if(job_url = '', run_url, job_url) AS url, runner, sha,
+        started_at, slot, place, has_failed,
+        f.1 AS kind, f.2 AS name, f.3 AS step, f.4 AS text, f.5 AS in_job, shares,
         greatest(dateDiff('millisecond', started_at, ifNull(finished_at, started_at)), 0) / 1000 AS job_seconds,
-        cityHash64(run_id, attempt, cityHash64(f.2)) AS retry
-    FROM flake_jobs(
-        host = {host:String}, repo = {repo:String},
-        since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
-    WHERE decided AND (has_failed OR notEmpty(failed_tests) OR notEmpty(retried_tests))
+        cityHash64(run_id, attempt, cityHash64(name)) AS retry
+    FROM (
+        SELECT *, [retried, tests, failed_steps, signatures] AS kinds FROM flake_jobs(
+            host = {host:String}, repo = {repo:String},
+            since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
+        WHERE decided AND (has_failed OR notEmpty(failed_tests) OR notEmpty(retried_tests))
+    )
+    ARRAY JOIN
+        arrayFlatten(kinds) AS f,
+        arrayFlatten(arrayMap(k -> arrayWithConstant(length(k), length(k)), kinds)) AS shares
 ) AS failures
+LEFT JOIN flake_passes(
+    host = {host:String}, repo = {repo:String},
+    since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')}) AS passes USING place
 -- Where several jobs of an attempt retried one test, each gets the mean, which keeps the sum right.
 LEFT JOIN (
     SELECT cityHash64(run_id, attempt, test) AS retry, avg(seconds) AS retry_seconds
@@ -177,7 +179,7 @@ WITH
     -- Where each job stands among those of its slot. A job that failed without naming a test may have run none.
     standings AS (
         SELECT
-            run_id, attempt, job_key,
+            job_hash,
             count() OVER whole AS slot_jobs,
             sum(tested) OVER whole AS slot_tested,
             sum(tested AND unreported) OVER whole AS slot_unreported,
@@ -186,7 +188,8 @@ WITH
             count() OVER (PARTITION BY slot, runner) / slot_jobs AS runner_share
         FROM (
             SELECT
-                run_id, attempt, job_key, slot, started_at, cityHash64(runner) AS runner,
+                cityHash64(run_id, attempt, job_key) AS job_hash, slot, started_at,
+                cityHash64(runner) AS runner,
                 NOT has_failed OR notEmpty(failed_tests) OR notEmpty(retried_tests) AS tested,
                 tests_reported = 0 AS unreported
             FROM counted
@@ -208,7 +211,8 @@ WITH
         GROUP BY name_hash
     ),
     failures AS (
-        SELECT *, cityHash64(name) AS name_hash FROM flake_failures(
+        SELECT *, cityHash64(run_id, attempt, job_key) AS job_hash, cityHash64(name) AS name_hash
+        FROM flake_failures(
             host = {host:String}, repo = {repo:String},
             since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')})
     ),
@@ -227,7 +231,7 @@ WITH
             sumMapIf([runner], [toUInt64(1)], flaky) AS by_runner,
             maxMapIf([runner], [runner_share], flaky) AS shares, max(slot_runners) AS runners
         FROM failures
-        INNER JOIN standings USING (run_id, attempt, job_key)
+        INNER JOIN standings USING job_hash
         LEFT JOIN step_runs USING (slot, name_hash)
         LEFT JOIN report_runs USING name_hash
         -- Steps of different jobs share names, such as "Run tests", without being the same.

@@ -116,6 +116,8 @@ def test_ids_are_what_the_runner_prints(runner, attributes, expected):
         ),
         (failure("", "E   OSError: a\n\ndef f():\nE   assert 1\nE    + where\n\nt.py:3"), 5, "E   assert 1"),
         ('<failure message=""/>\n<system-out>boom</system-out>', 3, "boom"),
+        ("<failure>SumTest::t\nFailed asserting that 1 is 2</failure>", 3, "Failed asserting that 1 is 2"),
+        (failure("def f(): > assert 1 E assert 1", "def f():\nE   assert 1"), 3, "E   assert 1"),
         ("<failure/>", 2, "The test failed, and the report does not say why."),
     ],
 )

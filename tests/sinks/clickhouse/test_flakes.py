@@ -1,9 +1,17 @@
 import pytest
 
 from firstfault.core.identity import Repo, Step
+from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from tests.support.clickhouse_events import REPO, finding, write
 from tests.support.flakes import ran
+
+
+@pytest.fixture
+def clickhouse_settings(request, clickhouse_database):
+    """The views are the same either way, so one test is enough for HTTP."""
+    url = request.getfixturevalue("clickhouse_url") if getattr(request, "param", "") == "http" else ""
+    return ClickHouseSettings(url=url, database=clickhouse_database)
 
 
 def flakes(store, *jobs, kind="test", **window):
@@ -19,6 +27,8 @@ def test_only_a_failure_and_a_pass_of_one_job_on_one_commit_is_a_flake(store):
         *(ran(1, failed=["rerun"]), ran(1, 2)),
         *(ran(2), ran(2, run="nightly", failed=["passed first"])),
         ran(3, retried=["retried"]),
+        *(ran(14, failed=["bare log"], result="unknown"), ran(14, 2)),
+        *(ran(15, failed=["no known pass"]), ran(15, 2, result="unknown")),
         *(ran(4, failed=["fixed"]), ran(4, 2, failed=["fixed"]), ran(5)),
         *(ran(6, failed=["other leg"], name="gpu"), ran(6, name="cpu"), ran(6, 2, name="cpu")),
         *(ran(7, failed=["nameless leg"]), ran(7), ran(7, 2, failed=["nameless leg"]), ran(7, 2)),
@@ -33,6 +43,7 @@ def test_only_a_failure_and_a_pass_of_one_job_on_one_commit_is_a_flake(store):
         "rerun": 1,
         "passed first": 1,
         "retried": 1,
+        "bare log": 1,
     }
     assert worst_flakes(store, Repo("acme/other"), "test") == []
 
@@ -54,6 +65,7 @@ def test_a_report_says_what_passed_even_in_a_job_that_failed(store):
     assert (found["a"].flakes, found["a"].runs, found["a"].seconds_lost) == (2, 5, 200 + 5)
 
 
+@pytest.mark.parametrize("clickhouse_settings", ["embedded", "http"], indirect=True)
 def test_the_rate_its_bounds_and_its_window(store):
     history = [job for n in range(10) for job in (ran(n, failed=["t"], runner="r"), ran(n, 2, runner="r"))]
     history += [ran(n, runner="r") for n in range(10, 90)]

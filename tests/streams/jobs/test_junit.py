@@ -1,11 +1,11 @@
 import pytest
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import Stream
+from firstfault.core.identity import Step, Stream
 from firstfault.producers.junit.events import report_events
 from firstfault.producers.junit.report import read_report
 from tests.support.flakes import case, failure, suite
-from tests.support.runners import Command, finish, make_job, pipeline_rig
+from tests.support.runners import Command, finish, import_log, make_job, pipeline_rig
 
 JOB = make_job()
 SUREFIRE = """\
@@ -50,6 +50,15 @@ def test_a_test_in_both_the_log_and_the_report_counts_once(rig):
 )
 def test_the_log_adds_only_the_tests_that_the_report_lacks(rig, output, expected):
     assert run(rig, output, 1, suite(case("adds", failure()))).failed_tests == expected
+
+
+def test_the_cis_own_log_does_not_repeat_a_report_that_was_sent_live(rig):
+    run(rig, SUREFIRE, 1, suite(case("adds", failure())), step="tests")
+    import_log(rig, JOB, SUREFIRE, result="failure", steps=(Step("Run mvn", "failure"),))
+    verdict = rig.last(Verdict)
+    assert verdict.failed_tests == ("a.Sum.adds",)
+    assert [step.name for step in verdict.steps] == ["Run mvn"]
+    assert "junit.failed" not in [finding.rule for finding in verdict.findings]
 
 
 def test_a_retry_that_only_the_report_knows_is_no_failure(rig):
