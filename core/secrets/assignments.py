@@ -44,6 +44,7 @@ _CREDENTIAL = re.compile(
 
 _BARE = re.compile(rb"[^\s\"'\x1b]*+")
 _LISTED = re.compile(rb"[^\s\"'\x1b&,;)}]*+")
+_BEFORE_HOST = re.compile(rb"[^\s\"'\x1b@]*+")
 _REST_OF_LINE = re.compile(rb"[^\r\n\x1b]*+")
 _QUOTED = {
     b"'": re.compile(rb"(?:'\\''|\\'(?=\w)|[^'\r\n])*+"),
@@ -112,6 +113,8 @@ def _extent(assignment: _Assignment) -> re.Pattern[bytes]:
         return _QUOTED[assignment.quote]
     if assignment.in_query:
         return _LISTED
+    if assignment.before.endswith(b"://"):
+        return _BEFORE_HOST  # https://x-access-token:VALUE@host/repo
     if assignment.in_shell and assignment.before.endswith((b"'", b'"')):
         return _QUOTED[assignment.before[-1:]]  # -e 'NAME=two words'
     if assignment.separator == b"=" and assignment.is_dumped_password:

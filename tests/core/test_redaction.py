@@ -258,3 +258,9 @@ def test_real_training_logs_are_untouched(shared):
     logs = [*shared.glob("corpus/paddle/**/*log*.*"), *shared.glob("corpus/training/**/*.[lo][ou][gt]")]
     assert logs
     assert [log for log in logs if Redactor().redact(data := log.read_bytes()) != data] == []
+
+
+def test_a_login_named_like_a_secret_keeps_its_address():
+    line = b"unable to access https://x-access-token:%b@git.example.com/team/model\n"
+    assert Redactor().redact(line % b"abcDEF123456") == line % b"***"
+    assert Redactor().redact(line % b"abcDEF123456@789") == line % b"***"
