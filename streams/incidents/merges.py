@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
 from firstfault.core.identity import Repo
 from firstfault.core.tables import Facts, Table
+from firstfault.streams.blame.paths import files_in, named_in, tested_by
+
+MAX_PATHS = 30
+TESTED_WITHIN = 600.0  # a run that is queued this soon after a merge is taken to be for it
 
 
 class Merge(Struct, frozen=True):
     pr: int
     author: str
     at: float
+    paths: tuple[str, ...] = ()  # empty where they are not known, or too many to rule anything out
 
 
 MERGES = Table("incident-merges", Merge)  # by repository and pull request
@@ -26,3 +33,14 @@ def is_known(author: str, repo: Repo, facts: Facts) -> bool:
     if not author:
         return next(merges_of(repo, facts), None) is None
     return any(merge.author == author for merge in merges_of(repo, facts))
+
+
+def is_far_from_merge(verdict: Verdict, finding: Finding, facts: Facts) -> bool:
+    """Whether the job tests a merge that changes no file which the failure names, or is named after."""
+    at = verdict.queued_at or verdict.started_at
+    tested = [merge.paths for merge in merges_of(verdict.repo, facts) if 0 <= at - merge.at <= TESTED_WITHIN]
+    if not tested or not all(tested):
+        return False
+    paths = [path for paths in tested for path in paths]
+    named = named_in(files_in([finding.text, *finding.excerpt]), paths)
+    return not named and not any(tested_by(test, paths) for test in verdict.failed_tests[:1])

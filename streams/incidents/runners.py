@@ -66,6 +66,9 @@ class Runners:
             changed.append(own)
         state.suspects = [_judged(symptom, state) for symptom in state.suspects]
         changed += [symptom for symptom in state.suspects if before.get(symptom.key) != symptom]
+        state.suspects = [
+            s for s in state.suspects if (s.bad_runner and not s.cleared) or context.now - s.at < 2 * DAY
+        ]
         if changed:
             state.suspects = last_that_fit(state.suspects, MAX_SYMPTOMS)
         emit = [Reported(repo=message.repo, origin=message.origin, symptom=symptom) for symptom in changed]

@@ -21,9 +21,11 @@ from firstfault.streams.incidents.symptoms import (
     Symptom,
     comes_and_goes,
     last_that_fit,
+    no_pass_between,
 )
 
 REMEMBER = 120 * DAY
+LATELY = 7 * DAY
 # Watched branches have their own room, so that busy pull requests do not push them out.
 MAX_RUNS, RUN_BYTES = 100, 35 * 1024
 MAX_SYMPTOMS, SYMPTOM_BYTES = 30, 60 * 1024
@@ -53,12 +55,9 @@ class Slots:
         before = {symptom.key: symptom for symptom in state.symptoms}
         was_live = any(old.live for old in state.symptoms if old.trial == run.trial)
         fresh = [replace(new, live=new.live or was_live) for new in message.symptoms]
-        held = [
-            self._placed(s, state.runs) if _bears_on(run, s) else s
-            for s in state.symptoms
-            if s.trial != run.trial
-        ]
-        held += [_among(self._placed(symptom, state.runs), held) for symptom in fresh]
+        held = [*(symptom for symptom in state.symptoms if symptom.trial != run.trial), *fresh]
+        held = [self._placed(s, state.runs) if _bears_on(run, s) else s for s in held]
+        held = [_among(s, held) if s.tests and _bears_on(run, s) else s for s in held]
         changed = [symptom for symptom in held if before.pop(symptom.key, None) != symptom]
         changed += [replace(gone, withdrawn=True) for gone in before.values()]
         state.symptoms = held
@@ -111,13 +110,21 @@ class Slots:
         )
 
 
-def _among(symptom: Symptom, others: Sequence[Symptom]) -> Symptom:
-    trails = [[other for other in others if test in other.tests] for test in symptom.tests]
-    return replace(symptom, flaky_tests=bool(trails) and all(comes_and_goes(symptom, one) for one in trails))
+def _among(own: Symptom, held: Sequence[Symptom]) -> Symptom:
+    trails = [[other for other in held if test in other.tests] for test in own.tests]
+
+    def is_over(other: Symptom) -> bool:
+        return 0 < own.at - other.at < LATELY and not (other.touched or no_pass_between(other, own))
+
+    return replace(
+        own,
+        flaky_tests=all(comes_and_goes(own, trail) for trail in trails),
+        lately_failed=all(any(map(is_over, trail)) for trail in trails),
+    )
 
 
 def _bears_on(run: Run, symptom: Symptom) -> bool:
-    return not symptom.cleared or run.sha == symptom.sha or run.at < symptom.at
+    return not symptom.cleared or run.sha == symptom.sha or run.at <= symptom.at
 
 
 def _trim(state: Slot) -> None:

@@ -54,6 +54,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     transient: bool = False
     blame: Blame = "unknown"
     touched: bool = False  # its pull request changes a file that it names
+    far_from_merge: bool = False  # the merge that it tests changes no such file
 
     # From the job's other results.
     last_good: Commit | None = None
@@ -64,6 +65,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cured: bool = False  # the same commit passes the job too
     others_pass: bool = False  # on other runners
     flaky_tests: bool = False  # each that failed has come and gone before, with whatever error
+    lately_failed: bool = False  # each has failed for other work in the last days, and passed since
 
     # From the signature's other sightings.
     spread: bool = False  # it is on enough pull requests to be everybody's problem
@@ -141,12 +143,11 @@ def comes_and_goes(own: Symptom, alike: Sequence[Symptom]) -> bool:
 
 
 def last_that_fit(items: Iterable[T], most: int, size: int = MAX_HELD) -> list[T]:
-    kept: list[T] = []
-    for item in reversed(list(items)[-most:]):
-        if (size := size - len(msgspec.msgpack.encode(item))) < 0:
-            break
-        kept.append(item)
-    return kept[::-1]
+    kept = list(items)[-most:]
+    excess = len(msgspec.msgpack.encode(kept)) - size
+    while excess > 0:
+        excess -= len(msgspec.msgpack.encode(kept.pop(0)))
+    return kept
 
 
 def updated(held: Iterable[Symptom], symptom: Symptom) -> list[Symptom]:

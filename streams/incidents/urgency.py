@@ -4,7 +4,10 @@ from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.streams.blame.trials import DETERMINISTIC
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, Symptom
 
-BEYOND_CHANCE = 5  # failures in a row on a branch, after which even a known flake is a break
+# Failures in a row on a branch that page, whatever has passed elsewhere.
+STREAK = 4
+STREAK_OF_A_FLAKE = 10
+FAR_FETCHED = 4  # times the usual wait, for one test that the merge seems to have nothing to do with
 
 
 def patience(symptom: Symptom, settings: IncidentSettings) -> float | None:
@@ -19,14 +22,28 @@ def patience(symptom: Symptom, settings: IncidentSettings) -> float | None:
         return None if symptom.blame == "flaky" else 0.0
     if symptom.generic:
         return None
-    if symptom.repeats >= BEYOND_CHANCE:
+    if symptom.repeats >= STREAK_OF_A_FLAKE:
         return 0.0
     if symptom.flaky:
         return None
     if symptom.transient:
         return 0.0 if symptom.confirmed or symptom.repeats > 1 else None
-    if not symptom.branch:
-        return settings.confirm_within if symptom.confirmed and symptom.blame != "broken_on_base" else None
-    if symptom.confirmed or symptom.repeats > 2 or symptom.category in DETERMINISTIC:
+    return _patience_with_code(symptom, settings.confirm_within)
+
+
+def _patience_with_code(symptom: Symptom, wait: float) -> float | None:
+    """A new flake looks like a break until the job passes, and one test alone is the usual flake."""
+    on_branch, one_test = bool(symptom.branch), len(symptom.tests) == 1
+    plain = symptom.category in DETERMINISTIC or (symptom.confirmed and not one_test)
+    if symptom.repeats >= STREAK or (on_branch and plain):
         return 0.0
-    return settings.confirm_within if symptom.next_pass is None else None
+    if symptom.next_pass is not None or (not on_branch and symptom.blame == "broken_on_base"):
+        return None
+    if symptom.confirmed:
+        return wait
+    if symptom.lately_failed or not on_branch:
+        return None
+    if one_test and symptom.repeats == 1:
+        passed_before = symptom.last_good and symptom.sha and symptom.last_good.sha == symptom.sha
+        return None if passed_before else wait * (FAR_FETCHED if symptom.far_from_merge else 1)
+    return wait

@@ -13,7 +13,7 @@ from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.streams.blame.trials import DAY, MEMORY, faults_of, key_of_test, trial_of
-from firstfault.streams.incidents.merges import MERGES, Merge, is_known
+from firstfault.streams.incidents.merges import MAX_PATHS, MERGES, Merge, is_far_from_merge, is_known
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, Ran, Run, Symptom
 from firstfault.streams.report.markdown import shorten
 
@@ -46,7 +46,8 @@ class Intake:
         elif isinstance(message, PullRequestChanged):
             state = state or Author(message.author.lower()[:100])
             if message.state == "merged" and not state.merged:
-                state.merged, merge = True, Merge(message.pr, state.name, message.at)
+                paths = message.paths if message.paths and len(message.paths) <= MAX_PATHS else ()
+                state.merged, merge = True, Merge(message.pr, state.name, message.at, paths)
                 emit.append(MERGES.fact(context.key, merge, version=int(now * 1000), at=now))
         else:
             forget = MERGES.fact(context.key, None, version=int(now * 1000), at=now)
@@ -104,6 +105,9 @@ class Intake:
                 transient=finding.transient and finding.category != "test_failure",
                 blame=finding.blame,
                 touched=any(evidence.kind == "changed_file" for evidence in finding.evidence),
+                far_from_merge=bool(branch)
+                and not scheduled
+                and is_far_from_merge(verdict, finding, context.facts),
             )
             for finding in faults
         )

@@ -45,6 +45,31 @@ def test_a_lone_failure_pages_only_if_nothing_passes_in_time():
     assert (len(flake.pages()), len(real.pages())) == (0, 1)
 
 
+@pytest.mark.parametrize(("test", "minutes"), [("test_7.py::test_it", 45), ("test_other.py::test_it", 180)])
+def test_one_test_that_the_merge_has_nothing_to_do_with_waits_longer(test, minutes):
+    duty = Duty()
+    duty.pull_request(7, "author-a", "merged")
+    duty.job("unit", TEST, failed_tests=(test,))
+    duty.wait((minutes - 1) * MINUTE)
+    assert not duty.only().urgent
+    duty.wait(MINUTE)
+    assert duty.only().urgent
+
+
+@pytest.mark.parametrize("excuse", ["the commit has passed", "the test failed another way and passed"])
+def test_one_test_with_a_past_waits_for_more_failures(excuse):
+    duty, tests = Duty(), {"failed_tests": ("test_it",)}
+    if "another way" in excuse:
+        duty.job("unit", finding("another error", "test_failure"), pr=1, **tests)
+    duty.job("unit", sha="abc")
+    duty.job("unit", TEST, sha="abc" if "commit" in excuse else "def", **tests)
+    duty.wait(DAY)
+    assert not duty.only().urgent
+    for _ in range(3):
+        duty.job("unit", TEST, **tests)
+    assert duty.only().urgent
+
+
 def test_a_known_flake_waits_for_the_digest_until_it_fails_every_time():
     duty = Duty()
     duty.job("unit", TEST, sha="abc", pr=1)
@@ -52,7 +77,7 @@ def test_a_known_flake_waits_for_the_digest_until_it_fails_every_time():
     duty.job("unit", TEST)
     duty.pass_time(2 * HOUR, 10 * MINUTE)
     assert not duty.only().urgent
-    for _ in range(7):
+    for _ in range(9):
         duty.job("unit", TEST)
     assert duty.only().urgent
 
