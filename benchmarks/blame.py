@@ -23,7 +23,7 @@ from firstfault.streams.blame.rates import wilson
 
 MOST_REGRESSIONS_EXCUSED = 0.005
 LEAST_UNRELATED_EXCUSED = 0.85
-REPORTED_SEEDS = range(101, 105)  # the thresholds were chosen on seeds below 100
+REPORTED_SEEDS = range(201, 205)  # the rules were worked out on seeds below 200
 
 
 @dataclass

@@ -198,7 +198,7 @@ class World:
             finished_at=ended_at,
             steps=(Step("run", "failure" if struck else "success", 1),),
             streams=(StreamSummary(id="log", kind="finished", lines=100, trusted=True),),
-            # None is marked certain, so any but the first may go unexamined.
+            # None is marked certain, so any but the first could be taken for noise.
             findings=tuple(symptom.finding(key) for symptom in symptoms),
             failed_tests=tuple(dict.fromkeys(symptom.test for symptom in symptoms if symptom.test)),
             analysis="simulated",

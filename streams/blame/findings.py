@@ -9,14 +9,16 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import EXCUSES, Finding
 from firstfault.streams.blame import wording as say
 from firstfault.streams.blame.messages import Opinion
-from firstfault.streams.blame.trials import marks_of
+from firstfault.streams.blame.trials import GUESS, marks_of
 
 RERUN_CURES = frozenset({"flaky", "infrastructure"})
 
 
 def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[Finding, ...]:
     """`opinions` has one for each mark."""
-    marks = [(subject, opinions[mark.key]) for mark, subject in marks_of(verdict)]
+    every = list(marks_of(verdict))
+    marks = [(subject, opinions[mark.key]) for mark, subject in every if mark.category != GUESS]
+    guesses = [(f, opinions[m.key]) for m, f in every if m.category == GUESS and isinstance(f, Finding)]
     faults = [(subject, opinion) for subject, opinion in marks if isinstance(subject, Finding)]
     tests = [(subject, opinion) for subject, opinion in marks if isinstance(subject, str)]
     # A team that declares a test means its errors too, and the other way round.
@@ -28,6 +30,8 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
     by_step: dict[str | None, Opinion] = {}
     for finding, own in faults:
         beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
+        if _rests_on_a_likeness(own):
+            beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
         calls[id(finding)] = _weighed(own, tests + beside, verdict.partial)
         by_step.setdefault(finding.step, calls[id(finding)])
     blamed = []
@@ -45,6 +49,12 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
 def _with(finding: Finding, call: Opinion) -> Finding:
     transient = finding.transient or call.blame in RERUN_CURES
     return replace(finding, blame=call.blame, evidence=call.evidence, transient=transient)
+
+
+def _rests_on_a_likeness(opinion: Opinion) -> bool:
+    """Then the lesser findings must have been part of that other failure too."""
+    is_alike = any(evidence.kind in ("known_flake", "base_fails") for evidence in opinion.evidence)
+    return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
 
 
 def _names(finding: Finding, test: str) -> bool:

@@ -135,7 +135,7 @@ def _precedes(first: Trial, second: Trial) -> bool:
 
 
 def _was_cut_short(trial: Trial) -> bool:
-    return bool(trial.marks) and all(mark.transient for mark in trial.marks)
+    return bool(trial.marks) and trial.marks[0].transient
 
 
 def _failures_ending(trials: Sequence[Trial], mark: Mark) -> int:

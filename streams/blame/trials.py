@@ -18,6 +18,7 @@ DAY = 24 * HOUR
 MEMORY = 30 * DAY
 MAX_TESTS = 30  # beyond that, a job's failed tests are one mark
 MAX_STATE = 200 * 1024
+GUESS = "guess"  # in place of a category: a lesser finding, which may be noise or a second fault
 
 # The same code gives the same answer. If a rerun passes, something outside was put right.
 DETERMINISTIC = frozenset(
@@ -106,6 +107,9 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     run = verdict.job.run
     own_code = run.pr is None and not any(word in run.trigger for word in _FOREIGN_TRIGGERS)
     logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
+    marks: dict[str, Mark] = {}
+    for mark, _ in marks_of(verdict):
+        marks.setdefault(mark.key, mark)
     return Trial(
         id=trial_id(verdict),
         version=verdict.version,
@@ -125,7 +129,7 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         started_at=verdict.started_at,
         ended_at=verdict.finished_at or verdict.at,
         result=verdict.result if verdict.settled else "running",
-        marks=tuple({mark.key: mark for mark, _ in marks_of(verdict)}.values()),
+        marks=tuple(marks.values()),
     )
 
 
@@ -145,6 +149,10 @@ def marks_of(verdict: Verdict) -> Iterator[tuple[Mark, Finding | str]]:
     faults = faults_of(verdict)
     for finding in faults:
         yield fault_mark(verdict, finding), finding
+    for finding in verdict.findings:
+        if finding.role == "root_cause" and finding not in faults:
+            # A guess excuses nothing, so even a generic one may be matched with what other failures printed.
+            yield Mark(finding.signature, GUESS), finding
     knock_ons = set(verdict.knock_on_tests)
     tests = [test for test in verdict.failed_tests if test not in knock_ons] if faults else []
     if len(tests) > MAX_TESTS:

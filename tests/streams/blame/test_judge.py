@@ -172,6 +172,13 @@ def test_a_second_certain_error_in_the_step_is_not_hidden(repo):
     assert repo.fail(2, BOOM, fault("other", certain=True))[:2] == ("unknown", "also_fails")
 
 
+def test_a_lesser_finding_is_noise_only_if_the_flake_printed_it_too(repo):
+    repo.flake(1, BOOM, GENERIC)
+    assert repo.fail(2, BOOM, GENERIC) == KNOWN
+    assert repo.fail(3, BOOM, fault("other"))[:2] == ("unknown", "also_fails")
+    assert repo.fail(4, GENERIC)[0] == "unknown"
+
+
 def test_a_log_with_gaps_is_not_excused(repo):
     repo.flake(1)
     assert repo.fail(2, partial=True)[:2] == ("unknown", "partial_log")
