@@ -1,5 +1,7 @@
 """The `firstfault` command. Each subcommand's module is imported only when it is used."""
 
+import os
+import signal
 import sys
 from importlib import import_module
 
@@ -38,6 +40,11 @@ def main() -> None:
         _fail(error, 2)
     except (Refused, Unavailable) as error:
         _fail(error, 3)
+    except BrokenPipeError:
+        # The reader has what it wanted, as `head` does. Python would complain again when it flushes.
+        os._exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        _fail(error, 2)
 
 
 def _dispatch(name: str, argv: list[str]) -> int:

@@ -61,6 +61,7 @@ class _Comment(_Item, kw_only=True, tag="comment"):
     id: Name | int
     author: Name
     body: str
+    insider: bool = False
 
 
 class _Body(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -97,7 +98,11 @@ def _event(item: _Change | _Review | _Comment, repo: Repo, pr: int, now: float) 
     common: dict[str, Any] = {"at": item.at.timestamp(), "repo": repo, "pr": pr}
     if isinstance(item, _Comment):
         return PullRequestCommented(
-            **common, id=str(item.id), author=item.author, commands=commands_in(item.body)
+            **common,
+            id=str(item.id),
+            author=item.author,
+            commands=commands_in(item.body),
+            insider=item.insider,
         )
     if isinstance(item, _Review):
         state, sha = _review_state(item.state), (item.sha or "").lower()
