@@ -97,5 +97,7 @@ def paged_incident(name: str) -> str:
 def objection(incident: Incident, verb: Verb) -> str | None:
     """Say why this cannot be done to the incident as it stands."""
     closed = incident.status in CLOSED
+    if verb == "resolve" and incident.conclusion and not incident.conclusion.by:
+        return None  # it resolved by itself, and still lacks a reason
     allowed = {"note": True, "reopen": closed, "ack": incident.status in UNATTENDED}.get(verb, not closed)
     return None if allowed else f"the incident {incident.id} is {incident.status}"

@@ -31,7 +31,7 @@ from firstfault.core.incidents import (
 )
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.incidents import IncidentSettings
-from firstfault.streams.blame.trials import DAY
+from firstfault.streams.blame.trials import DAY, HOUR
 from firstfault.streams.incidents.problems import describe, earlier_conclusions
 from firstfault.streams.incidents.symptoms import Filed, Symptom, last_that_fit, updated
 from firstfault.streams.incidents.urgency import patience
@@ -40,6 +40,7 @@ KEEP = 400 * DAY  # after it has closed
 KEEP_UNNOTICED = 60 * DAY  # if nobody was paged for it or touched it
 MAX_SYMPTOMS, SYMPTOM_BYTES = 300, 120 * 1024
 MAX_HISTORY, HISTORY_BYTES = 200, 48 * 1024
+MAX_PAGE_ENTRIES = 40
 
 _STATUS_AFTER: dict[str, Status] = {
     "ack": "acknowledged",
@@ -98,14 +99,13 @@ class Lives:
         state.version = max(state.version + 1, int(now * 1000))
         over = incident.status in CLOSED and now >= _kept_until(state)
         if changed := msgspec.msgpack.encode(incident) != before:
-            incident.history = last_that_fit(incident.history, MAX_HISTORY, HISTORY_BYTES)
+            incident.history = _trimmed(incident.history)
             news = replace(incident, history=new)
             emit.append(IncidentChanged(at=now, repo=incident.repo, version=state.version, incident=news))
             emit.append(Moved(incident=news, calls=state.calls))
         if changed or over:
-            emit.append(
-                INCIDENTS.fact(context.key, None if over else incident, version=state.version, at=now)
-            )
+            row = None if over or _leaves_no_trace(incident) else incident
+            emit.append(INCIDENTS.fact(context.key, row, version=state.version, at=now))
         return Outcome(None if over else state, emit, self._deadline(state))
 
     def _file(self, state: Life, symptom: Symptom, now: float) -> None:
@@ -169,7 +169,7 @@ class Lives:
 
 
 def _opened(message: Message, context: Context) -> Life | None:
-    if not isinstance(message, Filed) or message.symptom.withdrawn:
+    if not isinstance(message, Filed) or message.symptom.withdrawn or message.symptom.cleared:
         return None
     symptom, now = message.symptom, context.now
     problem = describe(symptom, [symptom], message.repo, context.facts)
@@ -191,7 +191,7 @@ def _redescribe(state: Life, context: Context) -> None:
     incident.problem = describe(lead, state.symptoms, incident.repo, context.facts)
     last = incident.history[-1]
     # Jobs that fail together make one entry, and not fifty.
-    if set(incident.problem.jobs) - set(known) and context.now - last.at >= DAY / 24:
+    if set(incident.problem.jobs) - set(known) and context.now - last.at >= HOUR:
         _record(incident, "spread", incident.status, context.now)
 
 
@@ -252,10 +252,21 @@ def _record(incident: Incident, action: Happening, status: Status, now: float, *
     return incident.history[-1]
 
 
+def _trimmed(history: list[Entry]) -> list[Entry]:
+    """Days of unanswered pages must not push out what people wrote."""
+    old_pages = [entry for entry in history if entry.action in ("page", "page_failed")][:-MAX_PAGE_ENTRIES]
+    return last_that_fit((entry for entry in history if entry not in old_pages), MAX_HISTORY, HISTORY_BYTES)
+
+
+def _was_noticed(incident: Incident) -> bool:
+    return any(entry.by or entry.action == "page" for entry in incident.history)
+
+
+def _leaves_no_trace(incident: Incident) -> bool:
+    return incident.status == "withdrawn" and not _was_noticed(incident)
+
+
 def _kept_until(state: Life) -> float:
-    incident = state.incident
-    if any(entry.by or entry.action == "page" for entry in incident.history):
-        return state.closed_at + KEEP
-    if incident.status == "withdrawn":
-        return state.closed_at
-    return state.closed_at + (KEEP if state.calls else KEEP_UNNOTICED)
+    if _leaves_no_trace(state.incident):
+        return state.closed_at + HOUR  # a page may be on its way, and versions must go on rising
+    return state.closed_at + (KEEP if state.calls or _was_noticed(state.incident) else KEEP_UNNOTICED)

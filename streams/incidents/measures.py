@@ -93,6 +93,7 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
         source="kpi",
         category="kpi_regression",
         signature=series.id,
+        at=point.at,
         withdrawn=symptom.withdrawn or news.kind == "improvement",
         scheduled=series.source != "duration",
         says=Words(f"{name} of {job} has moved: {levels}.", f"{job} 的 {name} 发生变化：{levels}。"),

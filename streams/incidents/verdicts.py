@@ -35,7 +35,7 @@ class Intake:
     state_type = Author
 
     def keys(self, message: Message) -> list[str]:
-        if isinstance(message, Verdict) and (message.settled or message.findings or message.streams):
+        if isinstance(message, Verdict):
             return [f"{message.repo.key}/{message.job.run.pr}"]
         return [f"{message.repo.key}/{message.pr}"] if isinstance(message, PullRequestChanged) else []
 

@@ -19,6 +19,9 @@ def test_only_passes_of_every_job_that_failed_resolve_it():
     duty.job("windows")
     assert (duty.only().status, duty.only().conclusion.by) == ("resolved", "")
     assert set(duty.called("resolve")) == set(duty.called())
+    for text in ("The header was restored.", "A second conclusion."):
+        duty.order(duty.only().id, "resolve", text=text)
+    assert duty.only().conclusion.text == "The header was restored."
 
 
 def test_a_resolved_incident_reopens_only_for_a_new_failure_and_after_the_cool_down():
@@ -92,6 +95,13 @@ def test_each_action_is_recorded_once_with_who_took_it():
         ("reassign", "oncall-a", "oncall-c"),
         ("page", "", "oncall-c"),
     ]
+
+
+def test_days_of_unanswered_pages_do_not_push_out_a_note():
+    duty = Duty()
+    duty.order(duty.broken(), "note", text="Kept.")
+    duty.pass_time(70 * DAY, 4 * HOUR)
+    assert len(duty.pages()) > 200 and duty.only().history[1].text == "Kept."
 
 
 def test_long_notes_push_out_the_oldest():
