@@ -115,7 +115,9 @@ def _run(stage: Stage, facts: Iterable[Fact], events: Iterable[Event]) -> Iterat
 def _baseline_facts(source: str, settings: Settings) -> list[Fact]:
     from firstfault.cli.series_source import load_series, shown
 
-    series = load_series(source, patterns=settings.precision.patterns)
+    series = load_series(
+        source, metric=settings.precision.comparison("", "").metric, patterns=settings.precision.patterns
+    )
     for note in series.notes:
         print(f"firstfault: {shown(source)}: {note}", file=sys.stderr)
     return pin_for_analysis(series)

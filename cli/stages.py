@@ -11,12 +11,13 @@ from firstfault.streams.feedback.claims import Claims
 from firstfault.streams.feedback.corrections import Corrections
 from firstfault.streams.gate.processors import gate_processors
 from firstfault.streams.incidents.processors import incident_processors
+from firstfault.streams.jobs.jobs import Jobs
 from firstfault.streams.jobs.junit import JUnitReports
 from firstfault.streams.jobs.roster import Rosters
 from firstfault.streams.jobs.streams import Streams
 from firstfault.streams.kpis.samples import KpiSamples
 from firstfault.streams.kpis.series import KpiWatches
-from firstfault.streams.kpis.verdicts import MeasuredJobs
+from firstfault.streams.kpis.verdicts import KpiMeter
 from firstfault.streams.passing import Passes
 from firstfault.streams.report.movers import BranchLosses
 from firstfault.streams.report.pull_requests import PullRequests
@@ -24,7 +25,7 @@ from firstfault.streams.rules.ruleset import RuleSet
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
-    jobs = MeasuredJobs(settings.diagnosis, settings.kpis, settings.precision.default_branch)
+    jobs = Jobs(settings.diagnosis, KpiMeter(settings.kpis, settings.precision.default_branch))
     precision = with_expected_cases(settings.precision, settings.gates)
     return Stage("diagnose", Topic.JOBS, [Streams(rules, precision), JUnitReports(rules), Rosters(), jobs])
 

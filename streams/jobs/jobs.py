@@ -16,11 +16,13 @@ from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.jobs.messages import REMEMBER_SECONDS, ForJob
 from firstfault.streams.jobs.state import JobState, learn
 from firstfault.streams.jobs.verdict import verdict_of
+from firstfault.streams.kpis.verdicts import KpiMeter, bound_kpis
 
 
 @dataclass(frozen=True)
 class Jobs:
     settings: DiagnosisSettings
+    meter: KpiMeter
     name = "job"
     state_type = JobState
 
@@ -33,12 +35,17 @@ class Jobs:
             at = message.news.at
             state = state or JobState(job=message.news.job, first_at=at)
             learn(state, message.news, now, self.settings.hang_after)
+            bound_kpis(state.readings)
         elif state is None or (now >= state.heard_at + REMEMBER_SECONDS and state.abandoned):
             return Outcome(None)
         elif isinstance(message, Tick):
             self._notice_silence(state, message.since, now)
         verdict = verdict_of(state, context.key, self.settings)
-        return Outcome(state, list(_announce(state, verdict, at, now)), self._deadline(state))
+        emit: list[Message] = []
+        if _is_news(state, verdict, now):
+            versioned = replace(verdict, at=at, origin=state.origin, version=state.version * VERSION_STEP)
+            emit.append(self.meter.measured(versioned, state.readings, context.facts))
+        return Outcome(state, [*emit, *_lesson(state, verdict, at)], self._deadline(state))
 
     def _notice_silence(self, state: JobState, listening_since: float, now: float) -> None:
         """Only silence that we were there to hear counts."""
@@ -62,14 +69,20 @@ class Jobs:
         return state.heard_at + (REMEMBER_SECONDS if state.abandoned else self._patience(state))
 
 
-def _announce(state: JobState, verdict: Verdict, at: float, now: float) -> Iterator[Message]:
+def _is_news(state: JobState, verdict: Verdict, now: float) -> bool:
+    """If it is, the state moves on to its next version."""
     # A running job's line counts grow all the time, and are no news by themselves.
     streams = verdict.streams if verdict.settled else tuple(replace(s, lines=0) for s in verdict.streams)
     digest = short_hash(msgspec.msgpack.encode(replace(verdict, streams=streams)))
-    if digest != state.digest:
-        # Versions follow the log's clock, so they still rise after this state has expired.
-        state.digest, state.version = digest, max(state.version + 1, int(now * 1000))
-        yield replace(verdict, at=at, origin=state.origin, version=state.version * VERSION_STEP)
+    if digest == state.digest:
+        return False
+    # Versions follow the log's clock, so they still rise after this state has expired.
+    state.digest, state.version = digest, max(state.version + 1, int(now * 1000))
+    return True
+
+
+def _lesson(state: JobState, verdict: Verdict, at: float) -> Iterator[JobPassed]:
+    """Hand over the alarming lines of a job that passed, once."""
     if verdict.settled and state.shapes:
         if verdict.result == "success":
             shapes = tuple(sorted(state.shapes))

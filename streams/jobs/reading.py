@@ -51,6 +51,10 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     analysis: str = ""
 
 
+def has_finished_log(readings: list[Reading]) -> bool:
+    return any(reading.stream.kind == "finished" for reading in readings)
+
+
 def start_readers(stream: Stream) -> Readers:
     return Readers(framer.begin(stream))
 

@@ -1,25 +1,16 @@
 """Works out a job's verdict from all that is known about it."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding
-from firstfault.core.identity import FAILED, Result, Step, short_hash
-from firstfault.core.losses import LossCheck
+from firstfault.core.identity import FAILED, Result, Step
 from firstfault.core.settings.diagnosis import DiagnosisSettings
-from firstfault.streams.findings import silent
-from firstfault.streams.findings.categories import FATAL
-from firstfault.streams.findings.job import conclude
 from firstfault.streams.jobs.commands import command_steps, worst
-from firstfault.streams.jobs.reading import Reading
+from firstfault.streams.jobs.reading import Reading, has_finished_log
+from firstfault.streams.jobs.selection import job_findings
 from firstfault.streams.jobs.state import JobState
-from firstfault.streams.jobs.tests import job_tests, knock_on_tests, without_repeats
-from firstfault.streams.precision.findings import LOSS_CHECK_RULE
+from firstfault.streams.jobs.tests import job_tests, knock_on_tests
 from firstfault.streams.precision.reader import merge_checks
-
-MAX_FINDINGS = 50
 
 
 def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Verdict:
@@ -30,7 +21,8 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     report = state.report
     waiting = _waiting_for(state, readings)
     checks = merge_checks([check for reading in readings for check in reading.loss_checks])
-    findings = _findings(state, readings, steps, checks, result, settings)
+    all_read = not waiting or state.abandoned
+    findings = job_findings(state, readings, steps, checks, result, settings, all_read=all_read)
     failed_tests, retried_tests = job_tests(readings)
     return Verdict(
         at=0.0,
@@ -58,14 +50,10 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     )
 
 
-def _has_finished_log(readings: list[Reading]) -> bool:
-    return any(reading.stream.kind == "finished" for reading in readings)
-
-
 def _counted_readings(state: JobState) -> list[Reading]:
     """The finished log replaces the live consoles; rank files add to either."""
     readings = list(state.readings.values())
-    if _has_finished_log(readings):
+    if has_finished_log(readings):
         readings = [reading for reading in readings if reading.stream.kind != "console"]
     started = {command.step: command.started_at for command in state.commands.values()}
 
@@ -85,7 +73,7 @@ def _counted_readings(state: JobState) -> list[Reading]:
 def _waiting_for(state: JobState, readings: list[Reading]) -> bool:
     """Whether lines are still expected."""
     awaited = set(state.report.streams if state.report else ())
-    if not _has_finished_log(readings):
+    if not has_finished_log(readings):
         awaited |= state.awaited - {stream for stream, command in state.commands.items() if command.lost}
     return any(stream not in state.readings or not state.readings[stream].ended for stream in awaited)
 
@@ -129,85 +117,3 @@ def _finished_at(state: JobState) -> float:
         return state.report.finished_at
     signs = [command.last_sign_at for command in state.commands.values()]
     return max([state.first_at, *signs, *(state.finished[1:] if state.finished else ())])
-
-
-def _findings(
-    state: JobState,
-    readings: list[Reading],
-    steps: list[Step],
-    checks: list[LossCheck],
-    result: Result,
-    settings: DiagnosisSettings,
-) -> tuple[Finding, ...]:
-    found = [finding for reading in readings for finding in _worth_showing(reading, state)]
-    found = [f for f in found if f.rule != LOSS_CHECK_RULE or _speaks_for_its_case(f, checks, found)]
-    found = without_repeats(found, readings, steps)
-    if not _has_finished_log(readings):
-        found += _from_silence(state, settings)
-    if not _waiting_for(state, readings) or state.abandoned or result == "running":
-        found += _unexplained(found, readings, steps, result, state)
-    traces = {reading.stream.id: reading.traces for reading in readings}
-    concluded = conclude(found, traces, steps, result, settings.depends_on)[:MAX_FINDINGS]
-    job = state.job
-    return tuple(
-        replace(
-            finding, id=short_hash(job.run.attempt_key, job.name, finding.step, finding.signature, length=6)
-        )
-        for finding in concluded
-    )
-
-
-def _worth_showing(reading: Reading, state: JobState) -> list[Finding]:
-    """Guesses are only for a command that is known to have gone wrong."""
-    commands = [command for command in state.commands.values() if command.step == reading.stream.step]
-    if reading.stream.id in state.commands:
-        commands = [state.commands[reading.stream.id]]
-    elif reading.stream.kind == "finished" or (reading.ended and not commands):
-        return reading.findings
-    went_wrong = any(command.exit_code and not command.cancelled for command in commands)
-    return [finding for finding in reading.findings if went_wrong or finding.certain]
-
-
-def _speaks_for_its_case(measured: Finding, checks: list[LossCheck], found: list[Finding]) -> bool:
-    """Each rank measures its own copy of a case, and a training that crashed is short for that reason."""
-    own = [check for check in checks if (check.stream, check.step) == (measured.stream, measured.step)]
-    crashed = any(
-        f.step == measured.step and f.certain and f.category in FATAL | {"exception"} for f in found
-    )
-    return any(check.verdict != "incomplete" or not crashed for check in own)
-
-
-def _from_silence(state: JobState, settings: DiagnosisSettings) -> Iterator[Finding]:
-    for stream, command in state.commands.items():
-        line, text = state.readings[stream].last_line if stream in state.readings else (1, "")
-        if command.lost:
-            seconds = settings.runner_lost_after
-            yield silent.runner_lost(stream=stream, step=command.step, line=line, text=text, seconds=seconds)
-        elif command.hung and command.exit_code != 0:
-            yield silent.hang(
-                stream=stream, step=command.step, line=line, text=text, seconds=settings.hang_after
-            )
-
-
-def _unexplained(
-    found: list[Finding], readings: list[Reading], steps: list[Step], result: Result, state: JobState
-) -> Iterator[Finding]:
-    """A failure with no finding would look like no failure at all."""
-    failed: dict[str | None, int | None] = {
-        step.name: step.exit_code for step in steps if step.result in FAILED
-    }
-    if result in FAILED and not failed and not found:
-        failed[None] = next(
-            (command.exit_code for command in state.commands.values() if command.exit_code), None
-        )
-    explained = {finding.step for finding in found}
-    for step, exit_code in failed.items():
-        own = [reading for reading in readings if reading.stream.step == step] or readings
-        if step in explained or (
-            result == "running" and not any(r.ended and r.stream.step == step for r in own)
-        ):
-            continue
-        line, text = own[0].last_line if own else (1, "")
-        yield silent.exit_only(
-            stream=own[0].stream.id if own else "", step=step, line=line, text=text, exit_code=exit_code
-        )

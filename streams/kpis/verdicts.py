@@ -6,19 +6,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from firstfault.core.events.base import Message
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Words, as_code
 from firstfault.core.identity import FAILED, Job, Run, short_hash
 from firstfault.core.kpis import KPI_LEVELS, Kpi, KpiSeries, level_key, worse_by
-from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.kpis import KpiSettings
 from firstfault.core.tables import Facts
 from firstfault.streams.findings.categories import FATAL
 from firstfault.streams.findings.wording import category_advice
-from firstfault.streams.jobs.jobs import Jobs
 from firstfault.streams.jobs.reading import Reading
-from firstfault.streams.jobs.state import JobState
 from firstfault.streams.kpis.reader import MAX_KPIS
 
 JOB_DURATION, STEP_DURATION = "job_duration", "step_duration"
@@ -27,23 +23,13 @@ _MAX_FINDINGS = 10
 
 
 @dataclass(frozen=True)
-class MeasuredJobs(Jobs):
+class KpiMeter:
     kpis: KpiSettings
     default_branch: str
 
-    def handle(self, state: JobState | None, message: Message, context: Context) -> Outcome[JobState]:
-        outcome = super().handle(state, message, context)
-        if outcome.state is None:
-            return outcome
-        readings = outcome.state.readings
-        _bound(readings)
-        emit = [
-            self._measured(one, readings, context.facts) if isinstance(one, Verdict) and _counts(one) else one
-            for one in outcome.emit
-        ]
-        return Outcome(outcome.state, emit, outcome.deadline)
-
-    def _measured(self, verdict: Verdict, readings: Mapping[str, Reading], facts: Facts) -> Verdict:
+    def measured(self, verdict: Verdict, readings: Mapping[str, Reading], facts: Facts) -> Verdict:
+        if not _counts(verdict):
+            return verdict
         broken = {step.name for step in verdict.steps if step.result in (*FAILED, "cancellation")}
         # A script may swallow its training's exit status.
         crashed = {f.step for f in verdict.findings if f.certain and f.category in FATAL}
@@ -132,7 +118,7 @@ def _counts(verdict: Verdict) -> bool:
     return verdict.settled and not verdict.partial and (verdict.result == "success" or clean)
 
 
-def _bound(readings: Mapping[str, Reading]) -> None:
+def bound_kpis(readings: Mapping[str, Reading]) -> None:
     """The finished log has its own room, since it repeats the consoles."""
     room = {True: MAX_KPIS, False: MAX_KPIS}
     for reading in readings.values():

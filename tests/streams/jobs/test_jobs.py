@@ -183,3 +183,17 @@ def test_a_job_with_hundreds_of_failing_streams_fits_its_state(rig):
     finish(rig, JOB)
     assert rig.last(Verdict).settled
     assert rig.last(Verdict).findings[0].category == "exception"
+
+
+def test_a_silent_console_adds_nothing_to_its_rank_files(rig):
+    command = Command(rig, JOB, "train")
+    rank = Text(rig, JOB, "rank", step="train", rank=1, source="workerlog.1")
+    rank.print(TRACEBACK).end()
+    command.exit(1, streams=(rank.stream.id,))
+    assert summary(rig) == [("exception", "root_cause", "train")]
+
+
+def test_a_finished_log_without_steps_explains_the_step_that_failed(rig):
+    Command(rig, JOB, "train").print(TRACEBACK).exit(1)
+    import_log(rig, JOB, TRACEBACK)
+    assert summary(rig) == [("exception", "root_cause", None)]
