@@ -36,6 +36,7 @@ class Cause(Struct, array_like=True):
     opened_at: float
     closed_at: float | None = None
     version: int = 0
+    runner: str = ""  # a hash of the first that was at fault
 
 
 class Repository(Struct):
@@ -84,8 +85,11 @@ def _file(state: Repository, report: Reported, now: float) -> Iterator[Filed]:
 
 
 def _choose(state: Repository, report: Reported, home: str | None, now: float) -> str | None:
-    """A symptom stays where it is, unless it turns out to belong to a runner that has an incident."""
+    """A symptom stays where it is, unless it turns out to be a runner's and another incident fits better."""
     symptom = report.symptom
+    runner = short_hash(symptom.runner, length=6) if symptom.bad_runner else ""
+    if runner and home in state.causes and state.causes[home].runner not in ("", runner):
+        home = None
     ties = [(short_hash(*tie, length=10), life) for life, *tie in _ties(symptom)]
     held = [(tie, life) for tie, life in ties if _holds(state, tie, life, now)]
     leads = [(state.ties[tie], life) for tie, life in held if life != "lets join"]
@@ -93,6 +97,8 @@ def _choose(state: Repository, report: Reported, home: str | None, now: float) -
         home = leads[0][0]
     if home is None and not symptom.cleared:
         home = _open(state, short_hash(report.repo.key, symptom.key, length=8), now)
+    if home in state.causes:
+        state.causes[home].runner = state.causes[home].runner or runner
     # A guest brings no friends: they need not share the cause that let it in.
     if home and (home, "joins") not in leads:
         for tie, life in ties:

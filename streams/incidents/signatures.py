@@ -84,7 +84,9 @@ def _is_a_crowd(sightings: Sequence[Symptom]) -> bool:
 
 
 def _is_widespread(own: Symptom, day: Sequence[Symptom]) -> bool:
-    """Reruns of one job count once, since a pull request takes its own faults from runner to runner."""
+    """A pull request takes its own faults from runner to runner, so its reruns count once for others."""
+    if any(s.runner != own.runner and (s.work, s.slot) == (own.work, own.slot) for s in day):
+        return True
     jobs = {(s.work, s.slot): s.runner for s in day if abs(s.at - own.at) <= DAY / 4}
     elsewhere = [runner for runner in jobs.values() if runner != own.runner]
     return len(set(elsewhere)) > 1 and 2 * len(elsewhere) > len(jobs)

@@ -123,11 +123,19 @@ def test_a_bad_runner_is_one_incident_across_signatures_and_kpis_and_only_its_ow
 
 
 def test_a_second_runner_that_goes_bad_in_the_same_way_is_paged_too():
-    duty = with_runners("good", "first", "second")
+    duty, prs = with_runners("good", "first", "second"), iter(range(1, 9))
     for name in ("first", "second"):
-        duty.job("train", XID, runner=name)
+        for _ in range(3):
+            duty.job("train", XID, runner=name, pr=next(prs))
         duty.wait(2 * HOUR)
     assert [one.problem.runner for one in duty.incidents() if one.urgent] == ["first", "second"]
+
+
+def test_a_pull_request_that_fills_every_disk_accuses_no_runner():
+    duty = with_runners("one", "two")
+    for runner, pr in (("one", 1), ("two", 1), ("two", 2)):
+        duty.job("train", DISK, runner=runner, pr=pr)
+    assert duty.incidents() == []
 
 
 def test_an_ordinary_error_that_only_one_runner_gives_is_that_runners():
