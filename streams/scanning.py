@@ -2,10 +2,15 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from operator import itemgetter
 from typing import Protocol
 
 import hyperscan
+import numpy as np
+
+_LINE_THEN_PATTERN = itemgetter(1, 0)
 
 
 class PatternCache(Protocol):
@@ -43,8 +48,6 @@ class LineScanner:
 
         They come in order of line, then of pattern. `text[start:end]` is the line without its newline.
         """
-        if not text or not self._patterns:
-            return []
         found: set[tuple[int, int, int]] = set()
         start, end = 0, -1
 
@@ -55,11 +58,35 @@ class LineScanner:
                 end = text.find(b"\n", to - 1)
                 if end < 0:
                     end = len(text)
-            found.add((start, pattern, end))
+            found.add((pattern, start, end))
 
-        database = self._database or self._compiled()
-        database.scan(text, match_event_handler=on_match, scratch=self._scratch(database))
-        return [(pattern, start, end) for start, pattern, end in sorted(found)]
+        self._run(text, on_match)
+        return sorted(found, key=_LINE_THEN_PATTERN)
+
+    def scan_lines(self, text: bytes, lines: Mapping[int, int]) -> list[tuple[int, int, int]]:
+        """Scan only some lines, in the order given. `lines` holds the end of each, by its start."""
+        if not lines:
+            return []
+        parts = [text[start:end] + b"\n" for start, end in lines.items()]
+        starts = dict(zip(accumulate(map(len, parts), initial=0), lines, strict=False))
+        return [(pattern, starts[at], lines[starts[at]]) for pattern, at, _ in self.scan(b"".join(parts))]
+
+    def matches(self, text: bytes) -> tuple[list[int], list[int]]:
+        """Return the pattern and the end of every match. It suits short texts in which most lines match."""
+        patterns: list[int] = []
+        ends: list[int] = []
+
+        def on_match(pattern: int, _from: int, to: int, _flags: int, _context: object) -> None:
+            patterns.append(pattern)
+            ends.append(to)
+
+        self._run(text, on_match)
+        return patterns, ends
+
+    def _run(self, text: bytes, on_match: Callable[[int, int, int, int, object], None]) -> None:
+        if text and self._patterns:
+            database = self._database or self._compiled()
+            database.scan(text, on_match, scratch=self._scratch(database))
 
     def _scratch(self, database: hyperscan.Database) -> hyperscan.Scratch:
         scratch: hyperscan.Scratch | None = getattr(self._thread, "scratch", None)
@@ -72,6 +99,13 @@ class LineScanner:
             if self._database is None:
                 self._database = _load_or_compile(self._patterns)
             return self._database
+
+
+def count_lines(text: bytes) -> int:
+    """Count newlines. On a long text, numpy is several times faster than `bytes.count`."""
+    if len(text) < 8192:
+        return text.count(b"\n")
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _load_or_compile(patterns: list[bytes]) -> hyperscan.Database:

@@ -7,7 +7,6 @@ line, from the lines before it, so it cannot matter where chunks were cut.
 from collections.abc import Callable
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,7 +16,7 @@ from firstfault.streams.framing.cleaning import clean, without_markers, without_
 from firstfault.streams.framing.outline import Line, Outline
 from firstfault.streams.framing.raw import Raw
 from firstfault.streams.passages import Passage, Section
-from firstfault.streams.scanning import LineScanner
+from firstfault.streams.scanning import LineScanner, count_lines
 
 AnyDialect = (
     Raw
@@ -163,7 +162,7 @@ class _Walk:
 
     def _unmarked(self, text: bytes) -> None:
         state = self._state
-        count = _count_lines(text)
+        count = count_lines(text)
         echoed = min(count, state.outline.echo_until - state.next_line)
         if echoed > 0:
             text = b"\n" * echoed + text.split(b"\n", echoed)[-1]
@@ -193,9 +192,3 @@ class _Walk:
             self._runs[-1][3].append(text)
         else:
             self._runs.append((index, step, line, [text]))
-
-
-def _count_lines(text: bytes) -> int:
-    if len(text) < 8192:
-        return text.count(b"\n")
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

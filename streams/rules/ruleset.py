@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
@@ -52,28 +52,48 @@ class RuleSet:
         self.base = base
         self._owners = [rule for rule in rules for _ in rule.patterns]
         patterns = [pattern for rule in rules for pattern in rule.patterns]
-        self._scanner = Re2Scanner(patterns) if base else LineScanner([for_hyperscan(p) for p in patterns])
+        # The built-in harmless rules have a scanner of their own, since they match far more lines.
+        apart = [not base and rule.strength == "harmless" for rule in self._owners]
+        self._usual = [index for index, is_apart in enumerate(apart) if not is_apart]
+        self._harmless = [index for index, is_apart in enumerate(apart) if is_apart]
+        self._scanner = Re2Scanner(patterns) if base else _vetted_scanner(patterns, self._usual)
+        self._harmless_scanner = _vetted_scanner(patterns, self._harmless)
         self.team_names = frozenset(rule.name for rule in rules if base)
 
     @cached_property
     def version(self) -> str:
         return short_hash(msgspec.json.encode(self.rules).decode(), length=12)
 
-    def scan(self, text: bytes) -> list[tuple[Rule, int, int]]:
-        """Return the best rule, and the start and end offset, of each line that any rule matches."""
-        best: dict[int, tuple[int, int]] = {}
-        for index, start, end in self._scanner.scan(text):
-            if start not in best or index < best[start][0]:
-                best[start] = index, end
-        hits = [(self._owners[index], start, end) for start, (index, end) in best.items()]
+    def scan(self, text: bytes, alarming: Mapping[int, int] | None = None) -> list[tuple[Rule, int, int]]:
+        """Return the best rule, and the start and end offset, of each line that any rule matches.
+
+        Given `alarming`, the ends of some lines by their starts, it is faster: any other line that only
+        harmless rules match may be left out.
+        """
+        best: dict[int, int] = {}
+        ends = dict(alarming or {})
+        for pattern, start, end in self._scanner.scan(text):
+            if start not in best:
+                best[start], ends[start] = self._usual[pattern], end
+        harmless = self._harmless_scanner
+        for pattern, start, end in (
+            harmless.scan(text) if alarming is None else harmless.scan_lines(text, ends)
+        ):
+            if start not in best or self._harmless[pattern] < best[start]:
+                best[start], ends[start] = self._harmless[pattern], end
+        hits = [(self._owners[best[start]], start, ends[start]) for start in sorted(best)]
         if self.base is None:
             return hits
-        hits += [hit for hit in self.base.scan(text) if hit[1] not in best]
+        hits += [hit for hit in self.base.scan(text, alarming) if hit[1] not in best]
         return sorted(hits, key=lambda hit: hit[1])
 
     def match(self, line: str) -> Rule | None:
         hits = self.scan(line.encode(errors="replace") + b"\n")
         return hits[0][0] if hits else None
+
+
+def _vetted_scanner(patterns: Sequence[str], chosen: Sequence[int]) -> LineScanner:
+    return LineScanner([for_hyperscan(patterns[index]) for index in chosen])
 
 
 def builtin_file(name: str) -> dict[str, Any]:

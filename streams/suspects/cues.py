@@ -5,6 +5,8 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import numpy as np
+
 from firstfault.streams.scanning import LineScanner
 
 
@@ -29,12 +31,12 @@ def bits(*names: str) -> int:
     return sum(1 << _COLUMN[name] for name in names)
 
 
-class CueScanner:
-    """`scan` is a LineScanner's, and `bits` gives the cue of each of its patterns."""
+class CueScanner(LineScanner):
+    """`bits` gives the cue of each pattern."""
 
     def __init__(self, cues: tuple[Cue, ...]) -> None:
-        self.bits = [bits(cue.name) for cue in cues for _ in cue.patterns]
-        self.scan = LineScanner([pattern for cue in cues for pattern in cue.patterns]).scan
+        super().__init__([pattern for cue in cues for pattern in cue.patterns])
+        self.bits = np.array([bits(cue.name) for cue in cues for _ in cue.patterns])
 
 
 ALARM_SCANNER = CueScanner(ALARMS)

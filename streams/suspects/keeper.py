@@ -29,6 +29,7 @@ _AROUND = ((-1, 1), (0, 0), (1, 0), (2, 2), (3, 3))
 _BEFORE_END = tuple((-back, back // 2) for back in range(WINDOW_PAGES + 1))
 _END_WORTH = 3
 _QUIET_END = ((0, 0), (-1, 0), (-2, 1))
+_CR = ord("\r")  # `in` finds a number several times faster than a bytes object
 _CAPPED = itemgetter(slice(LINE_BYTES))
 _QUIET_SECTION_PENALTY = 3
 
@@ -117,8 +118,8 @@ def ending(keeper: Keeper, section: int) -> tuple[int, bytes] | None:
 
 def _shorten(text: bytes) -> list[bytes]:
     lines = text.split(b"\n")
-    if b"\r" in text:
-        lines = [line.rstrip().rpartition(b"\r")[2] if b"\r" in line else line for line in lines]
+    if _CR in text:
+        lines = [line.rstrip().rpartition(b"\r")[2] if _CR in line else line for line in lines]
     return lines if len(text) <= LINE_BYTES else list(map(_CAPPED, lines))
 
 

@@ -95,7 +95,7 @@ def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int, int]]:
     for pattern, start, end in ALARM_SCANNER.scan(text):
         if start not in found or _PATTERN_WORTHS[pattern] > found[start][0]:
             found[start] = _PATTERN_WORTHS[pattern], pattern, end
-    for rule, start, end in rules.scan(text):
+    for rule, start, end in rules.scan(text, {start: end for start, (_, _, end) in found.items()}):
         if rule.strength == "harmless":
             found.pop(start, None)
             continue

@@ -4,8 +4,9 @@ import zlib
 from functools import lru_cache
 
 _MAX_BYTES = 300
+_DIGIT = ord("0")
 _PLAIN = bytes(
-    ord("0") if chr(byte) in "0123456789" else byte if byte > 127 or chr(byte).isidentifier() else ord(" ")
+    _DIGIT if chr(byte) in "0123456789" else byte if byte > 127 or chr(byte).isidentifier() else ord(" ")
     for byte in range(256)
 )
 
@@ -16,5 +17,5 @@ def shape(line: bytes) -> int:
 
 @lru_cache(maxsize=4096)
 def _hash_words(plain: bytes) -> int:
-    words = [word for word in plain.split() if b"0" not in word and not word.startswith(b"tmp")]
+    words = [word for word in plain.split() if _DIGIT not in word and word[:3] != b"tmp"]
     return zlib.crc32(b" ".join(words))

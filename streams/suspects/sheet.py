@@ -123,9 +123,8 @@ def _starts(sizes: Ints) -> Ints:
 
 
 def _cues(text: bytes, starts: Ints) -> Ints:
-    by_start = dict.fromkeys(starts.tolist(), 0)
+    cues = np.zeros(len(starts), np.intp)
     for scanner in (ALARM_SCANNER, HINT_SCANNER):
-        cue_bits = scanner.bits
-        for pattern, start, _ in scanner.scan(text):
-            by_start[start] |= cue_bits[pattern]
-    return np.fromiter(by_start.values(), np.intp, len(starts))
+        patterns, ends = scanner.matches(text)
+        np.bitwise_or.at(cues, starts.searchsorted(ends) - 1, scanner.bits[patterns])
+    return cues
