@@ -1,6 +1,7 @@
 """A month of a rotation: nightly model runs, pull requests, and what the people on duty did about them."""
 
 from datetime import date, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -22,16 +23,17 @@ MODELS = (
     "translator",
     "ocr",
 )
+raised = partial(finding, category="exception")
 RACE = finding("the cluster test lost a race", "test_failure")
 RANDOM_DEATH = finding("the residual net died in its reader", "crash")
-BAD_INPUT = finding("the image pipeline returned no batch", "exception")
-NO_GRADIENT = finding("the slice operator got no gradient", "exception")
-OLD_LOOP = finding("the parallel loop is no longer in the API", "exception")
-VECTOR = finding("the shared vector is out of range", "exception")
-OLD_EXPORT = finding("the export helper is no longer in the API", "exception")
-WRONG_ARGUMENT = finding("the decoder takes another argument", "exception")
-GRAPH = finding("the graph check found a cycle", "exception")
-FOUR_CARDS = finding("the entropy loss failed on four cards", "exception")
+BAD_INPUT = raised("the image pipeline returned no batch")
+NO_GRADIENT = raised("the slice operator got no gradient")
+OLD_LOOP = raised("the parallel loop is no longer in the API")
+VECTOR = raised("the shared vector is out of range")
+OLD_EXPORT = raised("the export helper is no longer in the API")
+WRONG_ARGUMENT = raised("the decoder takes another argument")
+GRAPH = raised("the graph check found a cycle")
+FOUR_CARDS = raised("the entropy loss failed on four cards")
 CORE_DUMP = finding("the process dumped core", "crash")
 SHORT_READ = finding("the record file test read too little", "test_failure")
 NO_TOOL = finding("a build tool is missing", "dependency")
