@@ -1,6 +1,7 @@
 """Finds the few interesting lines of a large text in one pass, with hyperscan."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
@@ -11,6 +12,7 @@ import hyperscan
 import numpy as np
 
 _LINE_THEN_PATTERN = itemgetter(1, 0)
+_INDENTED = re.compile(rb"(?<!\[)\^(?: |\\t|\[[^\]]+\])[^|]*[*+]")
 
 
 class PatternCache(Protocol):
@@ -109,20 +111,28 @@ def count_lines(text: bytes) -> int:
 
 
 def _load_or_compile(patterns: list[bytes]) -> hyperscan.Database:
+    flags = list(map(_flags, patterns))
     if _cache is None:
-        return _compile(patterns)
-    key = hashlib.sha256(repr(patterns).encode()).hexdigest()
+        return _compile(patterns, flags)
+    key = hashlib.sha256(repr((patterns, flags)).encode()).hexdigest()
     if compiled := _cache.load(key):
         try:
             return hyperscan.loadb(compiled, hyperscan.HS_MODE_BLOCK)
         except hyperscan.error:
             pass  # compiled by another version, or for another machine that shares the home folder
-    database = _compile(patterns)
+    database = _compile(patterns, flags)
     _cache.store(key, hyperscan.dumpb(database))
     return database
 
 
-def _compile(patterns: list[bytes]) -> hyperscan.Database:
+def _flags(pattern: bytes) -> int:
+    # Depending on the line before, Vectorscan 5.4.12 misses matches of patterns such as `^ *ok` and
+    # `^\t/[^ ]+:`. Asking where matches start makes it compile them another way. For all, that is too slow.
+    tracked = hyperscan.HS_FLAG_SOM_LEFTMOST if _INDENTED.search(pattern) else 0
+    return hyperscan.HS_FLAG_MULTILINE | tracked
+
+
+def _compile(patterns: list[bytes], flags: list[int]) -> hyperscan.Database:
     database = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK)
-    database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=hyperscan.HS_FLAG_MULTILINE)
+    database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=flags)
     return database
