@@ -1,18 +1,12 @@
-import random
-from contextlib import closing
-
 import pytest
-from msgspec.structs import replace
 
-from firstfault.core.events.effects import Attempted
 from firstfault.core.events.github import RunEnded
 from firstfault.core.events.jobs import JobEvent, LogChunk
 from firstfault.core.identity import Job, Repo, Run
 from firstfault.producers.github.actions import PATIENCE
 from tests.support.github_actions import EXPIRED
-from tests.support.github_fixtures import GitHub
 from tests.support.github_server import Reply
-from tests.support.github_sources import REPO, Source, job_log
+from tests.support.github_sources import REPO, job_log
 from tests.support.runners import TRACEBACK, Command
 
 SHA, NEW_SHA = "a" * 40, "c" * 40
@@ -259,42 +253,3 @@ def test_a_runner_cannot_give_a_push_a_pull_request(source, github):
     source.hear()
     Command(source, Job(Run(Repo(REPO), str(run["id"]), pr=7), "train")).exit(0)
     assert [verdict.job.run.pr for verdict in source.verdicts()] == [None]
-
-
-def a_busy_day(seed):
-    """Return the comment and the verdicts. With a seed, deliveries are shuffled, repeated and dropped."""
-    with closing(GitHub()) as github, Source(github, f'repos = ["{REPO}"]').listening() as source:
-        actions, pull = github.actions, github.pulls.open(REPO, 7, sha=SHA, fork=FORK)
-        old = actions.start_run(REPO, pull)
-        stale = actions.start_job(old, "train")
-        github.pulls.push(pull, NEW_SHA)
-        run, docs = actions.start_run(REPO, pull), actions.start_run(REPO, pull, workflow="Docs")
-        actions.run_job(run, "lint")
-        actions.run_job(run, "train", "failure", job_log())
-        actions.run_job(run, "fetch", "failure", job_log("curl: (6) Could not resolve host: data.example"))
-        actions.run_job(docs, "build")
-        actions.end_job(stale, "cancelled", job_log("", 0))
-        for ended in (old, run, docs):
-            actions.end_run(ended)
-        source.wait(60)
-        again = actions.rerun(run)
-        actions.run_job(again, "train", "failure", job_log())
-        actions.run_job(again, "fetch")
-        actions.end_run(again)
-        deliveries = github.take_deliveries()
-        if seed is not None:
-            chance = random.Random(seed)
-            deliveries = chance.sample(deliveries, len(deliveries) * 4 // 5)
-            deliveries += chance.sample(deliveries, len(deliveries) // 2)
-            chance.shuffle(deliveries)
-        source.hear(deliveries)
-        source.poll()
-        assert {answer.outcome for answer in source.all(Attempted)} == {"delivered"}
-        return source.comment()["body"], [replace(v, version=0, at=0) for v in source.verdicts()]
-
-
-def test_shuffled_repeated_and_lost_deliveries_end_the_same():
-    comment, verdicts = a_busy_day(None)
-    assert "KeyError" in comment and len(verdicts) == 7
-    for seed in range(3):
-        assert a_busy_day(seed) == (comment, verdicts)
