@@ -36,7 +36,7 @@ def print_report(verdicts: Sequence[Verdict], language: Language, explain: bool)
         sys.stdout.reconfigure(errors="replace")  # a log holds characters that not every locale has
     console = Console(highlight=False)
     for verdict in verdicts:
-        console.print(_title(verdict, language))
+        console.print(_title(verdict, language), soft_wrap=True)
         for indent, line in _details(verdict, language, explain):
             # Wrapping would put line breaks into text that people copy or grep.
             console.print(

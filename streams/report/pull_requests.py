@@ -19,7 +19,7 @@ from firstfault.streams.report.board import Board, follow, post
 from firstfault.streams.report.comment import NO_GATE, comment_bodies
 from firstfault.streams.report.movers import with_movers
 from firstfault.streams.report.shown import CommentShown
-from firstfault.streams.report.views import view_of
+from firstfault.streams.report.views import view_of, without_guesses
 
 FORGET_SECONDS = 45 * 86400.0  # GitHub allows a rerun for 30 days
 
@@ -53,7 +53,7 @@ class PullRequests:
             return Outcome(None)
         state = state or Report()
         if isinstance(news, Verdict):
-            post(state.board, news, view_of(news, self.settings.diagnosis.depends_on))
+            post(state.board, news, view_of(without_guesses(news), self.settings.diagnosis.depends_on))
         elif isinstance(news, PullRequestChanged):
             follow(state.board, news)
         # Where there is a gate, its decision follows all other news, and one edit shows both.

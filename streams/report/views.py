@@ -128,6 +128,15 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
     )
 
 
+def without_guesses(verdict: Verdict) -> Verdict:
+    """Where nothing says that a job failed, its best guess is no reason to tell anybody that it did."""
+    if verdict.result != "unknown":
+        return verdict
+    return replace(
+        verdict, findings=tuple(f for f in verdict.findings if f.certain or f.category != "unknown")
+    )
+
+
 def _leading(verdict: Verdict) -> list[Finding]:
     """One finding for each step that went wrong: a wrong line costs more trust than a missing one."""
     failed_steps = {step.name for step in verdict.steps if step.result in FAILED}

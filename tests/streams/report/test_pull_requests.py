@@ -112,3 +112,8 @@ def test_hundreds_of_failing_jobs_fit_the_state_and_the_comment(rig):
     bodies = rig.last(Wanted).effect.bodies
     assert "in 250 jobs" in bodies[0]
     assert len(bodies[-1]) < len(bodies[0]) <= MAX_BODY
+
+
+def test_a_log_that_shows_neither_a_result_nor_an_error_is_not_called_a_failure(rig):
+    import_log(rig, make_job(), "loading\nstep 1\nstep 2\n", origin="live")
+    assert not any(wanted.effect.create for wanted in rig.all(Wanted))
