@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from firstfault.streams.scanning import count_lines
+
 MAX_WAITING_BYTES = 48 * 1024  # compressed
 
 
@@ -69,7 +71,7 @@ def _release(order: Order) -> list[Lines]:
 
 def _advance(order: Order, lines: Lines) -> list[Lines]:
     seen = order.next_line - lines.first
-    count = lines.data.count(b"\n") - seen
+    count = count_lines(lines.data) - seen
     if count <= 0:
         return []
     fresh = Lines(order.next_line, lines.data.split(b"\n", seen)[-1] if seen else lines.data)

@@ -16,6 +16,7 @@ from firstfault.streams.kpis import reader as kpi_reader
 from firstfault.streams.passages import Passage, Section
 from firstfault.streams.precision import reader as loss_reader
 from firstfault.streams.rules.ruleset import RuleSet
+from firstfault.streams.scanning import count_lines
 from firstfault.streams.suspects import reader as suspects_reader
 
 
@@ -127,4 +128,4 @@ def _last_line(passage: Passage) -> tuple[int, str] | None:
         return None
     start = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
     last = text[start : start + 4 * MAX_TEXT].decode(errors="ignore")[:MAX_TEXT]
-    return passage.line + text.count(b"\n"), last
+    return passage.line + count_lines(text), last

@@ -90,12 +90,14 @@ def _widen(source: Source, news: News) -> None:
 
 
 def _match(new: Source, known: list[Source]) -> str | None:
-    if same_id := next((source for source in known if new.id and source.id == new.id), None):
+    if new.id and (same_id := next((source for source in known if source.id == new.id), None)):
         return same_id.job_key
+    named = [source for source in known if source.name == new.name]
+    together = [source for source in known if _ran_together(source, new)] if new.runner else []
+    if not named and not together:
+        return None
     others = {source.job_key for source in known if _conflict(source, new)}
-    possible = [source for source in known if source.job_key not in others]
-    named = [source for source in possible if source.name == new.name]
-    together = [source for source in possible if _ran_together(source, new)]
+    named, together = ([s for s in some if s.job_key not in others] for some in (named, together))
     for candidates in ([source for source in named if source in together], named, together):
         if len(keys := {source.job_key for source in candidates}) == 1:
             return keys.pop()
