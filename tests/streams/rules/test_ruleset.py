@@ -116,3 +116,12 @@ def test_example_faults_name_the_rule_that_wins_instead():
 def test_captured_text_stays_text_and_a_missing_capture_drops_its_part():
     words = Wording("Bucket {name} is full[ in {zone}] [sic].").fill({"name": "a`{zone} [x]"})
     assert words.en == words.zh == "Bucket `a'{zone} [x]` is full [sic]."
+
+
+@pytest.mark.parametrize("rules", [BUILTIN, QUOTA])
+def test_naming_the_alarming_lines_leaves_out_only_other_harmless_ones(rules):
+    text = "".join(f"{line}\n" for line in EXAMPLES).encode()
+    every = rules.scan(text)
+    alarming = {start: end for _, start, end in every[::2]}
+    left_out = set(every).symmetric_difference(rules.scan(text, alarming))
+    assert {(rule.strength, start in alarming) for rule, start, _ in left_out} == {("harmless", False)}
