@@ -74,7 +74,7 @@ class Record:
         if later.run == trial.run:
             return later.attempt > trial.attempt
         # Only a maintainer can rerun, but anyone can set off a new run, which merges with a newer base.
-        if trial.pr is not None and trial.source == "ci" and trial.live:
+        if trial.pr is not None and trial.source == "ci":
             return False
         return _precedes(trial, later) and later.started_at - trial.ended_at <= RETRY_WITHIN
 
@@ -84,7 +84,7 @@ class Record:
     def _hindsight(
         self, trial: Trial, mark: Mark, retries: Sequence[Trial]
     ) -> tuple[Hindsight | None, Trial | None]:
-        if passed := next((retry for retry in retries if retry.passed), None):
+        if passed := next((retry for retry in retries if retry.passed and self._vouched(retry)), None):
             return "rerun_passed", passed
         if failed := next((retry for retry in retries if retry.shows(mark.key)), None):
             return "rerun_failed", failed

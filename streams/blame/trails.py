@@ -38,6 +38,9 @@ class Trails:
         trial, now = message.trial, context.now
         state = state or Trail(trial.started_at)
         state.first_at = min(state.first_at, trial.started_at)
+        if any(s.trial.id == trial.id and s.trial.version > trial.version for s in state.sightings):
+            # From the history of the runner's name for a job, which the CI has since named and ended.
+            return Outcome(state, deadline=now + MEMORY)
         others = [s for s in state.sightings if s.trial.id != trial.id]
         new = [Sighting(replace(trial, marks=()), message.mark, message.standing)] if message.standing else []
         # An excuse stands until something speaks against it, so that comments are not edited for each count.

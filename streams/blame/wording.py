@@ -96,11 +96,11 @@ def outage(jobs: int, url: str) -> Evidence:
 
 
 def known_flake(times: int, pr: int | None, url: str) -> Evidence:
-    often = "once" if times == 1 else f"{times} times"
+    often = "once," if times == 1 else f"{times} times, last"
     where = Words("on a branch", "在分支上") if pr is None else Words(f"in pull request {pr}", f"在 PR {pr}")
     return _evidence(
         "known_flake",
-        f"Without this change it has failed and then passed on the same commit {often}, last {where.en}.",
+        f"Without this change it has failed and then passed on the same commit {often} {where.en}.",
         f"在不含本次改动的提交上，它曾 {times} 次失败后重跑通过，最近一次{where.zh}。",
         url,
     )

@@ -114,6 +114,26 @@ def test_a_fork_cannot_plant_evidence_with_a_second_run_or_a_branch_named_main(r
     assert repo.fail(2)[0] == "unknown"
 
 
+def test_a_second_run_is_no_evidence_in_a_backfill_either(repo):
+    repo.job(repo.run(1), BOOM, origin="import")
+    repo.job(repo.run(1), origin="import")
+    assert repo.fail(2)[0] == "unknown"
+
+
+def test_a_rerun_that_only_a_runner_claims_excuses_nothing(repo):
+    failed = repo.job(repo.run(1), BOOM)
+    repo.rerun(failed, trusted=False)
+    assert repo.blame(failed) == ("unknown", "no_history")
+
+
+def test_a_job_that_the_ci_has_renamed_is_judged_by_the_cis_account(repo):
+    run = repo.run(1)
+    live = repo.job(run, BOOM, name="test", trusted=False)
+    repo.send(replace(repo.verdict(run, BOOM, name="Test (3.11)"), job_key=live.job_key))
+    repo.rerun(live, trusted=False)
+    assert repo.fail(2)[0] == "unknown"
+
+
 def test_runners_are_believed_where_nobody_else_reports(repo):
     repo.job(repo.run(1), BOOM, trusted=False)
     repo.job(repo.run(1), trusted=False)
