@@ -8,22 +8,25 @@ import threading
 import time
 from itertools import cycle
 
+import httpx
 import pytest
 
 from tests.support.commands import FIRSTFAULT, eventually, firstfault
 from tests.support.deployment_fixtures import Deployment
+from tests.support.gates import DRIFTED, OLD, policy, training
 from tests.support.github_sources import REPO, SECRET, deliver, job_log
 from tests.support.runners import TRACEBACK
 
 SHA = "a" * 40
+GATED = "example/trainer"
 WEBHOOK = 'webhook_secret_env = "WEBHOOK_SECRET"\n'
 SECRETS = {"WEBHOOK_SECRET": SECRET, "HOOK_SECRET": "shown by the hook"}
 
 
 @pytest.fixture
 def deploy(request, mode, tmp_path, github):
-    def start(github_keys):
-        deployment = Deployment(request, mode, tmp_path, github, env=SECRETS)
+    def start(github_keys, toml=""):
+        deployment = Deployment(request, mode, tmp_path, github, toml, SECRETS)
         request.addfinalizer(deployment.close)
         for server in deployment.servers:
             server.config.write_text(
@@ -39,14 +42,16 @@ def send_webhooks(deployment, deliveries=None):
         deliver(server.url, *sent).raise_for_status()
 
 
-def comment_with(github, text):
-    return eventually(
-        lambda: [c for c in github.comments(REPO, 7) if text in c["body"]], f"a comment with {text!r}"
-    )[0]
+def send_garbled(deployment):
+    twice = deployment.github.take_deliveries() * 2
+    send_webhooks(deployment, random.Random(5).sample(twice, len(twice)))
 
 
-def results(deployment, run):
-    return {job["name"]: job["result"] for job in deployment.server.jobs(REPO, run["id"]) if job["settled"]}
+def comment_with(github, text, pr=7, repo=REPO):
+    """Return the pull request's one comment, once it has the text."""
+    eventually(lambda: any(text in c["body"] for c in github.comments(repo, pr)), f"a comment with {text!r}")
+    (comment,) = github.comments(repo, pr)
+    return comment
 
 
 def test_a_forks_job_streams_live_and_is_counted_once_though_a_server_is_killed(deploy, github, tmp_path):
@@ -92,34 +97,82 @@ def test_a_forks_job_streams_live_and_is_counted_once_though_a_server_is_killed(
     assert len(github.comments(REPO, 7)) == 1
 
 
-def test_the_cascade_turns_green_after_a_rerun_whatever_befalls_the_deliveries(deploy, github, shared):
-    def garbled():
-        chance, deliveries = random.Random(5), github.take_deliveries()
-        return chance.sample(deliveries * 2, len(deliveries) * 2 * 4 // 5)
+def test_with_webhooks_alone(deploy, github, shared):
+    toml = '[blame.rerun]\nenabled = true\n[[precision.names]]\njob = "train"\nhardware = "A100"\n'
+    toml += policy().replace(REPO, GATED)
+    deployment = deploy(f'{WEBHOOK}poll_interval = "0s"\n', toml)
+    a_cascade_becomes_a_known_flake(deployment, github, shared / "scenarios/cascade")
+    a_review_opens_the_gate_and_the_merge_promotes(deployment, github)
+    # By now a second rerun would have had its time.
+    assert [write.status for write in github.writes() if "rerun" in write.path] == [201]
 
-    deployment = deploy(f'{WEBHOOK}poll_interval = "1s"\n')
-    (listed,) = json.loads((shared / "scenarios/cascade/jobs.json").read_text())["jobs"]
-    run = github.actions.start_run(REPO, github.pulls.open(REPO, 7, sha=SHA))
-    github.actions.run_job(run, "lint", started_at=listed["started_at"])
-    log = (shared / "scenarios/cascade/2004.log").read_bytes()
-    github.actions.run_job(run, listed["name"], "failure", log, steps=listed["steps"])
-    github.actions.end_run(run)
-    send_webhooks(deployment, garbled())
-    red = comment_with(github, "GLM4.5 sft")
+
+def a_cascade_becomes_a_known_flake(deployment, github, scenario):
+    actions = github.actions
+    (listed,) = json.loads((scenario / "jobs.json").read_text())["jobs"]
+
+    def finish(run, *failure, **fields):
+        job = actions.run_job(run, listed["name"], *failure, **fields)
+        actions.end_run(run)
+        send_garbled(deployment)
+        return job
+
+    def fail(run):
+        return finish(run, "failure", (scenario / "2004.log").read_bytes(), steps=listed["steps"])
+
+    run = actions.start_run(REPO, github.pulls.open(REPO, 7, sha=SHA, files=["configs/new.yaml"]))
+    actions.run_job(run, "lint", started_at=listed["started_at"])
+    first = fail(run)
+    red = comment_with(github, "Rerun the failed jobs first.")
+    assert "❌ DataLoader crash in `GLM4.5 sft`" in red["body"]
+    assert "`GLM4.5 lora`, `GLM4.5 dpo` | Checkpoint missing (knock-on)" in red["body"]
     jobs = {job["name"]: job for job in deployment.server.settled_jobs(REPO, run["id"], 2)}
     roles = [finding["role"] for finding in jobs[listed["name"]]["findings"]]
     assert (roles.count("root_cause"), roles.count("knock_on")) == (1, 2)
 
-    again = github.actions.rerun(run)
-    github.actions.run_job(again, listed["name"])
-    github.actions.end_run(again)
-    send_webhooks(deployment, garbled())
-    eventually(
-        lambda: results(deployment, run) == {"lint": "success", listed["name"]: "success"}, "the rerun"
+    finish(actions.rerun(run))
+    green = comment_with(github, "✅ All 2 jobs passed")
+    assert green["id"] == red["id"] and "GLM4.5 lora" not in green["body"]
+    assert len(actions.storage.requests) == 3
+
+    pull = github.pulls.open(
+        REPO, 8, sha="c" * 40, fork="outsider/models", author="author-b", files=["optimizer.py"]
     )
-    eventually(lambda: "GLM4.5 lora" not in comment_with(github, "✅")["body"], "a green comment")
-    assert [comment["id"] for comment in github.comments(REPO, 7)] == [red["id"]]
-    assert len(github.actions.storage.requests) == 3
+    later = actions.start_run(REPO, pull)
+    fail(later)
+    excused = comment_with(github, "**A known flake.**", 8)["body"]
+    assert "Unrelated to this change" in excused and "in pull request 7" in excused
+    assert f"({first['html_url']})" in excused
+
+    (again,) = eventually(lambda: actions.attempts[later["id"]][1:], "the automatic rerun")
+    repeated = fail(again)
+    comment_with(github, f"[failed in the same way]({repeated['html_url']}) on a rerun", 8)
+
+
+def a_review_opens_the_gate_and_the_merge_promotes(deployment, github):
+    def await_status(*wanted):
+        def newest():
+            return [(s["state"], s["description"]) for s in github.statuses(GATED, "d" * 40)[:1]]
+
+        send_garbled(deployment)
+        eventually(lambda: newest() == [wanted], f"the status {wanted}")
+
+    where = ["--server", deployment.server.url, "--repo", GATED, "--case", "sft", "--hardware", "A100"]
+    assert firstfault("baselines", "import", "-", *where, input=training(OLD)).returncode == 0
+    pull = github.pulls.open(GATED, 9, sha="d" * 40, fork="outsider/trainer")
+    run = github.actions.start_run(GATED, pull)
+    steps = [{"name": "sft", "number": 1, "status": "completed", "conclusion": "success"}]
+    github.actions.run_job(run, "train", log=job_log(training(DRIFTED), 0), steps=steps)
+    github.actions.end_run(run)
+    await_status("failure", "Needs approval from training, quality")
+    comment_with(github, "Loss drifted slightly", 9, GATED)
+    github.pulls.review(pull, "reviewer-both")
+    await_status("success", "Approved by reviewer-both")
+    github.pulls.close(pull, merged=True)
+    send_garbled(deployment)
+    comment_with(github, "✅ Baseline updated", 9, GATED)
+    served = httpx.get(f"{deployment.server.url}/baselines/{GATED}/main/A100/sft_gt_loss.txt", timeout=60)
+    assert tuple(float(line.split()[1]) for line in served.text.splitlines()) == DRIFTED
 
 
 def test_a_first_day_in_shadow_mode_with_no_webhook(deploy, github):
