@@ -64,6 +64,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000, help="the size of the build log")
     size = parser.parse_args().megabytes * 10**6
+    if hasattr(os, "sched_setaffinity"):  # one core, or the idle threads of numpy's BLAS would count too
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as name:
         folder, logs = Path(name), CORPUS / "logchunks" / "logs"
         if logs.is_dir():

@@ -1,5 +1,6 @@
 """`firstfault analyze`: the diagnose stage on files, with no server."""
 
+import gc
 import os
 import sys
 import time
@@ -27,9 +28,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.producers.logs.events import job_events
 from firstfault.producers.logs.find import find_jobs
 from firstfault.streams.passing import given_profile
-from firstfault.streams.report.comment import comment_bodies
 from firstfault.streams.report.json import jobs_json
-from firstfault.streams.report.views import view_of
 from firstfault.transport.memory import InlineHost
 
 LOCAL_RUN = Run(Repo("local/local"), "local")
@@ -75,6 +74,9 @@ def analyze(
     config: ConfigOption = None,
 ) -> None:
     """Say what broke first in logs on disk, or in a run on GitHub."""
+    # Reading makes many small objects and hardly any cycles, so looking for those is mostly wasted time.
+    gc.freeze()
+    gc.set_threshold(100_000)
     pattern_cache.install()
     settings = load_settings(config)
     rules = load_rules(settings.diagnosis)
@@ -140,6 +142,9 @@ def _print(verdicts: Sequence[Verdict], output: Format, settings: Settings, expl
         document = msgspec.json.encode(jobs_json(verdicts, languages[0], explain))
         sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
     elif output is Format.MARKDOWN:
+        from firstfault.streams.report.comment import comment_bodies
+        from firstfault.streams.report.views import view_of
+
         sha = next((verdict.job.run.sha for verdict in verdicts), "")
         views = [view_of(verdict, settings.diagnosis.depends_on) for verdict in verdicts]
         body = comment_bodies(views, sha, languages)[0]

@@ -113,7 +113,7 @@ def _expand(given: str) -> Iterator[File]:
     elif path.is_dir():
         yield from _folder(given)
     elif path.is_file():
-        yield from _on_disk(given, given=True)
+        yield from _on_disk(given, path.parent.resolve() / path.name, given=True)
     else:
         with path.open("rb") as pipe:
             yield from _piped(given, path.absolute(), pipe)
@@ -122,12 +122,13 @@ def _expand(given: str) -> Iterator[File]:
 def _folder(folder: str) -> Iterator[File]:
     with reading(printable(folder)), os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: natural_order(entry.name))
+    resolved = Path(folder).resolve()
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             if not _NOT_A_FOLDER_OF_LOGS.fullmatch(entry.name):
                 yield from _folder(entry.path)
         elif entry.is_file() and _may_be_wanted(entry.name):
-            yield from _on_disk(entry.path, given=False)
+            yield from _on_disk(entry.path, resolved / entry.name, given=False)
 
 
 def _may_be_wanted(name: str) -> bool:
@@ -135,8 +136,7 @@ def _may_be_wanted(name: str) -> bool:
     return name == JOB_LIST or not _NOT_A_LOG.fullmatch(name)
 
 
-def _on_disk(source: str, given: bool) -> Iterator[File]:
-    path = Path(source).parent.resolve() / Path(source).name
+def _on_disk(source: str, path: Path, given: bool) -> Iterator[File]:
     file = File(printable(source), path, lambda: path.open("rb"), given)
     return _unpack(file, lambda: zipfile.ZipFile(path))
 

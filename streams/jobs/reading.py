@@ -66,7 +66,8 @@ def read(
     """Return whether the reading may have changed, and the series that the lines held."""
     changed = False
     events: list[Event] = []
-    for passage in framer.feed(readers.framing, lines.first, lines.data):
+    passages = framer.feed(readers.framing, lines.first, lines.data)
+    for passage in passages:
         changed |= suspects_reader.feed(readers.suspects, passage, rules)
         changed |= findings_reader.feed(readers.surroundings, passage)
         changed |= tests_reader.feed(readers.tests, passage)
@@ -75,7 +76,7 @@ def read(
         events += fed.events
         if not setup.stream.rank:  # the other ranks repeat the first
             kpi_reader.feed(readers.kpis, passage)
-        readers.last_line = _last_line(passage) or readers.last_line
+    readers.last_line = next(filter(None, map(_last_line, reversed(passages))), readers.last_line)
     return changed, events
 
 
