@@ -1,13 +1,12 @@
 """How often blame excuses real regressions, and how often unrelated failures, in a simulated repository."""
 
 import argparse
-import os
 import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from benchmarks.shared import corpus_or_skip
 from benchmarks.simulation.assumptions import Assumptions, corpus_flakes, harsh
 from benchmarks.simulation.faults import Problem
 from benchmarks.simulation.replay import replay
@@ -100,10 +99,7 @@ def main() -> int:
     parser.add_argument("--harsh", action="store_true", help="add failures that leave no evidence")
     parser.add_argument("--days", type=int, default=90)
     arguments = parser.parse_args()
-    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
-    if not (shared / "corpus" / "flaky").is_dir():
-        print(f"no flake rates in {shared}; set FIRSTFAULT_SHARED", file=sys.stderr)
-        return 2
+    shared = corpus_or_skip("flaky").parents[1]
     assumptions, score = Assumptions(corpus_flakes(shared), arguments.days), Score()
     if arguments.harsh:
         assumptions = harsh(assumptions)

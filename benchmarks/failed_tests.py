@@ -1,10 +1,10 @@
 """How often the number of failed tests is the one that BugSwarm's maintainers recorded."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
+from benchmarks.shared import corpus_or_skip
 from firstfault.core.identity import Stream
 from firstfault.streams.failed_tests import reader
 from firstfault.streams.framing import framer
@@ -20,11 +20,7 @@ def failed_tests(log: Path) -> list[str]:
 
 
 def main() -> int:
-    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
-    folder = shared / "corpus" / "bugswarm"
-    if not folder.is_dir():
-        print(f"no logs in {folder}; set FIRSTFAULT_SHARED", file=sys.stderr)
-        return 2
+    folder = corpus_or_skip("bugswarm")
     labels = [json.loads(line) for line in (folder / "expected.jsonl").read_text().splitlines()]
     labels = [label for label in labels if label["failed_count"] is not None]
     right = 0

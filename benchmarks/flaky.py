@@ -1,7 +1,6 @@
 """Flake rates: how near they come to known ones, how fast their views are, and how fast reports are read."""
 
 import csv
-import os
 import random
 import statistics
 import tempfile
@@ -11,6 +10,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.shared import corpus_or_skip
 from firstfault.core.events.base import Event
 from firstfault.core.identity import Step
 from firstfault.core.settings.clickhouse import ClickHouseSettings
@@ -31,10 +31,7 @@ WHERE kind = 'test' AND flaky GROUP BY day
 
 def known_rates() -> dict[str, dict[str, float]]:
     """Each project's tests that both passed and failed in FlakeFlagger's 10,000 reruns."""
-    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
-    path = shared / "corpus/flaky/flakeflagger/test_results.csv"
-    if not path.exists():
-        raise SystemExit(f"{path} is missing; set FIRSTFAULT_SHARED")
+    path = corpus_or_skip("flaky/flakeflagger/test_results.csv")
     projects: dict[str, dict[str, float]] = {}
     with path.open(newline="") as file:
         for row in csv.DictReader(file):

@@ -7,8 +7,8 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
+from benchmarks.shared import corpus_or_skip
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.identity import Job, Repo, Run, Stream
 from firstfault.core.redaction import Redactor
@@ -18,7 +18,6 @@ from firstfault.producers.logs.find import find_jobs
 from firstfault.transport.ingest import IngestClient
 from tests.support.http import Recorder, ingest_app, serving
 
-CORPUS = Path(os.environ.get("FIRSTFAULT_SHARED", "../shared")) / "corpus"
 RUN = Run(Repo("o/r"), "1")
 HOSTILE = [
     *(b"token=", b"TOKEN_", b"A_TOKEN=a ", b"password: '", b"://a:", b"://a@", b"eyJ.eyJ", b"ghp_", b"sk-"),
@@ -96,9 +95,8 @@ def api(logs):
 
 
 if __name__ == "__main__":
-    corpus = sorted([*CORPUS.rglob("*.log"), *CORPUS.rglob("*.out"), *CORPUS.glob("logsage/**/*.txt")])
-    if not corpus:
-        raise SystemExit(f"no logs in {CORPUS}; set FIRSTFAULT_SHARED")
+    folder = corpus_or_skip()
+    corpus = sorted([*folder.rglob("*.log"), *folder.rglob("*.out"), *folder.glob("logsage/**/*.txt")])
     print("Times and rates are in CPU seconds.")
     redaction(corpus)
     hostile_lines()

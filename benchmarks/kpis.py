@@ -11,19 +11,17 @@ import argparse
 import csv
 import json
 import math
-import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from statistics import fmean, median
 
+from benchmarks.shared import CORPUS
 from firstfault.core.kpis import KpiChange, KpiPoint, KpiSeries, parse_factors
 from firstfault.core.settings.kpis import KpiSettings, direction_of
 from firstfault.streams.kpis.changes import examine
 from firstfault.streams.kpis.history import History
 
-CORPUS = Path(os.environ.get("FIRSTFAULT_SHARED", "../shared")) / "corpus" / "kpi"
 NOISES = (0.005, 0.01, 0.015, 0.02, 0.03)
 STEP = 0.05
 QUIET_RUNS = 250
@@ -104,13 +102,13 @@ def report_real(values: Sequence[float]) -> None:
         print(
             f"  run {change.first_bad.run}, seen at {index}: {change.kind} {size:+.1%} {change.status} {how}"
         )
-    with (CORPUS / "paddle_kpi_thresholds.tsv").open() as file:
+    with (CORPUS / "kpi/paddle_kpi_thresholds.tsv").open() as file:
         known = list(csv.DictReader(file, delimiter="\t"))
     said = Counter((direction_of(row["kpi"]), row["class"] == "AccKpi") for row in known)
     right, wrong = said["higher", True] + said["lower", False], said["higher", False] + said["lower", True]
     print(f"\nDirections of Paddle's {len(known)} KPIs from their names: {right} right, {wrong} wrong.")
     revisions: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
-    with (CORPUS / "paddle_kpi_baseline_history.tsv").open() as file:
+    with (CORPUS / "kpi/paddle_kpi_baseline_history.tsv").open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
             records = "\n".join(map(json.dumps, json.loads(row["records_json"])))
             revisions[row["task"], row["kpi"]].append(("", fmean(parse_factors(records, row["kpi"]))))
@@ -126,7 +124,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--noise", type=float, nargs="+", default=NOISES)
     args = parser.parse_args()
-    path = CORPUS / "tigerbeetle.json"
+    path = CORPUS / "kpi/tigerbeetle.json"
     values = json.loads(path.read_text())["values"] if path.exists() else []
     real = real_residuals(values) if values else []
     for noise in args.noise:

@@ -1,6 +1,5 @@
 """The embedded store: how fast and how small it keeps the corpus's logs, and its views over many jobs."""
 
-import os
 import random
 import tempfile
 import time
@@ -9,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from benchmarks.shared import corpus_or_skip
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo, Run, Step
@@ -29,10 +29,8 @@ PANELS = {
 
 
 def corpus_chunks() -> Iterator[LogChunk]:
-    corpus = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared")) / "corpus"
+    corpus = corpus_or_skip()
     paths = sorted(path for path in corpus.rglob("*") if path.suffix in (".log", ".txt", ".out"))
-    if not paths:
-        raise SystemExit(f"no logs in {corpus}; set FIRSTFAULT_SHARED")
     # Logs of one project compress better side by side than they would arrive.
     random.Random(1).shuffle(paths)
     for number, path in enumerate(paths):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.ranker.corpus import CORPUS
+from benchmarks.shared import corpus_or_skip
 
 TARGET_F1 = 0.75
 TARGET_PRECISION = 0.85
@@ -19,10 +19,7 @@ def first_findings(logs: list[Path]) -> list[dict[str, object]]:
 
 
 def main() -> int:
-    folder = CORPUS / "gitlab-veloren"
-    if not folder.is_dir():
-        print(f"no logs in {folder}; set FIRSTFAULT_SHARED", file=sys.stderr)
-        return 2
+    folder = corpus_or_skip("gitlab-veloren")
     labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text().splitlines()]
     excused = intermittent = both = 0
     for label, finding in zip(labels, first_findings([folder / row["log"] for row in labels]), strict=True):
