@@ -34,8 +34,8 @@ from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier, Sender
 from firstfault.sinks.metrics import Metrics
 from firstfault.sinks.pagers.senders import page_senders
-from firstfault.sinks.pagers.tracking import PageTracker
 from firstfault.streams.outbox import Outbox
+from firstfault.streams.page_tracker import PageTracker
 
 
 @contextmanager

@@ -18,11 +18,11 @@ from firstfault.core.incidents import INCIDENTS
 from firstfault.core.kpis import KpiChange, KpiPoint, KpiSeries
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import parse_settings
-from firstfault.sinks.pagers.tracking import PageTracker
 from firstfault.streams.blame.processors import blame_processors
 from firstfault.streams.kpis.samples import KpiSamples
 from firstfault.streams.kpis.series import KpiWatches
 from firstfault.streams.outbox import Outbox
+from firstfault.streams.page_tracker import PageTracker
 from tests.support.rig import Rig
 
 REPO = Repo("example/models")

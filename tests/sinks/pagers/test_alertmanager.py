@@ -14,8 +14,8 @@ from firstfault.core.processing import Stage
 from firstfault.core.settings.root import parse_settings
 from firstfault.sinks.courier import Courier
 from firstfault.sinks.pagers.senders import page_senders
-from firstfault.sinks.pagers.tracking import PageTracker
 from firstfault.streams.outbox import Outbox
+from firstfault.streams.page_tracker import PageTracker
 from tests.support.commands import eventually, free_port
 from tests.support.pager_pages import Clock, page, pager
 from tests.support.pager_real import RESOLVE_TIMEOUT

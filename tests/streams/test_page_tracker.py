@@ -5,8 +5,8 @@ from firstfault.core.events.effects import Attempted, Wanted
 from firstfault.core.events.pages import PageAttempted
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import parse_settings
-from firstfault.sinks.pagers.tracking import PageTracker
 from firstfault.streams.outbox import Outbox
+from firstfault.streams.page_tracker import PageTracker
 from tests.support.pager_pages import page
 from tests.support.rig import Rig
 
