@@ -108,7 +108,7 @@ def _status(verdict: Verdict) -> Status:
     if verdict.result not in FAILED:
         return "real" if verdict.result == "unknown" else "fine"
     blames = {finding.blame for finding in verdict.findings if finding.role == "root_cause"}
-    return "curable" if blames and blames <= RERUN_CURES else "real"
+    return "curable" if verdict.origin == "live" and blames and blames <= RERUN_CURES else "real"
 
 
 class Head(Struct, array_like=True):

@@ -83,6 +83,11 @@ def test_a_run_that_has_been_overtaken_is_left_alone(repo, meanwhile):
     assert reruns(repo) == []
 
 
+def test_a_poll_that_comes_across_a_backfilled_failure_reruns_nothing(repo):
+    repo.end(repo.job(repo.run(1), BOOM, origin="import"))
+    assert repo.effects(Rerun) == []
+
+
 @pytest.mark.parametrize("origin", ["import", "replay"])
 def test_history_reruns_nothing(repo, origin):
     repo.end(repo.job(repo.run(1), BOOM, origin=origin), origin=origin)
