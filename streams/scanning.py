@@ -12,7 +12,11 @@ import hyperscan
 import numpy as np
 
 _LINE_THEN_PATTERN = itemgetter(1, 0)
-_INDENTED = re.compile(rb"(?<!\[)\^(?: |\\t|\[[^\]]+\])[^|]*[*+]")
+# Depending on the line before, Vectorscan 5.4.12 misses patterns such as `^ *ok` on lines indented by one
+# space. It does not if they may also start after bytes that UTF-8 never holds. (HS_FLAG_SOM_LEFTMOST
+# cures it too, but crashes on `^ *[0-9]+\) `.)
+_BEFORE_INDENT = re.compile(rb"(?:^|(?<=[|:()]))\^(?=(?: |\\t|\[[^\]]+\])[*+])")
+_LINE_START = rb"(?:^|[\\xc0\\xc1\\xf5-\\xff])"
 
 
 class PatternCache(Protocol):
@@ -33,14 +37,14 @@ def use_cache(cache: PatternCache | None) -> None:
 
 
 class LineScanner:
-    """Patterns over bytes, in which `^` and `$` match at lines. Safe across threads.
+    """Patterns over UTF-8, in which `^` and `$` match at lines. Safe across threads.
 
     A pattern must not match across a newline (`\\s` and `[^x]` can), or what it finds would depend on
     where chunks were cut.
     """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = [pattern.encode() for pattern in patterns]
+        self._patterns = [_BEFORE_INDENT.sub(_LINE_START, pattern.encode()) for pattern in patterns]
         self._database: hyperscan.Database | None = None
         self._compiling = threading.Lock()
         self._thread = threading.local()
@@ -111,28 +115,20 @@ def count_lines(text: bytes) -> int:
 
 
 def _load_or_compile(patterns: list[bytes]) -> hyperscan.Database:
-    flags = list(map(_flags, patterns))
     if _cache is None:
-        return _compile(patterns, flags)
-    key = hashlib.sha256(repr((patterns, flags)).encode()).hexdigest()
+        return _compile(patterns)
+    key = hashlib.sha256(repr(patterns).encode()).hexdigest()
     if compiled := _cache.load(key):
         try:
             return hyperscan.loadb(compiled, hyperscan.HS_MODE_BLOCK)
         except hyperscan.error:
             pass  # compiled by another version, or for another machine that shares the home folder
-    database = _compile(patterns, flags)
+    database = _compile(patterns)
     _cache.store(key, hyperscan.dumpb(database))
     return database
 
 
-def _flags(pattern: bytes) -> int:
-    # Depending on the line before, Vectorscan 5.4.12 misses matches of patterns such as `^ *ok` and
-    # `^\t/[^ ]+:`. Asking where matches start makes it compile them another way. For all, that is too slow.
-    tracked = hyperscan.HS_FLAG_SOM_LEFTMOST if _INDENTED.search(pattern) else 0
-    return hyperscan.HS_FLAG_MULTILINE | tracked
-
-
-def _compile(patterns: list[bytes], flags: list[int]) -> hyperscan.Database:
+def _compile(patterns: list[bytes]) -> hyperscan.Database:
     database = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK)
-    database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=flags)
+    database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=hyperscan.HS_FLAG_MULTILINE)
     return database

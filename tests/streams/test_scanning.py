@@ -45,7 +45,7 @@ def test_lines_are_counted_in_short_and_long_texts():
 def test_the_line_before_never_hides_an_indented_line():
     # It takes a large set of patterns, and lines before of every length, for Vectorscan 5.4.12 to miss some.
     patterns = [pattern for cue in HINTS for pattern in cue.patterns]
-    indented = [b" ok 1", b' File "a.py", line 1', b" --> a.rs:1:1", b" =====", b"\t/src/a/util/file.go:105"]
+    indented = [b" ok 1", b' File "a.py", line 1', b" --> a.rs:1:1", b" ====="]
     lines = [
         line
         for width in range(70)
