@@ -61,7 +61,7 @@ class Trial(Struct, frozen=True, array_like=True, kw_only=True):
     branch: str
     base: str
     on_base: bool  # it ran the base branch's own code
-    source: Literal["ci", "runner", ""]  # who sent its log, if it had one
+    source: Literal["ci", "runner"]  # who sent its log, or else its report
     live: bool
     runner: str
     url: str
@@ -107,6 +107,7 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     run = verdict.job.run
     own_code = run.pr is None and not any(word in run.trigger for word in _FOREIGN_TRIGGERS)
     logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
+    from_ci = all(log.trusted for log in logs) if logs else verdict.vouched
     marks: dict[str, Mark] = {}
     for mark, _ in marks_of(verdict):
         marks.setdefault(mark.key, mark)
@@ -121,7 +122,7 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         branch=run.branch[:255] if own_code or run.pr is not None else "",
         base=run.base_branch or default_branch,
         on_base=own_code and run.branch == default_branch,
-        source="" if not logs else "ci" if all(log.trusted for log in logs) else "runner",
+        source="ci" if from_ci else "runner",
         live=verdict.origin == "live",
         runner=verdict.job.runner[:100],
         url=(verdict.job.url or run.url)[:300],

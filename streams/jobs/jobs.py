@@ -10,7 +10,7 @@ from firstfault.core.events.base import Message
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import JobPassed, Verdict
-from firstfault.core.identity import short_hash
+from firstfault.core.identity import Job, short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.jobs.messages import REMEMBER_SECONDS, ForJob
@@ -31,6 +31,7 @@ class Jobs:
 
     def handle(self, state: JobState | None, message: Message, context: Context) -> Outcome[JobState]:
         now = at = context.now
+        claimed = state.job if state else None
         if isinstance(message, ForJob):
             at = message.news.at
             state = state or JobState(job=message.news.job, first_at=at)
@@ -42,9 +43,10 @@ class Jobs:
             self._notice_silence(state, message.since, now)
         verdict = verdict_of(state, context.key, self.settings)
         emit: list[Message] = []
-        if _is_news(state, verdict, now):
-            versioned = replace(verdict, at=at, origin=state.origin, version=state.version * VERSION_STEP)
-            emit.append(self.meter.measured(versioned, state.readings, context.facts))
+        for said in (*_withdrawal(verdict, claimed), verdict):
+            if _is_news(state, said, now):
+                versioned = replace(said, at=at, origin=state.origin, version=state.version * VERSION_STEP)
+                emit.append(self.meter.measured(versioned, state.readings, context.facts))
         return Outcome(state, [*emit, *_lesson(state, verdict, at)], self._deadline(state))
 
     def _notice_silence(self, state: JobState, listening_since: float, now: float) -> None:
@@ -67,6 +69,20 @@ class Jobs:
         if running:
             return min(command.heard_at for command in running) + self.settings.runner_lost_after
         return state.heard_at + (REMEMBER_SECONDS if state.abandoned else self._patience(state))
+
+
+def _withdrawal(verdict: Verdict, claimed: Job | None) -> Iterator[Verdict]:
+    """The last word to a pull request that a runner named wrongly: the job did not run for it."""
+    if claimed and claimed.run.pr not in (None, verdict.job.run.pr):
+        yield Verdict(
+            at=0.0,
+            version=0,
+            repo=verdict.repo,
+            job_key=verdict.job_key,
+            job=claimed,
+            result="skip",
+            started_at=verdict.started_at,
+        )
 
 
 def _is_news(state: JobState, verdict: Verdict, now: float) -> bool:

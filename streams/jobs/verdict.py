@@ -33,6 +33,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         result=result,
         settled=result != "running" and (state.abandoned or not waiting),
         partial=any(reading.partial for reading in readings) or (state.abandoned and waiting),
+        vouched=bool(report and report.trusted),
         source=next((reading.stream.source for reading in readings if reading.stream.kind != "rank"), None)
         or next((reading.stream.source for reading in readings), ""),
         queued_at=report.queued_at if report else None,

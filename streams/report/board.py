@@ -58,7 +58,9 @@ def follow(board: Board, change: PullRequestChanged) -> None:
 def post(board: Board, verdict: Verdict, view: JobView) -> None:
     run = verdict.job.run
     seen = board.runs.setdefault(run.id, SeenRun("", verdict.started_at))
-    seen.sha, seen.started_at = seen.sha or run.sha.lower(), min(seen.started_at, verdict.started_at)
+    if run.sha and (verdict.vouched or not seen.sha):
+        seen.sha = run.sha.lower()
+    seen.started_at = min(seen.started_at, verdict.started_at)
     known = board.views.get(verdict.job_key)
     if known is None or known.version < verdict.version:
         board.views[verdict.job_key] = view
@@ -84,14 +86,19 @@ def _drop_outdated(board: Board) -> None:
     wanted = {run for run, seen in board.runs.items() if seen.sha in (head, newest, "")}
     board.reruns = [view for view in board.reruns if view.run_id in wanted][:MAX_RERUNS]
     current = {
-        key: ((sha, view.workflow, view.name), (order[view.run_id], view.attempt))
+        key: ((sha, view.workflow, view.name), _rank(view, order[view.run_id]))
         for key, view in board.views.items()
         if view.run_id in order and (sha := board.runs[view.run_id].sha or head) in (head, newest)
     }
-    latest: dict[tuple[str, str, str], tuple[int, int]] = {}
-    for slot, age in current.values():
-        latest[slot] = max(age, latest.get(slot, age))
-    board.views = {key: board.views[key] for key, (slot, age) in current.items() if latest[slot] == age}
+    latest: dict[tuple[str, str, str], tuple[int, ...]] = {}
+    for slot, rank in current.values():
+        latest[slot] = max(rank, latest.get(slot, rank))
+    board.views = {key: board.views[key] for key, (slot, rank) in current.items() if latest[slot] == rank}
+
+
+def _rank(view: JobView, run_place: int) -> tuple[int, ...]:
+    """The latest wins, but a skipped job undoes no result, and a runner can claim any run or attempt."""
+    return view.result != "skip", view.vouched, run_place, view.attempt
 
 
 def _shrink(board: Board) -> None:

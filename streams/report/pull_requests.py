@@ -28,6 +28,7 @@ News = Verdict | PullRequestChanged | GateDecided
 
 class Report(Struct, omit_defaults=True):
     board: Board = field(default_factory=Board)
+    heard_live: bool = False
     commented: bool = False
     digest: str = ""
     version: int = 0
@@ -53,6 +54,7 @@ class PullRequests:
             return Outcome(None)
         state = state or Report()
         if isinstance(news, Verdict):
+            state.heard_live |= news.origin == "live"
             post(state.board, news, view_of(without_guesses(news), self.settings.diagnosis.depends_on))
         elif isinstance(news, PullRequestChanged):
             follow(state.board, news)
@@ -66,9 +68,11 @@ class PullRequests:
         jobs = [with_movers(job, context.facts, cause.repo, default_branch) for job in state.board.jobs()]
         gate = cause.view if isinstance(cause, GateDecided) else NO_GATE
         reruns = state.board.reruns_of_head()
-        state.commented |= (
-            any(job.failing for job in jobs) or bool(reruns) or gate.phase in ("approval", "overridden")
-        )
+        has_failed = any(job.failing for job in jobs) or bool(reruns)
+        gate_speaks = gate.phase in ("approval", "overridden")
+        is_open = state.board.change is None or state.board.change.state == "open"
+        # Imported jobs alone start a comment only where people still have to act on the gate.
+        state.commented |= (has_failed or gate_speaks) if state.heard_live else (gate_speaks and is_open)
         # A pull request that never failed gets no comment. Once its jobs are over, though, an edit
         # goes out all the same, in case a red comment has outlived this state.
         if not state.commented and (not jobs or any(job.result == "running" for job in jobs)):

@@ -45,6 +45,7 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     url: str = ""
     result: Result
     partial: bool = False
+    vouched: bool = False
     analysis: str = ""
     problems: tuple[Problem, ...] = ()
     failed_tests: tuple[str, ...] = ()
@@ -118,6 +119,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         url=job.url or job.run.url,
         result=verdict.result,
         partial=verdict.partial,
+        vouched=verdict.vouched,
         analysis=verdict.analysis if leading else "",
         problems=tuple(problems[:MAX_PROBLEMS]),
         failed_tests=tests[:MAX_TESTS],
