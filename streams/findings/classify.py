@@ -75,7 +75,7 @@ def _most_specific(matches: Sequence[Match], line: int, rules: RuleSet) -> Match
             return _VAGUE[rule.name]
         if match is not own and asserted and rule.name != "assert.expectation":
             return 0
-        if rule.category in MACHINE_FAULTS:
+        if rule.category in MACHINE_FAULTS or rule.name == "machine.collective_shared_memory":
             return 3
         # To explain an exception, another line must be a more specific link of the same chain.
         explains = rule.category != "exception" and (not raised or _CHAINED.search(match.text))

@@ -9,7 +9,7 @@ Block = Sequence[tuple[int, str]]
 _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+$)")
 _FRAME_BELOW = re.compile(r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?)([^\s():]+\.\w+):(\d+)()")
-_INDENTED = re.compile(r"(?:\[rank\d+\]: )?    ")
+_INDENTED = re.compile(r"(?:\[rank\d+\]: )?    (?! *\| \S)")  # but not an exception in a group's margin
 _LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|^<|node_modules|^/rustc/")
 
 

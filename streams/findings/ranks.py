@@ -1,16 +1,18 @@
 """One failure seen from many ranks becomes one finding, on the rank that failed first."""
 
+import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
-from firstfault.streams.findings.categories import RESULT_CHECKS
+from firstfault.streams.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.findings.exit_codes import decode_exit
 from firstfault.streams.findings.traces import Traces, trace_of
-from firstfault.streams.findings.wording import joined, took_down
+from firstfault.streams.findings.wording import joined, never_timed_out, took_down
 
+_RAISED = re.compile(r"\w(?:Error|Exception)\b")
 _TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 
 
@@ -32,6 +34,7 @@ class _Kind(IntEnum):
 
 _KINDS = {
     "dataloader.queue_killed": _Kind.RELAYED,
+    "machine.collective_shared_memory": _Kind.ERROR,
     "gpu.out_of_memory_heading": _Kind.RELAYED,
     "victim.aborted": _Kind.ABORT,
     "victim.collective_timeout": _Kind.WAITED,
@@ -129,6 +132,9 @@ def _kind(finding: Finding, traces: Mapping[str, Traces]) -> _Kind:
     if finding.category == "collective":
         return _Kind.COLLECTIVE
     survived = trace_of(finding, traces).training_line > finding.line
+    # A complaint at start-up, such as a missing cache, is not why a rank that went on to train fell silent.
+    if survived and finding.category not in FATAL and not _RAISED.search(finding.text):
+        return _Kind.NOISE
     if finding.category != "unknown":
         return _Kind.SURVIVED if survived else _Kind.ERROR
     telling = not finding.rule and not survived and finding.score >= _TELLING_SCORE
@@ -146,6 +152,9 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     unranked_error = next((f for f in peers if f.rank is None and kinds[f] == _Kind.ERROR), None)
     if unranked_error and kinds[first] >= _Kind.LAUNCHER:
         first = unranked_error
+    # The driver's report names no rank, and explains why a rank's kernel failed.
+    if first.rule == "gpu.kernel":
+        first = next((finding for finding in peers if finding.rule == "gpu.hardware"), first)
     brought_down = bool(_failed_ranks(first.step, traces)) and not trace_of(first, traces).finished_before(
         first
     )
@@ -158,6 +167,8 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     blamed = replace(first, score=score, step=_known_step([first, *echoes]))
     if kinds[first] == _Kind.WAITED:
         blamed = replace(blamed, other_ranks=tuple(sorted({*first.other_ranks, *stopped})))
+        if silent := {rank for finding in ranked for rank in _ranks(finding)} - _ranks(blamed):
+            blamed = replace(blamed, cause=joined(first.cause, never_timed_out(sorted(silent))))
     elif stopped and first.rank is not None and kinds[first] < _Kind.STOPPED:
         cause = joined(first.cause, took_down(sorted(stopped)))
         blamed = replace(blamed, cause=cause, why=(*first.why, f"rank {first.rank} failed first"))

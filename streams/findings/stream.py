@@ -24,6 +24,11 @@ __all__ = ["Surroundings", "Traces", "feed", "stream_findings", "traces"]
 _CERTAIN_SCORE = 0.5
 # PyTorch's own prefix, torchrun's, mpirun's, and NCCL's and Megatron's wording.
 _RANK = re.compile(r"\[(?:[Rr]ank ?|default)(\d{1,6})\]|\[\d+,(\d{1,6})\]<std|\bRank (\d{1,6})[:,\]]")
+# How torch.multiprocessing, mpirun and srun name the process that died.
+_SPAWNED = re.compile(
+    r"(?:-- Process|ProcessExitedException: process|noticed that process rank"
+    r"|srun: error: \S+ task) (\d{1,6})[ :]"
+)
 
 
 def stream_findings(
@@ -54,8 +59,8 @@ def _readings(
         block = {**dict(suspect.block), suspect.line: suspect.text}
         block |= {line: text for line, text in state.relayed.items() if line in block}
         reading = classify(sorted(block.items()), suspect.line, rules)
-        if reading.category in FATAL and reading.line != suspect.line and not _is_cause(suspect.text, rules):
-            # A heading such as Paddle's "Error Message Summary:" is not the line to quote.
+        if reading.line != suspect.line and _yields_to(reading, suspect.text, rules):
+            # A heading such as Paddle's "Error Message Summary:" is not the line to quote, nor is a victim's.
             suspect = replace(suspect, line=reading.line, text=block[reading.line])
         yield suspect, reading
     # A rank that dies of a signal may print nothing, which leaves only the launcher's report.
@@ -74,9 +79,11 @@ def _readings(
             yield suspect, exit_reading(death.code, "launcher.signal", "symptom", death.line)
 
 
-def _is_cause(line: str, rules: RuleSet) -> bool:
+def _yields_to(reading: Reading, line: str, rules: RuleSet) -> bool:
     rule = rules.match(line)
-    return rule is not None and rule.strength == "cause"
+    if rule and rule.name.startswith("victim.") and reading.strength == "cause":
+        return True
+    return reading.category in FATAL and not (rule and rule.strength == "cause")
 
 
 def _with_exit_status(reading: Reading, code: int | None) -> Reading:
@@ -135,12 +142,12 @@ def _finding(
         advice=reading.advice,
         rule=reading.rule,
         score=suspect.score,
-        certain=_is_certain(suspect, reading, context),
+        certain=_is_certain(suspect, reading, context, section),
         why=(*suspect.why, matched if reading.rule else "no rule knows these lines"),
     )
 
 
-def _is_certain(suspect: Suspect, reading: Reading, context: Context) -> bool:
+def _is_certain(suspect: Suspect, reading: Reading, context: Context, section: Section) -> bool:
     """Scripts often forgive a crash after training, and an error that training outlives was handled."""
     if context.training_line > suspect.line and not _named_rank(suspect, reading):
         return False
@@ -148,7 +155,9 @@ def _is_certain(suspect: Suspect, reading: Reading, context: Context) -> bool:
         return False
     if reading.category in FATAL:
         return reading.strength != "wrapper"
-    return reading.strength == "cause" and (context.death is not None or suspect.score >= _CERTAIN_SCORE)
+    # In a step that passed the score is low by design, and only real errors are suspects at all.
+    likely = section.result == "success" or suspect.score >= _CERTAIN_SCORE
+    return reading.strength == "cause" and (context.death is not None or likely)
 
 
 def _named_rank(suspect: Suspect, reading: Reading) -> re.Match[str] | None:
@@ -158,6 +167,9 @@ def _named_rank(suspect: Suspect, reading: Reading) -> re.Match[str] | None:
 def _rank(suspect: Suspect, reading: Reading, context: Context) -> int | None:
     if named := _named_rank(suspect, reading):
         return int(named[1] or named[2] or named[3])
+    for number, text in reversed(suspect.block):
+        if number <= suspect.line and (spawned := _SPAWNED.search(text[:200])):
+            return int(spawned[1])
     death = context.death
     if death is None or reading.category in RESULT_CHECKS:
         return None

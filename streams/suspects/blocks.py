@@ -55,6 +55,8 @@ class Blocks:
             return report.head
         if row in self._patches:
             return self._patches[row]
+        if (outage := self._outage_before(row)) is not None:
+            return outage
         if not marks & _LEADING:
             return row
         if (below := self._introduced(row)) is not None:
@@ -65,7 +67,20 @@ class Blocks:
             marks & bits("trace") and sheet.lengths[row] <= _BARE_OPENER_BYTES
         ):
             return self._message_above(row)
-        return self._innermost_cause(row) if marks & bits("exception") else row
+        return self._innermost_cause(row) if marks & bits("exception", "error_label") else row
+
+    def _outage_before(self, row: int) -> int | None:
+        """A package manager that cannot reach its index goes on to say that the package does not exist."""
+        rules = self._sheet.rules
+        if row not in rules or rules[row].name != "package.not_found":
+            return None
+        above = range(row - 1, max(row - _REACH, self._sheet.run(row)[0]) - 1, -1)
+        return next(filter(self._is_outage, above), None)
+
+    def _is_outage(self, row: int) -> bool:
+        rule = self._sheet.rules.get(row)
+        tries_again = self._marks[row] & bits("excused") and b"(total=0," not in self._sheet.words[row]
+        return rule is not None and rule.category == "network" and not tries_again
 
     def _introduced(self, row: int) -> int | None:
         """Follow a logger's words to the traceback under them, and C++'s `terminate` to its `what()`."""
@@ -128,6 +143,10 @@ class Blocks:
                 return self._innermost_cause(row)
             if marks & _HEADER and self._marks[header] & bits("heading") and not marks & bits("heading"):
                 return self._message_of(row)
+            if sheet.strength(row) == "cause" and (
+                self._marks[header] & bits("heading") or _REPORT_HEADER.match(sheet.bodies[header])
+            ):
+                return row
             if marks & _OVER or (marks & _HEADER and sheet.indents[row] <= sheet.indents[header]):
                 break
             if marks & bits("comparison") and self._marks[header] & bits("numbered"):
@@ -160,11 +179,13 @@ class Blocks:
         )
 
     def _innermost_cause(self, exception: int) -> int:
-        """Follow a JVM trace to its last `Caused by:`."""
+        """Follow a JVM trace, or a Rust tool's list of reasons, to its last `Caused by:`."""
         found = exception
         for row in self._following(exception, _LONG_REACH):
             body = self._sheet.bodies[row]
-            if body.lstrip().startswith(b"Caused by: ") and self._marks[row - 1] & bits("frame"):
+            if body.lstrip().startswith(b"Caused by: ") and (
+                self._marks[row - 1] & bits("frame") or row - 1 == found
+            ):
                 found = row
             elif not self._marks[row] & bits("frame"):
                 break

@@ -122,3 +122,26 @@ def test_paddles_empty_memory_error_is_folded_into_the_gpus_report():
         read_marked("▶9 MemoryError: \n\n▶5 Out of memory error on GPU 0. Cannot allocate 2GB")
     )
     assert (finding.category, finding.line) == ("gpu_oom", 3)
+
+
+def test_a_rank_that_fell_silent_is_named_and_its_start_up_noise_is_not_blamed():
+    stuck = read_marked("▶6 df: /cache: No such file or directory\nloss: 1, global_step: 5", rank=1)
+    (finding,) = concluded(read_marked(f"▶9 {WATCHDOG}", rank=0), stuck)
+    assert finding.category == "collective"
+    assert finding.cause.en.endswith("Rank 1 reported no time-out.")
+
+
+def test_the_drivers_report_of_a_hardware_fault_outranks_the_kernel_that_failed():
+    log = "▶9 [rank1]: RuntimeError: CUDA error: unspecified launch failure\n\n"
+    log += "▶5 NVRM: Xid (PCI:0:3b:0): {}, pid=7"
+    assert concluded(read_marked(log.format(79)))[0].category == "gpu_fault"
+    assert not any(finding.transient for finding in concluded(read_marked(log.format(31))))
+
+
+def test_other_launchers_name_the_rank_that_died():
+    for line in (
+        "mpirun noticed that process rank 3 with PID 7 on node a exited on signal 9 (Killed).",
+        "srun: error: node-a: task 3: Killed",
+        "torch.multiprocessing.spawn.ProcessExitedException: process 3 terminated with signal SIGKILL",
+    ):
+        assert summary(read_marked(f"▶9 {line}")) == [("host_oom", 3, ())]
