@@ -100,4 +100,5 @@ def objection(incident: Incident, verb: Verb) -> str | None:
     if verb == "resolve" and incident.conclusion and not incident.conclusion.by:
         return None  # it resolved by itself, and still lacks a reason
     allowed = {"note": True, "reopen": closed, "ack": incident.status in UNATTENDED}.get(verb, not closed)
-    return None if allowed else f"the incident {incident.id} is {incident.status}"
+    owner = f", and {incident.owner} has it" if incident.owner and not closed else ""
+    return None if allowed else f"the incident {incident.id} is {incident.status}{owner}"

@@ -20,6 +20,7 @@ _NONE = Words("None.", "无。")
 _CE, _CI = Words("CE problems", "CE 问题"), Words("CI problems", "CI 问题")
 _CARRIED = Words("Carried over", "遗留问题")
 _OPEN_FOR = Words("open for {}", "已持续 {}")
+_OWNER = Words("(owner: {})", "（负责人：{}）")
 _UNTIL = Words("until {}", "期限 {}")
 _FIX = Words("fix", "修复")
 _HAPPENINGS: dict[Happening, Words] = {
@@ -95,7 +96,8 @@ class DutyLog:
         return "\n  - ".join([self._name(incident), *lines, *map(self._entry, entries)])
 
     def _entry(self, entry: Entry) -> str:
-        what = [self._clock(entry.at, "%H:%M"), entry.by, self._say(_HAPPENINGS[entry.action]), entry.person]
+        person = self._say(_OWNER, entry.person) if entry.action == "mitigate" else entry.person
+        what = [self._clock(entry.at, "%H:%M"), entry.by, self._say(_HAPPENINGS[entry.action]), person]
         if entry.until:
             what.append(self._say(_UNTIL, self._clock(entry.until, "%Y-%m-%d %H:%M")))
         text = entry.text or (self._say(PASSED_AGAIN) if entry.action == "resolve" else "")

@@ -50,6 +50,8 @@ def test_the_whole_life_cycle_from_the_command_line(server, capsys):
     _, incident = server
     assert run("list").startswith(incident)
     assert "acknowledged (admin)" in run("ack", incident)
+    with pytest.raises(Refused, match="is acknowledged, and admin has it"):
+        run("ack", incident)
     run("note", incident, "Bisecting.\n第二行")
     assert "mitigated (oncall-b)" in run(
         "mitigate", incident, "Off.", "--owner", "oncall-b", "--expires-in", "7d"

@@ -186,6 +186,7 @@ def test_the_log_has_the_same_facts_newest_day_first(month):
     assert all("train_speed" in days[day][3] for day in (28, 29, 30))
     assert VECTOR.text in days[20][1] and VECTOR.text not in "".join(days[20][3:])
     assert "(mitigated, open for 2d 2h, oncall-b)" in days[30][3]
+    assert any("mitigated (owner: oncall-b) until" in part for day in days.values() for part in day)
 
 
 def test_the_log_can_be_in_chinese(month):
