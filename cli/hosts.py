@@ -35,5 +35,7 @@ def open_host(settings: Settings, data: Path) -> Host:
     try:
         from firstfault.transport.kafka.host import ClusterHost
     except ModuleNotFoundError as error:
-        raise InputError(f"cluster mode needs {error.name}: install firstfault with its [server] extra") from error
+        raise InputError(
+            f"cluster mode needs {error.name}: install firstfault with its [server] extra"
+        ) from error
     return ClusterHost(settings.kafka)
