@@ -1,4 +1,4 @@
-"""How `baselines` and `gate` talk to a server about one repository."""
+"""How commands talk to a server about one repository."""
 
 import os
 import time

@@ -59,7 +59,7 @@ def _dispatch(name: str, argv: list[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise InputError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
-    module = import_module(f"firstfault.cli.{COMMANDS[name][0]}")
+    module = import_module(f"firstfault.cli.commands.{COMMANDS[name][0]}")
     if hasattr(module, "main"):
         return int(module.main(argv))
     import typer.main

@@ -8,22 +8,23 @@ from typing import Any
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from firstfault.cli.baseline_changes import BaselineChanges
-from firstfault.cli.baseline_routes import baseline_routes
-from firstfault.cli.feedback_routes import feedback_routes
-from firstfault.cli.flaky_routes import flaky_routes
-from firstfault.cli.gate_routes import gate_routes
 from firstfault.cli.github import GitHubParts
 from firstfault.cli.hosts import open_host
-from firstfault.cli.incident_routes import IncidentRoutes
-from firstfault.cli.kpi_routes import kpi_routes
+from firstfault.cli.inputs.rule_files import watched_rules
 from firstfault.cli.roles import Role
-from firstfault.cli.routes import job_routes, monitoring_routes
-from firstfault.cli.rule_files import watched_rules
-from firstfault.cli.search_routes import search_routes
+from firstfault.cli.routes.baseline_changes import BaselineChanges
+from firstfault.cli.routes.baselines import baseline_routes
+from firstfault.cli.routes.feedback import feedback_routes
+from firstfault.cli.routes.flaky import flaky_routes
+from firstfault.cli.routes.gate import gate_routes
+from firstfault.cli.routes.incidents import IncidentRoutes
+from firstfault.cli.routes.kpis import kpi_routes
+from firstfault.cli.routes.search import search_routes
+from firstfault.cli.routes.status import job_routes, monitoring_routes
 from firstfault.cli.stages import diagnose_stage, incident_stage, report_stage
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.base import Topic
+from firstfault.core.events.effects import Sender
 from firstfault.core.processing import Host, Processor, Sink, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
@@ -31,7 +32,7 @@ from firstfault.producers.api.ingest import ingest_routes
 from firstfault.producers.api.pull_requests import pull_request_routes
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
-from firstfault.sinks.courier import Courier, Sender
+from firstfault.sinks.courier import Courier
 from firstfault.sinks.metrics import Metrics
 from firstfault.sinks.pagers.senders import page_senders
 from firstfault.streams.outbox import Outbox

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from starlette.applications import Starlette
 
-from firstfault.cli.baseline_changes import BaselineChanges
-from firstfault.cli.baseline_routes import baseline_routes
-from firstfault.cli.gate_routes import gate_routes
+from firstfault.cli.routes.baseline_changes import BaselineChanges
+from firstfault.cli.routes.baselines import baseline_routes
+from firstfault.cli.routes.gate import gate_routes
 from firstfault.cli.stages import report_stage
 from firstfault.core.settings.root import parse_settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access

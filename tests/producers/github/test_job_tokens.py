@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from starlette.applications import Starlette
 
-from firstfault.cli import job_started
+from firstfault.cli.commands import job_started
 from firstfault.core.errors import Refused
 from firstfault.core.events.jobs import CommandFinished, JobReported, LogChunk
 from firstfault.core.identity import Job, Repo, Run, Stream

@@ -1,0 +1,156 @@
+"""`firstfault analyze`: the diagnose stage on files, with no server."""
+
+import gc
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+from msgspec.structs import replace
+
+from firstfault.cli import pattern_cache
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.inputs.rule_files import load_rules
+from firstfault.cli.stages import diagnose_stage
+from firstfault.core.baselines import pin_for_analysis
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import JobEvent, JobReported
+from firstfault.core.events.system import Fact
+from firstfault.core.events.verdicts import JobPassed, Verdict
+from firstfault.core.findings import Language
+from firstfault.core.identity import Job, Repo, Run
+from firstfault.core.processing import Stage
+from firstfault.core.settings.root import Settings
+from firstfault.producers.logs.events import job_events
+from firstfault.producers.logs.find import find_jobs
+from firstfault.streams.passing import given_profile
+from firstfault.streams.report.json import jobs_json
+from firstfault.transport.memory import InlineHost
+
+LOCAL_RUN = Run(Repo("local/local"), "local")
+
+Found = tuple[Job, Iterator[JobEvent]]  # the log is read only as the events are
+
+app = typer.Typer(add_completion=False)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class Lang(StrEnum):
+    EN = "en"
+    ZH = "zh"
+
+
+@app.command()
+def analyze(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...",
+            help="Logs, folders, .gz, .zst or .zip files, a GitHub run's URL, or - for stdin.",
+        ),
+    ],
+    output: Annotated[
+        Format, typer.Option("--format", help="markdown is the pull request comment.")
+    ] = Format.TEXT,
+    lang: Annotated[Lang | None, typer.Option(help="Default: the settings' languages, else English.")] = None,
+    passing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LOG", help="A passing run of the same job. Its lines are discounted."),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Compare the losses in the logs with this file or URL.")
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="Read all the logs as one job.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show why each line was chosen.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Say what broke first in logs on disk, or in a run on GitHub."""
+    # Reading makes many small objects and hardly any cycles, so looking for those is mostly wasted time.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    pattern_cache.install()
+    settings = load_settings(config)
+    rules = load_rules(settings.diagnosis)
+    stage = diagnose_stage(settings, lambda: rules)
+    jobs = _find(paths, settings, job)
+    facts = _baseline_facts(baseline, settings) if baseline else []
+    if passing:
+        shapes = _passing_shapes(stage, _find(passing, settings))
+        facts += [given_profile(found, shapes) for found, _ in jobs]
+    events = (event for _, own in jobs for event in own)
+    verdicts = list({v.job_key: v for v in _run(stage, facts, events) if isinstance(v, Verdict)}.values())
+    chosen: Language = "zh" if lang is Lang.ZH else "en"
+    if lang:
+        settings = replace(settings, report=replace(settings.report, languages=(chosen,)))
+    _print(verdicts, output, settings, explain)
+
+
+def _find(paths: Sequence[str], settings: Settings, name: str | None = None) -> list[Found]:
+    urls = [path for path in paths if path.lower().startswith(("http://", "https://"))]
+    files, now = [path for path in paths if path not in urls], time.time()
+    imported = find_jobs(files, LOCAL_RUN, name) if files else []
+    found: list[Found] = [(one.job, job_events(one, origin="import", at=now)) for one in imported]
+    for url in urls:
+        from firstfault.cli.inputs.run_urls import remote_jobs  # the HTTP client is slow to import
+
+        found += remote_jobs(url, settings.github, os.environ)
+    return found
+
+
+def _run(stage: Stage, facts: Iterable[Fact], events: Iterable[Event]) -> Iterator[Event]:
+    host = InlineHost([stage])
+    for fact in facts:
+        host.facts.apply(fact)
+    for event in events:
+        yield from host.process(event)
+
+
+def _baseline_facts(source: str, settings: Settings) -> list[Fact]:
+    from firstfault.cli.inputs.series_source import load_series, shown
+
+    series = load_series(
+        source, metric=settings.precision.comparison("", "").metric, patterns=settings.precision.patterns
+    )
+    for note in series.notes:
+        print(f"firstfault: {shown(source)}: {note}", file=sys.stderr)
+    return pin_for_analysis(series)
+
+
+def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
+    events = (
+        replace(event, result="success") if isinstance(event, JobReported) else event
+        for _, own in jobs
+        for event in own
+    )
+    return {
+        shape for event in _run(stage, [], events) if isinstance(event, JobPassed) for shape in event.shapes
+    }
+
+
+def _print(verdicts: Sequence[Verdict], output: Format, settings: Settings, explain: bool) -> None:
+    languages = settings.report.languages
+    if output is Format.JSON:
+        document = msgspec.json.encode(jobs_json(verdicts, languages[0], explain))
+        sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
+    elif output is Format.MARKDOWN:
+        from firstfault.streams.report.comment import comment_bodies
+        from firstfault.streams.report.views import view_of
+
+        sha = next((verdict.job.run.sha for verdict in verdicts), "")
+        views = [view_of(verdict, settings.diagnosis.depends_on) for verdict in verdicts]
+        body = comment_bodies(views, sha, languages)[0]
+        sys.stdout.buffer.write(f"{body}\n".encode())
+    else:
+        # Rich takes a while to import, and scripts that want JSON should not wait for it.
+        from firstfault.cli.output.terminal import print_report
+
+        print_report(verdicts, languages[0], explain)

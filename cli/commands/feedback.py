@@ -1,0 +1,108 @@
+"""`firstfault feedback`: how often the analyses were right, and the disputed ones as examples."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import TypedDict
+
+import msgspec
+import typer
+
+from firstfault.cli import pattern_cache
+from firstfault.cli.client import Client, printable
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.inputs.rule_files import load_rules
+from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
+from firstfault.cli.output.tables import print_table
+from firstfault.core.feedback import Accuracy, Coverage, Dispute, Score, Uncounted
+from firstfault.streams.feedback.export import example_of, examples_toml
+from firstfault.streams.rules.examples import misreadings
+
+app = typer.Typer(
+    help="Show how often the analyses were right, and export the disputed ones.",
+    add_completion=False,
+    no_args_is_help=True,
+)
+
+_SCORE_HEADING = (
+    "by",
+    "name",
+    "right",
+    "95% interval",
+    "votes up/down",
+    "corrections",
+    "outcomes right/wrong",
+)
+_REASONS = {
+    "unknown_finding": "the comment never showed a finding with that id",
+    "outsider": "they are neither the author nor a collaborator",
+}
+
+
+class _Disputes(TypedDict):
+    disputes: list[Dispute]
+
+
+@app.command()
+def accuracy(
+    server: ServerOption = None,
+    repo: RepoOption = None,
+    host: HostOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show accuracy by category, rule and version, then coverage, then corrections that did not count."""
+    answer = Client(Namespace(server=server, repo=repo, host=host)).ask("feedback/accuracy", Accuracy)
+    if output is Format.JSON:
+        typer.echo(msgspec.json.format(msgspec.json.encode(answer)))
+        return
+    print("Accuracy: how often votes, corrections and outcomes agreed with the analysis")
+    _section(_SCORE_HEADING, list(map(_score_row, answer.accuracy)), "Nothing has been judged yet.")
+    print("\nCoverage: how often a rule knew a failed job's first finding, rightly or not")
+    _section(("version", "known"), list(map(_coverage_row, answer.coverage)), "No job has failed yet.")
+    if answer.uncounted:
+        print("\nCorrections that did not count", *map(_uncounted_line, answer.uncounted), sep="\n")
+
+
+@app.command()
+def export(
+    server: ServerOption = None, repo: RepoOption = None, host: HostOption = None, config: ConfigOption = None
+) -> None:
+    """Print the disputed findings that the rules still get wrong, as examples for `firstfault rules test`."""
+    pattern_cache.install()
+    rules = load_rules(load_settings(config).diagnosis)
+    answer = Client(Namespace(server=server, repo=repo, host=host)).ask("feedback/disputes", _Disputes)
+    failing = []
+    for example in (example_of(dispute, rules) for dispute in answer["disputes"]):
+        if misreadings(example, rules):
+            failing.append(example)
+        else:
+            typer.echo(printable(f"Left out {example.name}: no rule needs to change for it."), err=True)
+    typer.echo(examples_toml(failing).encode(), nl=False)
+    typer.echo(f"Exported {len(failing)} of {len(answer['disputes'])} disputed findings.", err=True)
+
+
+def _section(heading: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:
+    print_table([heading, *rows] if rows else [[if_empty]])
+
+
+def _score_row(score: Score) -> tuple[str, ...]:
+    return (
+        score.dimension,
+        score.name,
+        _share(score.agreed, score.judged),
+        f"{score.low:.0%} to {score.high:.0%}",
+        f"{score.votes_up}/{score.votes_down}",
+        str(score.corrections),
+        f"{score.outcomes_right}/{score.outcomes_wrong}",
+    )
+
+
+def _coverage_row(coverage: Coverage) -> tuple[str, ...]:
+    return coverage.version or "(no log)", _share(coverage.known_jobs, coverage.failed_jobs)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.0%} ({part} of {whole})"
+
+
+def _uncounted_line(one: Uncounted) -> str:
+    return printable(f"#{one.pr}: {one.author} on {one.finding!r}: {_REASONS.get(one.status, one.status)}")

@@ -1,0 +1,164 @@
+"""`firstfault kpis`: checking a run against factor files, and looking after a server's series."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+import typer
+
+from firstfault.cli import pattern_cache
+from firstfault.cli.client import Client, printable
+from firstfault.cli.config import ConfigOption, load_settings
+from firstfault.cli.inputs.kpi_files import read_sides
+from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
+from firstfault.cli.output.tables import print_table
+from firstfault.core.errors import InputError
+from firstfault.core.kpis import finite_or_none
+from firstfault.streams.kpis.check import Check, check_kpis
+
+app = typer.Typer(
+    help="Check KPIs against their baselines, and list their series.",
+    add_completion=False,
+    no_args_is_help=True,
+)
+
+
+class _Listing(TypedDict):
+    series: list[dict[str, Any]]
+
+
+class _Acceptance(TypedDict):
+    accepted: list[str]
+
+
+@app.command()
+def check(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Logs, factor files, a folder of factor files, or -."),
+    ],
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: latest_kpis in or beside the first PATH.")
+    ] = None,
+    job: Annotated[str, typer.Option(metavar="NAME", help="Picks settings.")] = "",
+    output: FormatOption = Format.TEXT,
+    config: ConfigOption = None,
+) -> None:
+    """Compare a run's KPIs with factor files. Exits with 1 if an active one fails."""
+    pattern_cache.install()
+    settings = load_settings(config).kpis
+    checks = list(check_kpis(*read_sides(paths, baseline), settings, job))
+    failed = sum(one.failed for one in checks)
+    undirected = [c.name for c in checks if c.baseline is not None and not (c.rule.better or c.rule.muted)]
+    if output is Format.JSON:
+        document = {"passed": not (failed or undirected), "kpis": [_check_json(one) for one in checks]}
+        print(json.dumps(document, indent=2))
+    else:
+        heading = ("KPI", "value", "baseline", "better", "worse by", "threshold", "result")
+        print_table([heading, *map(_check_row, checks)])
+        active = sum(one.rule.active and one.baseline is not None for one in checks)
+        print(f"\n{failed} of {active} active KPIs failed.")
+    if undirected and not failed:
+        raise InputError(
+            f"cannot tell which way is better for {printable(', '.join(undirected))}; "
+            'give it a [[kpis.rules]] entry with better = "lower" or "higher", or active = false'
+        )
+    raise typer.Exit(1 if failed else 0)
+
+
+@app.command("list")
+def list_series(
+    server: ServerOption = None,
+    repo: RepoOption = None,
+    host: HostOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show each series of the base branches, with its level and open changes."""
+    answer = _client(server, repo, host).ask("kpis", _Listing)
+    if output is Format.JSON:
+        print(json.dumps(answer, indent=2))
+    elif answer["series"]:
+        heading = ("id", "branch", "job", "KPI", "better", "level", "latest", "state")
+        print_table([heading, *map(_series_row, answer["series"])])
+    else:
+        typer.echo("There are no KPI series yet. They come from passing jobs on base branches.", err=True)
+
+
+@app.command()
+def accept(
+    series: Annotated[str, typer.Argument(metavar="ID", help="The series, as `list` shows it.")],
+    server: ServerOption = None,
+    repo: RepoOption = None,
+    host: HostOption = None,
+) -> None:
+    """Say that a series' new level, slow runner or silence is meant. This closes its open changes."""
+    answer = _client(server, repo, host).ask("kpis/accept", _Acceptance, b"", series=series)
+    print(f"Accepted {', '.join(answer['accepted'])}.")
+
+
+def _client(server: str | None, repo: str | None, host: str | None) -> Client:
+    return Client(Namespace(server=server, repo=repo, host=host))
+
+
+def _check_json(one: Check) -> dict[str, object]:
+    return {
+        "name": one.name,
+        "step": one.step,
+        "result": one.result,
+        "value": finite_or_none(one.value),
+        "baseline": finite_or_none(one.baseline),
+        "worse_by": finite_or_none(one.worse),
+        "better": one.rule.better,
+        "threshold": one.rule.threshold,
+        "active": one.rule.active,
+    }
+
+
+def _check_row(one: Check) -> tuple[str, ...]:
+    result = one.result.replace("_", " ")
+    judged = one.rule.active or one.result in ("no_baseline", "no_direction")
+    return (
+        _named(one.name, one.step),
+        _number(one.value),
+        _number(one.baseline),
+        one.rule.better or "?",
+        _number(finite_or_none(one.worse), "+.2%"),
+        f"{one.rule.threshold * 100:.3g}%",
+        f"FAIL {result}" if one.failed else result if judged else f"{result} (inactive)",
+    )
+
+
+def _series_row(row: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        row["id"],
+        row["branch"],
+        " / ".join(filter(None, (row["workflow"], row["job"], row["hardware"]))),
+        _named(row["name"], row["step"]),
+        row["better"] or "?",
+        _number(row["level"]),
+        _number(row["latest"]),
+        "; ".join(_states(row)) or ("learning" if row["level"] is None else "steady"),
+    )
+
+
+def _states(row: dict[str, Any]) -> Iterator[str]:
+    if row["silent"]:
+        yield "silent"
+    for change in row["changes"]:
+        move = f"{change['kind']} from {_number(change['before'])} to {_number(change['after'])}"
+        commits = f"{change['last_good'][:10]}..{change['first_bad'][:10]}"
+        yield {
+            "runner": f"{move} on the runner {change['runner']} only",
+            "environment": f"{move} with no new commit",
+            "unknown": f"{move} in {commits}, or else the runner: no second one can tell",
+        }.get(change["cause"], f"{move} in {commits}")
+
+
+def _named(name: str, step: str | None) -> str:
+    return f"{name} ({step})" if step else name
+
+
+def _number(value: float | None, style: str = ".6g") -> str:
+    return "-" if value is None else format(value, style)

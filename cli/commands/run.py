@@ -1,0 +1,74 @@
+"""`firstfault run`: runs a command in CI and streams its output.
+
+The command waits for every import at the top of this file. The recorder's process makes the slow ones.
+"""
+
+import os
+import time
+from argparse import REMAINDER, Namespace
+from functools import partial
+
+from firstfault.cli import where
+from firstfault.core.errors import InputError
+from firstfault.producers.agent.ci import detect, inside_ci
+from firstfault.producers.agent.follow import Follower
+from firstfault.producers.agent.reports import Reports
+from firstfault.producers.agent.tap import Frames
+from firstfault.producers.agent.wrapper import run_unwatched, wrap
+
+
+def main(argv: list[str]) -> int:
+    command = argv[argv.index("--") + 1 :] if "--" in argv else []
+    try:
+        args = _parser().parse_args(argv)
+        command = args.command[1:] if args.command[:1] == ["--"] else args.command
+        if not command:
+            raise InputError("there is no command to run; put it after --")
+        where.check_job(args, os.environ)
+        follower = Follower(args.follow or os.environ.get("FIRSTFAULT_FOLLOW", "").splitlines())
+        reports = Reports(args.junit or os.environ.get("FIRSTFAULT_JUNIT", "").splitlines())
+    except Exception as error:
+        is_usage = isinstance(error, InputError)
+        # At a desk, a mistake is better reported. In CI it must not cost the job.
+        if not command or (is_usage and not inside_ci(os.environ)):
+            raise
+        run_unwatched(command, str(error) if is_usage else repr(error))
+    wrap(command, partial(_record, args, follower, reports, time.time()))
+
+
+def _parser() -> where.Parser:
+    parser = where.Parser(
+        "firstfault run",
+        usage="%(prog)s [FLAGS] -- COMMAND...",
+        description="Run a command and stream its output. The exit status is the command's own.",
+    )
+    parser.add_argument(
+        "--step", metavar="NAME", help="the step's name; without it the command is the whole job"
+    )
+    parser.add_argument("--case", metavar="NAME", help="the loss check's case (default: the step's name)")
+    parser.add_argument(
+        "--follow", metavar="GLOB", action="append", help="also send these files; may be repeated"
+    )
+    parser.add_argument(
+        "--junit", metavar="GLOB", action="append", help="JUnit reports that it writes; may be repeated"
+    )
+    parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the command and its arguments")
+    where.add_where(parser)
+    where.add_job(parser)
+    return parser
+
+
+def _record(
+    args: Namespace, follower: Follower, reports: Reports, started_at: float, frames: Frames
+) -> str | None:
+    from firstfault.cli.commands.finish import open_shipper
+    from firstfault.core.redaction import secret_values
+    from firstfault.producers.agent.masks import JobMasks
+    from firstfault.producers.agent.recorder import Recorder, console_stream
+
+    job = where.job_from(args, os.environ)
+    console = console_stream(where.given(args, os.environ, "step"), where.given(args, os.environ, "case"))
+    secrets = [*secret_values(os.environ), *filter(None, [where.token_from(os.environ)])]
+    shipper, masks = open_shipper(args, job), JobMasks(detect(os.environ).scratch)
+    recorder = Recorder(job, console, shipper, follower, secrets, reports=reports, masks=masks)
+    return recorder.record(frames, started_at)

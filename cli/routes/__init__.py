@@ -1,0 +1,1 @@
+"""The HTTP API, apart from ingest and webhooks."""

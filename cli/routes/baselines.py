@@ -1,0 +1,123 @@
+"""The routes that read baselines: as JSON, and as `step loss` files at addresses that never change."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from urllib.parse import unquote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from firstfault.cli.routes.queries import number, optional, permitted_repo, required
+from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, baseline_key, baseline_version
+from firstfault.core.identity import DEFAULT_HOST, Repo, join_key
+from firstfault.core.processing import Host
+from firstfault.core.settings.root import Settings
+from firstfault.core.tables import Facts
+from firstfault.producers.api.access import Access
+
+FILE_SUFFIX = "_gt_loss.txt"
+LISTING = "precision_list.txt"
+
+
+def baseline_routes(host: Host, access: Access, settings: Settings) -> list[Route]:
+    def current(request: Request) -> Response:
+        repo, _ = permitted_repo(request, access, "read")
+        prefix = f"{repo.key}/{join_key(branch_of(request, settings))}/"
+        return JSONResponse({"baselines": [_json(row) for _, row in BASELINES.scan(host.facts, prefix)]})
+
+    def history(request: Request) -> Response:
+        key, _ = named_baseline(request, permitted_repo(request, access, "read")[0], host.facts, settings)
+        rows = [_json(row) for _, row in BASELINE_VERSIONS.scan(host.facts, f"{key}/")]
+        return JSONResponse({"baselines": rows[::-1]})
+
+    def export(request: Request) -> Response:
+        key, row = named_baseline(request, permitted_repo(request, access, "read")[0], host.facts, settings)
+        return _file(_asked_version(request, host.facts, key, row))
+
+    def file(request: Request) -> Response:
+        owner, name, path = (request.path_params[part] for part in ("owner", "name", "path"))
+        repo = Repo(f"{owner}/{name}", optional(request, "host") or DEFAULT_HOST)
+        if not settings.baselines.is_public(repo):
+            access.require(request, repo, "read")
+        files = list(_files(host.facts, repo))
+        if names := sorted(name for folder, name, _ in files if path == f"{folder}/{LISTING}"):
+            return _text("".join(f"{name}\n" for name in names).encode())
+        keys = [key for folder, name, key in files if path == f"{folder}/{name}"]
+        if len(keys) > 1:
+            raise HTTPException(409, "slashes in their names give several baselines this address")
+        if not keys or (row := BASELINES.get(host.facts, keys[0])) is None:
+            raise HTTPException(
+                404, f"there is no such baseline; the form is BRANCH/HARDWARE/CASE{FILE_SUFFIX}"
+            )
+        return _file(_asked_version(request, host.facts, keys[0], row))
+
+    return [
+        Route("/api/v1/baselines", current),
+        Route("/api/v1/baselines/history", history),
+        Route("/api/v1/baselines/export", export),
+        Route("/baselines/{owner}/{name}/{path:path}", file),
+    ]
+
+
+def branch_of(request: Request, settings: Settings) -> str:
+    return optional(request, "branch") or settings.precision.default_branch
+
+
+def named_baseline(request: Request, repo: Repo, facts: Facts, settings: Settings) -> tuple[str, Baseline]:
+    branch, case, hardware = (
+        branch_of(request, settings),
+        required(request, "case"),
+        required(request, "hardware"),
+    )
+    key = baseline_key(repo, branch, case, hardware)
+    if (row := BASELINES.get(facts, key)) is None:
+        raise HTTPException(404, f"{case!r} on {hardware!r} has no baseline on the branch {branch!r}")
+    return key, row
+
+
+def stored_version(facts: Facts, key: str, current: Baseline, version: int) -> Baseline:
+    if (row := baseline_version(facts, key, version)) is None:
+        raise HTTPException(404, f"there is no version {version}; the newest is {current.version}")
+    return row
+
+
+def _asked_version(request: Request, facts: Facts, key: str, current: Baseline) -> Baseline:
+    if not optional(request, "version"):
+        return current
+    return stored_version(facts, key, current, number(request, "version"))
+
+
+def _files(facts: Facts, repo: Repo) -> Iterator[tuple[str, str, str]]:
+    """Yield folder, name and key. Any name may hold a slash, so an address is matched and never split."""
+    for key, _ in facts.scan(BASELINES.name, f"{repo.key}/"):
+        branch, case, hardware = map(unquote, key.split("/")[-3:])
+        yield f"{branch}/{hardware}", f"{case}{FILE_SUFFIX}", key
+
+
+def _file(row: Baseline) -> Response:
+    response = _text(row.losses.export())
+    response.headers["Firstfault-Baseline-Version"] = str(row.version)
+    return response
+
+
+def _text(content: bytes) -> Response:
+    headers = {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff"}
+    return Response(content, media_type="text/plain", headers=headers)
+
+
+def _json(row: Baseline) -> dict[str, object]:
+    return {
+        "branch": row.branch,
+        "case": row.case,
+        "hardware": row.hardware,
+        "version": row.version,
+        "steps": row.losses.count,
+        "at": datetime.fromtimestamp(row.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "by": row.by,
+        "pr": row.pr,
+        "sha": row.sha or None,
+        "environment": row.environment or None,
+        "reason": row.reason,
+    }

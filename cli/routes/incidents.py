@@ -1,0 +1,192 @@
+"""The HTTP routes for incidents and the duty log. They read the event log's tables, and never ClickHouse."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, cast, get_args
+from uuid import uuid4
+
+import anyio
+import msgspec
+from anyio import to_thread
+from msgspec import Meta, Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from firstfault.cli.routes.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
+from firstfault.cli.routes.incident_json import incident_json
+from firstfault.cli.routes.queries import optional, permitted_repo
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.events.incidents import IncidentCommanded
+from firstfault.core.findings import Language
+from firstfault.core.identity import Repo
+from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Verb, incident_key, objection
+from firstfault.core.processing import Host
+from firstfault.core.settings.oncall import RotationSettings
+from firstfault.core.settings.root import Settings
+from firstfault.core.settings.section import Duration
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.limits import Bodies
+from firstfault.streams.incidents.calls import Subject
+from firstfault.streams.incidents.duty_log import DutyLog, zone_of
+from firstfault.streams.incidents.processors import directory_of, writer_of
+
+MAX_DAYS = 366  # of a mitigation, and of one duty log
+USUAL_DAYS = 30
+
+# For each verb: the fields that it needs, and the others that it takes.
+_FIELDS: dict[str, tuple[set[str], set[str]]] = {
+    "ack": (set(), {"text"}),
+    "note": ({"text"}, set()),
+    "mitigate": ({"text", "owner", "expires_in"}, set()),
+    "reassign": ({"owner"}, {"text"}),
+    "resolve": ({"text"}, {"fix"}),
+    "reopen": (set(), {"text"}),
+}
+
+
+class Order(Struct, forbid_unknown_fields=True):
+    text: Annotated[str, Meta(max_length=MAX_NOTE)] = ""
+    owner: Annotated[str, Meta(max_length=100)] = ""
+    expires_in: str = ""
+    fix: Annotated[str, Meta(max_length=500)] = ""
+
+
+class IncidentRoutes:
+    def __init__(
+        self,
+        host: Host,
+        access: Access,
+        settings: Settings,
+        patience: float = PATIENCE_SECONDS,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._host, self._access, self._patience, self._clock = host, access, patience, clock
+        self._directory, self._writer = directory_of(settings), writer_of(settings)
+        self._bodies = Bodies()
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/api/v1/incidents", self._list),
+            Route("/api/v1/incidents/{id}", self._show),
+            Route("/api/v1/incidents/{id}/{verb}", self._act, methods=["POST"]),
+            Route("/api/v1/oncall/log", self._log),
+        ]
+
+    def _list(self, request: Request) -> Response:
+        repo, _ = permitted_repo(request, self._access, "read")
+        everything = _choice(request, "status", ("open", "all")) == "all"
+        chosen = [one for one in self._all(repo) if everything or one.status not in CLOSED]
+        chosen.sort(key=lambda incident: -incident.opened_at)
+        return JSONResponse({"incidents": [incident_json(one, self._writer) for one in chosen]})
+
+    def _show(self, request: Request) -> Response:
+        repo, _ = permitted_repo(request, self._access, "read")
+        return JSONResponse(incident_json(self._find(repo, request), self._writer))
+
+    async def _act(self, request: Request) -> Response:
+        """Answer once the change can be read."""
+        repo, caller = permitted_repo(request, self._access, "admin")
+        if request.path_params["verb"] not in _FIELDS:
+            raise HTTPException(404, f"there is no such action; choose from {', '.join(_FIELDS)}")
+        verb, incident = cast(Verb, request.path_params["verb"]), self._find(repo, request)
+        async with self._bodies.read(request) as body:
+            details = self._details(verb, bytes(body))
+        if reason := objection(incident, verb):
+            raise Refused(reason)
+        command = IncidentCommanded(
+            at=self._clock(),
+            repo=repo,
+            incident=incident.id,
+            request=uuid4().hex,
+            verb=verb,
+            by=caller.name,
+            **details,
+        )
+        await to_thread.run_sync(self._host.publish, [command])
+        with anyio.move_on_after(self._patience):
+            while all(entry.request != command.request for entry in incident.history):
+                if reason := objection(incident, verb):
+                    raise Refused(reason)
+                await anyio.sleep(POLL_SECONDS)
+                incident = self._find(repo, request)
+            return JSONResponse(incident_json(incident, self._writer))
+        raise Unavailable(
+            "the change is queued and not yet applied; look at the incident before repeating it"
+        )
+
+    def _details(self, verb: Verb, body: bytes) -> dict[str, Any]:
+        try:
+            order = msgspec.json.decode(body or b"{}", type=Order)
+            seconds = Duration.parse(order.expires_in) if order.expires_in else None
+        except (msgspec.DecodeError, ValueError) as error:
+            raise InputError(f"the request is not valid: {error}") from error
+        given = {name for name in order.__struct_fields__ if getattr(order, name).strip()}
+        needed, others = _FIELDS[verb]
+        if missing := needed - given:
+            raise InputError(f"{verb} needs {' and '.join(sorted(missing))}")
+        if extra := given - needed - others:
+            raise InputError(f"{verb} takes no {' or '.join(sorted(extra))}")
+        if seconds is not None and not 0 < seconds <= MAX_DAYS * 86_400:
+            raise InputError(f'a mitigation lasts from "1s" to "{MAX_DAYS}d"')
+        if order.fix and not order.fix.startswith(("https://", "http://")):
+            raise InputError("the fix must be a web address, such as its pull request's")
+        people = self._directory.people
+        if verb == "reassign" and people and order.owner not in people:
+            raise InputError(f"{order.owner!r} cannot be paged; choose from {', '.join(sorted(people))}")
+        until = seconds and self._clock() + seconds
+        return {"text": order.text.strip(), "owner": order.owner.strip(), "fix": order.fix, "until": until}
+
+    def _log(self, request: Request) -> Response:
+        repo, _ = permitted_repo(request, self._access, "read")
+        language = cast(Language, _choice(request, "lang", get_args(Language)) or self._writer.language)
+        rotation, now = self._rotation(request, repo), self._clock()
+        today = datetime.fromtimestamp(now, zone_of(rotation)).date()
+        last = min(_day(request, "until") or today, today)
+        first = _day(request, "since") or last - timedelta(days=USUAL_DAYS - 1)
+        if not 0 <= (last - first).days < MAX_DAYS:
+            raise InputError(f"a duty log covers 1 to {MAX_DAYS} days up to today, not {first} to {last}")
+        incidents = self._all(repo)
+        if optional(request, "rotation"):
+            incidents = [one for one in incidents if self._rotation_of(one) is rotation]
+        text = DutyLog(repo, incidents, rotation, language, now).markdown(first, last)
+        return Response(text, media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})
+
+    def _rotation(self, request: Request, repo: Repo) -> RotationSettings | None:
+        """Unless one is named, it is the one that takes whatever no narrower route does."""
+        rotations = {rotation.name: rotation for rotation in self._directory.rotations}
+        if name := _choice(request, "rotation", tuple(rotations)):
+            return rotations[name]
+        found = self._directory.find(repo, Subject("", "", ""))
+        return found[1] if found else next(iter(rotations.values()), None)
+
+    def _rotation_of(self, incident: Incident) -> RotationSettings | None:
+        found = self._directory.find(incident.repo, Subject.of(incident.problem))
+        return found[1] if found else None
+
+    def _all(self, repo: Repo) -> list[Incident]:
+        rows = INCIDENTS.scan(self._host.facts, incident_key(repo))
+        return [incident for _, incident in rows if incident.status != "withdrawn"]
+
+    def _find(self, repo: Repo, request: Request) -> Incident:
+        name = request.path_params["id"].lower()
+        if incident := INCIDENTS.get(self._host.facts, incident_key(repo, name)):
+            return incident
+        raise HTTPException(404, f"{repo.name} has no incident {name[:40]!r}")
+
+
+def _choice(request: Request, name: str, choices: tuple[str, ...]) -> str:
+    if (value := optional(request, name)) and value not in choices:
+        raise InputError(f"there is no {name} {value!r}; choose from {', '.join(choices) or 'none'}")
+    return value
+
+
+def _day(request: Request, name: str) -> date | None:
+    if not (text := optional(request, name)):
+        return None
+    try:
+        return max(date.fromisoformat(text), datetime.fromtimestamp(0, UTC).date())
+    except ValueError:
+        raise InputError(f"{name} must be a day like 2026-09-01, not {text!r}") from None

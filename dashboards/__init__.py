@@ -1,0 +1,1 @@
+"""Panel definitions, their Grafana export, and the built-in pages."""

@@ -1,0 +1,132 @@
+import json
+
+import httpx
+import pytest
+
+from firstfault.cli.commands import baselines
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.events.losses import LossPoints
+from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.events.verdicts import Verdict
+from firstfault.streams.gate.view import GATES
+from tests.support.commands import eventually
+from tests.support.gate_api import TOKENS, bearer, gate_api
+from tests.support.gates import DRIFTED, PullRequest, gated_rig, training
+
+SFT = ("--case", "sft", "--hardware", "A100")
+SAVED = b"# from the nightly run\r\n1 4.00000000\r\n2 3.50000000\r\n\r\n3 3.0"
+
+
+@pytest.fixture
+def api(tmp_path):
+    with gate_api(tmp_path, '[baselines]\npublic = ["example/open"]\n') as served:
+        yield served
+
+
+@pytest.fixture
+def command(api, tmp_path, monkeypatch, capsysbinary):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FIRSTFAULT_TOKEN", TOKENS["admin"])
+    (tmp_path / "sft_gt_loss.txt").write_bytes(SAVED)
+    (tmp_path / "lora.log").write_text(training(DRIFTED))
+
+    def run(name, *arguments):
+        where = ["--server", api[0], "--repo", "example/models", "--host", "github.com"]
+        assert baselines.main([name, *where, *arguments]) == 0
+        return capsysbinary.readouterr().out
+
+    return run
+
+
+def rows(output):
+    return json.loads(output)["baselines"]
+
+
+def test_files_name_their_cases_and_come_back_byte_for_byte(command):
+    command("import", "sft_gt_loss.txt", "lora.log", "--hardware", "A100", "--environment", "cuda-12")
+    listed = [
+        (r["case"], r["steps"], r["by"], r["environment"]) for r in rows(command("list", "--format=json"))
+    ]
+    assert listed == [("lora", 3, "admin", "cuda-12"), ("sft", 3, "admin", "cuda-12")]
+    assert command("list").split()[:3] == [b"CASE", b"HARDWARE", b"VERSION"]
+    assert command("export", *SFT) == SAVED
+    assert command("export", "--case", "lora", "--hardware", "A100") == b"1 4.0\n2 3.5001\n3 3.0002\n"
+    assert rows(command("list", "--format=json", "--branch", "release")) == []
+
+
+def test_a_log_without_step_numbers_is_numbered_as_its_runs_will_be(command, tmp_path):
+    (tmp_path / "sft.log").write_text("{'loss': 4.0, 'epoch': 0.1}\n{'loss': 3.5, 'epoch': 0.2}\n")
+    (tmp_path / "ours.toml").write_text('[[precision.cases]]\ncase = "sft"\nlog_every = 10\n')
+    command("import", "sft.log", *SFT, "--config", "ours.toml")
+    assert command("export", *SFT) == b"10 4.0\n20 3.5\n"
+    command("import", "sft.log", *SFT, "--log-every", "5")
+    assert command("export", *SFT) == b"5 4.0\n10 3.5\n"
+
+
+def test_a_repeat_is_no_version_and_a_roll_back_is_one(command):
+    assert command("import", "sft_gt_loss.txt", *SFT) == b"sft on A100 (main) is now v1\n"
+    assert command("import", "sft_gt_loss.txt", *SFT) == b"sft on A100 (main) is unchanged at v1\n"
+    with pytest.raises(Refused, match="only one version"):
+        command("rollback", *SFT)
+    command("import", "lora.log", *SFT)
+    assert command("rollback", *SFT, "--reason", "wrong log") == b"sft on A100 (main) is now v3\n"
+    history = [(row["version"], row["reason"]) for row in rows(command("history", *SFT, "--format=json"))]
+    assert history == [(3, "rolled back to v1: wrong log"), (2, "imported"), (1, "imported")]
+    assert command("export", *SFT) == SAVED != command("export", *SFT, "--version", "2")
+    with pytest.raises(InputError, match="no version 9; the newest is 3"):
+        command("rollback", *SFT, "--to", "9")
+
+
+def test_one_bad_source_imports_none(command, tmp_path):
+    (tmp_path / "dpo.txt").write_text("1 4.0\n2 inf\n")
+    with pytest.raises(InputError, match=r"dpo\.txt.*step 2 is inf"):
+        command("import", "sft_gt_loss.txt", "dpo.txt", "--hardware", "A100")
+    with pytest.raises(InputError, match="has no baseline"):
+        command("export", *SFT)
+
+
+@pytest.mark.parametrize("token", ["read", "write"])
+@pytest.mark.parametrize("change", [("import", "lora.log"), ("rollback",), ("promote", "--pr", "7")])
+def test_only_an_administrator_changes_baselines(command, monkeypatch, token, change):
+    monkeypatch.setenv("FIRSTFAULT_TOKEN", TOKENS[token])
+    with pytest.raises(Refused, match="lacks the permission 'admin'"):
+        command(*change, *SFT)
+
+
+def test_files_have_stable_addresses_and_need_a_token_unless_public(command, api):
+    for repo in ("example/models", "example/open"):
+        place = ("--repo", repo, "--branch", "release/1.0", "--hardware", "H20, 8 cards")
+        command("import", "sft_gt_loss.txt", "lora.log", *place)
+    folder = f"{api[0]}/baselines/example/open/release/1.0/H20, 8 cards"
+    assert httpx.get(f"{folder}/precision_list.txt").text == "lora_gt_loss.txt\nsft_gt_loss.txt\n"
+    assert httpx.get(f"{folder}/sft_gt_loss.txt").content == SAVED
+    assert httpx.get(f"{folder}/dpo_gt_loss.txt").status_code == 404
+    private = f"{folder}/sft_gt_loss.txt".replace("/open/", "/models/")
+    assert httpx.get(private).status_code == 401
+    assert httpx.get(private, headers=bearer("read")).content == SAVED
+
+
+def test_promote_needs_no_approval_but_does_need_the_cis_log(command, api):
+    host, pr = api[1], PullRequest(gated_rig())
+
+    def forward():
+        host.publish([e for e in pr.rig.events if isinstance(e, PullRequestChanged | LossPoints | Verdict)])
+        eventually(lambda: [view for _, view in GATES.scan(host.facts)] == [pr.view], "the same gate")
+
+    command("import", "sft_gt_loss.txt", *SFT)
+    pr.stream(DRIFTED)
+    forward()
+    with pytest.raises(Refused, match="has not confirmed sft on A100"):
+        command("promote", "--pr", "7")
+    pr.log(DRIFTED)
+    forward()
+    assert command("promote", "--pr", "7") == b"sft on A100 (main) is now v2\n"
+    assert command("export", *SFT) == b"1 4.0\n2 3.5001\n3 3.0002\n"
+
+
+def test_a_change_that_was_not_applied_is_not_reported_as_done(command, tmp_path):
+    with (
+        gate_api(tmp_path / "stalled", processing=False) as (url, _),
+        pytest.raises(Unavailable, match="not yet applied"),
+    ):
+        command("import", "lora.log", *SFT, "--server", url)
