@@ -27,6 +27,8 @@ COMMANDS = {
     "ingest": ("ingest", "Send finished logs to the pipeline."),
     "backfill": ("backfill", "Load recent runs from GitHub. It notifies nobody."),
     "serve": ("serve", "Run the pipeline."),
+    "doctor": ("doctor", "Check the settings and each connection, and say what to fix."),
+    "dashboards": ("dashboards", "Export the Grafana dashboards, or upload them."),
     "shadow": ("shadow", "Show what shadow mode or a switch has held back."),
     "dead-letters": ("dead_letters", "List and replay events that could not be processed."),
 }
