@@ -1,0 +1,74 @@
+"""Streams two attempts of a pretend job with the real agent, and draws its comment in the terminal."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.panel import Panel
+from synthetic.project import REPO, TRAININGS
+
+from firstfault.core.events.effects import Comment
+
+FIRSTFAULT = Path(sys.executable).with_name("firstfault")
+TRAIN = Path(__file__).with_name("train.py")
+PR, RUN = 500, "5000"  # beyond those of the history
+
+console = Console(highlight=False)
+
+
+class PullRequest:
+    """Takes GitHub's place as the comment's destination."""
+
+    def __init__(self) -> None:
+        self._body = ""
+        self._edited = threading.Condition()
+
+    def edit(self, comment: Comment, memo: str) -> str:
+        if comment.pr != PR:
+            return memo
+        with self._edited:
+            if not self._body:
+                show(comment.bodies[0], "The comment, while the job is still running")
+            self._body = comment.bodies[0]
+            self._edited.notify_all()
+        return memo
+
+    def wait_for(self, text: str) -> str:
+        with self._edited:
+            if not self._edited.wait_for(lambda: text in self._body, timeout=60):
+                sys.exit(f"The comment never said {text!r}. It says:\n{self._body}")
+            return self._body
+
+
+def show(body: str, title: str) -> None:
+    # A terminal has no folds and no HTML.
+    body = re.sub(r"<details><summary>(.*?)</summary>.*?</details>", r"▸ \1", body, flags=re.DOTALL)
+    console.print(Panel(Markdown(re.sub(r"</?sub>", "", body).replace("<br>", " ")), title=title))
+
+
+def run_job(url: str, folder: Path, attempt: int, *options: str) -> None:
+    """Do what a workflow would: wrap each step, then end the job."""
+    checkpoints = folder / f"checkpoints-{attempt}"
+    checkpoints.mkdir()
+    environment = {"PATH": os.environ.get("PATH", ""), "FIRSTFAULT_SPOOL": str(folder / "spool")}
+    job = ["--server", url, "--repo", REPO.name, "--run", RUN, "--attempt", str(attempt)]
+    job += ["--pr", str(PR), "--sha", "4e1f0c2", "--workflow", "Model tests", "--job", "Fine-tuning"]
+    for stage in TRAININGS:
+        console.print(f"$ firstfault run --step {stage} -- python train.py {stage}", style="bold")
+        command = [sys.executable, str(TRAIN), stage, str(checkpoints), *options]
+        subprocess.run([FIRSTFAULT, "run", *job, "--step", stage, "--", *command], env=environment)
+    subprocess.run([FIRSTFAULT, "finish", *job], env=environment, check=True)
+
+
+def fail_and_rerun(url: str, folder: Path, pull_request: PullRequest) -> None:
+    console.rule("Attempt 1: one sample in the data is bad")
+    run_job(url, folder, 1, "--bad-sample")
+    show(pull_request.wait_for("1 failed"), "The comment when the job has ended")
+    console.rule("Attempt 2: the sample has been repaired")
+    run_job(url, folder, 2)
+    show(pull_request.wait_for("1 passed"), "The same comment after the rerun")
