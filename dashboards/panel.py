@@ -29,6 +29,7 @@ class Link:
 
     column: str
     target: str  # the column with a path on the built-in pages, such as `/run?...`
+    outside: bool = False  # the target is instead an http(s) address on the CI's own site, or empty
 
 
 @dataclass(frozen=True)

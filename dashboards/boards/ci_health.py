@@ -1,0 +1,179 @@
+"""For the owners of CI: does it pass, how long does it take, and what does it waste?"""
+
+from firstfault.dashboards.boards.shared import (
+    BRANCH,
+    FAILED,
+    FEWEST,
+    HARDWARE,
+    REPO,
+    WORKFLOW,
+    ci_link,
+    job_page,
+    links,
+    median,
+    of_jobs,
+    page,
+    seconds,
+)
+from firstfault.dashboards.panel import Dashboard, Kind, Panel, Unit
+
+_NO_JOBS = "No job passed or failed in this period. Send some with `firstfault run`, `ingest` or `backfill`."
+_NO_FAILURES = "No job failed in this period."
+_NO_QUEUE = "No queue times. They come from the CI's webhooks, polling or a backfill."
+
+# A failed job is put down to its leading finding alone, so that it counts once.
+_ENDED = f"""(
+    SELECT
+        run_id, attempt, job_key, workflow, job, branch, runner, started_at, {FAILED} AS failed,
+        if(job_url = '', run_url, job_url) AS url,
+        {seconds("queued_at", "started_at")} AS queued, {seconds("started_at", "finished_at")} AS ran,
+        if(empty(`findings.category`), 'unknown', `findings.category`[1]) AS category,
+        if(empty(`findings.blame`), 'unknown', `findings.blame`[1]) AS blame,
+        failed AND blame IN ('flaky', 'broken_on_base', 'infrastructure') AS wasted,
+        `findings.signature`[1] AS signature, `findings.text`[1] AS text,
+        `findings.stream`[1] AS stream, `findings.line`[1] AS line
+    FROM job_rows FINAL
+    WHERE {of_jobs()} AND (failed OR result = 'success')
+)"""
+
+# A rerun may repeat only the jobs that failed, so each job's first pass is looked for in any attempt.
+_GREEN_RUNS = f"""(
+    SELECT min(asked) AS asked_at, {seconds("asked_at", "max(passed)")} AS took
+    FROM (
+        SELECT
+            run_id, min(queued) AS asked, minIf(ended, fine) AS passed, max(fine) AS green, max(ran) AS real
+        FROM (
+            SELECT
+                run_id, job, min(ifNull(queued_at, started_at)) AS queued, max(finished_at) AS ended,
+                min(result IN ('success', 'skip')) AS fine, max(result = 'success') AS ran
+            FROM jobs WHERE {of_jobs()} GROUP BY run_id, job, attempt
+        ) GROUP BY run_id, job
+    ) GROUP BY run_id HAVING min(green) AND max(real)
+)"""
+
+
+def _headline(title: str, value: str, unit: Unit, description: str, empty: str = _NO_JOBS) -> Panel:
+    return Panel(title, Kind.STAT, f"SELECT {value} FROM {_ENDED}", description, empty, unit, width=4)
+
+
+def _spread(title: str, source: str, at: str, value: str, description: str, empty: str) -> Panel:
+    sql = f"""
+        SELECT $__timeInterval({at}) AS time,
+            {median(value)} AS "Median", {median(value, 0.9)} AS "90th percentile"
+        FROM {source} WHERE {value} IS NOT NULL GROUP BY time ORDER BY time"""
+    return Panel(title, Kind.LINES, sql, description, empty, Unit.SECONDS, width=8)
+
+
+_TO_GREEN = "From a run's first job being queued until all its jobs had passed, reruns included."
+_NEVER_GREEN = "No run had all its jobs pass in this period."
+
+_PANELS = (
+    _headline("Jobs", "count()", Unit.NUMBER, "Jobs that passed or failed. A rerun is another job."),
+    _headline(
+        "Pass rate",
+        "avgOrNull(NOT failed)",
+        Unit.RATIO,
+        "The share of those jobs that passed. Cancelled, skipped and running jobs are left out.",
+    ),
+    Panel(
+        "Time to green",
+        Kind.STAT,
+        f"SELECT {median('took')} FROM {_GREEN_RUNS}",
+        f"{_TO_GREEN} The median of the runs that got there.",
+        _NEVER_GREEN,
+        Unit.SECONDS,
+        width=4,
+    ),
+    _headline("Queue time", median("queued"), Unit.SECONDS, "A job's median wait for a runner.", _NO_QUEUE),
+    _headline("Run time", median("ran"), Unit.SECONDS, "A job's median time on its runner."),
+    _headline(
+        "Machine time lost",
+        "sumOrNull(wasted * ran)",
+        Unit.SECONDS,
+        "The run time of jobs whose failure was put down to a flake, a broken base branch or infrastructure.",
+    ),
+    Panel(
+        "Pass rate over time",
+        Kind.LINES,
+        f"""SELECT $__timeInterval(started_at) AS time, avg(NOT failed) AS "Pass rate"
+        FROM {_ENDED} GROUP BY time HAVING count() >= {FEWEST} ORDER BY time""",
+        f"A point needs at least {FEWEST} jobs.",
+        "Too few jobs for a trend. Try a longer period.",
+        Unit.RATIO,
+    ),
+    Panel(
+        "Failures by category",
+        Kind.STACKS,
+        f"""SELECT $__timeInterval(started_at) AS time, category, count() AS "Failed jobs"
+        FROM {_ENDED} WHERE failed GROUP BY time, category ORDER BY time, category""",
+        "Each failed job counts once, under its leading finding.",
+        _NO_FAILURES,
+    ),
+    _spread("Time to green over time", _GREEN_RUNS, "asked_at", "took", _TO_GREEN, _NEVER_GREEN),
+    _spread("Queue time over time", _ENDED, "started_at", "queued", "A job's wait for a runner.", _NO_QUEUE),
+    _spread("Run time over time", _ENDED, "started_at", "ran", "A job's time on its runner.", _NO_JOBS),
+    Panel(
+        "Commonest failures",
+        Kind.TABLE,
+        f"""
+        WITH argMax((run_id, attempt, stream, line, text, category, url), (started_at, job_key)) AS latest
+        SELECT
+            latest.5 AS "Failure", latest.6 AS "Category", count() AS "Jobs", uniqExact(branch) AS "Branches",
+            sum(ran) AS "Machine time", max(started_at) AS "Last seen", {ci_link("latest.7")},
+            {page("/log", run="latest.1", attempt="latest.2", stream="latest.3", line="latest.4")}
+        FROM {_ENDED} WHERE failed AND signature != ''
+        GROUP BY signature ORDER BY "Jobs" DESC, "Last seen" DESC, signature LIMIT 15""",
+        "Failed jobs by the signature of their leading finding, with its latest line.",
+        _NO_FAILURES,
+        width=24,
+        column_units={"Machine time": Unit.SECONDS},
+        links=links("Failure"),
+    ),
+    Panel(
+        "Machine time in failed jobs",
+        Kind.BARS,
+        f"""SELECT replaceAll(blame, '_', ' ') AS "Blame", sum(ran) AS "Machine time"
+        FROM {_ENDED} WHERE failed AND ran IS NOT NULL GROUP BY blame ORDER BY "Machine time" DESC, blame""",
+        "By what the leading finding was put down to.",
+        _NO_FAILURES,
+        Unit.SECONDS,
+        width=8,
+    ),
+    Panel(
+        "Runners",
+        Kind.TABLE,
+        f"""
+        SELECT
+            runner AS "Runner", count() AS "Jobs", countIf(failed) AS "Failed",
+            countIf(failed AND blame = 'infrastructure') AS "Infrastructure",
+            if("Jobs" >= {FEWEST}, "Failed" / "Jobs", NULL) AS "Failure rate",
+            sum(wasted * ran) AS "Time lost"
+        FROM {_ENDED} WHERE runner != ''
+        GROUP BY runner ORDER BY "Infrastructure" DESC, "Failed" DESC, "Jobs" DESC, runner LIMIT 15""",
+        f"Those with the most failures put down to infrastructure come first. A rate needs {FEWEST} jobs.",
+        "No job named its runner in this period.",
+        width=16,
+        column_units={"Failure rate": Unit.RATIO, "Time lost": Unit.SECONDS},
+    ),
+    Panel(
+        "Latest failed jobs",
+        Kind.TABLE,
+        f"""
+        SELECT
+            started_at AS "Started", job AS "Job", branch AS "Branch", category AS "Category",
+            replaceAll(blame, '_', ' ') AS "Blame", text AS "Failure", {ci_link("url")}, {job_page()}
+        FROM {_ENDED} WHERE failed ORDER BY started_at DESC, job_key LIMIT 15""",
+        "Each with its leading finding.",
+        _NO_FAILURES,
+        width=24,
+        links=links("Job"),
+    ),
+)
+
+CI_HEALTH = Dashboard(
+    "ci-health",
+    "CI health",
+    "How often CI passes, how long it takes, why it fails and what that costs.",
+    (REPO, BRANCH, WORKFLOW, HARDWARE),
+    _PANELS,
+)

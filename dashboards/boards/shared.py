@@ -1,0 +1,79 @@
+"""The variables, conditions and links that the boards have in common, as pieces of SQL."""
+
+from firstfault.dashboards.panel import Link, Variable
+
+# The variable is `host/owner/name`. ClickHouse folds both halves into constants, and so uses its index.
+_CHOSEN = "lower(${repo:singlequote})"
+HOST = f"splitByChar('/', {_CHOSEN})[1]"
+NAME = f"substring({_CHOSEN}, position({_CHOSEN}, '/') + 1)"
+OF_REPO = f"host = {HOST} AND repo = {NAME}"
+
+FAILED = "result IN ('failure', 'error', 'timeout')"
+FEWEST = 5  # cases behind a rate that is shown without its count
+
+TO_PAGE = "page"
+TO_CI = Link("CI", "ci_url", outside=True)
+
+
+def among(*variables: str) -> str:
+    """Keep the rows whose columns of these names hold one of the chosen values."""
+    return " AND ".join(
+        f"$__conditionalAll({name} IN (${{{name}:singlequote}}), ${name})" for name in variables
+    )
+
+
+def of_jobs(started_at: str = "started_at") -> str:
+    return f"{OF_REPO} AND $__timeFilter({started_at}) AND {among('branch', 'workflow', 'hardware')}"
+
+
+def seconds(start: str, end: str) -> str:
+    """NULL if either is. A runner's clock can be wrong, but nothing takes less than no time."""
+    span = f"dateDiff('millisecond', {start}, {end})"
+    return f"({span} > 0) * abs({span}) / 1000"
+
+
+def median(value: str, share: float = 0.5) -> str:
+    return f"quantileExactInclusiveOrNull({share})({value})"
+
+
+def page(path: str, **fields: str) -> str:
+    """The column with a path on the built-in pages. Each field's value is an SQL expression."""
+    pairs = {"host": HOST, "repo": NAME, **fields}
+    parts = [f"'{name}=', encodeURLComponent(toString({value}))" for name, value in pairs.items()]
+    query = ", '&', ".join(parts)
+    return f"concat('{path}?', {query}) AS {TO_PAGE}"
+
+
+def job_page(run: str = "run_id", attempt: str = "attempt", job: str = "job_key") -> str:
+    return page("/run", run=run, attempt=attempt, job=job)
+
+
+def ci_link(url: str) -> str:
+    """The columns for `TO_CI`. A runner may claim any text as its address, so only the web's will do."""
+    return f"""if(match({url}, '^https?://'), {url}, '') AS ci_url, if(ci_url = '', '', 'open') AS "CI\""""
+
+
+def links(column: str) -> tuple[Link, ...]:
+    return Link(column, TO_PAGE), TO_CI
+
+
+def choices(column: str, label: str, source: str = "jobs", at: str = "started_at") -> Variable:
+    """The values that the column has had in the period, the commonest first."""
+    sql = f"""
+        SELECT {column} AS choice FROM {source}
+        WHERE {OF_REPO} AND $__timeFilter({at}) AND choice != ''
+        GROUP BY choice ORDER BY count() DESC, choice LIMIT 500"""
+    return Variable(column, label, sql)
+
+
+REPO = Variable(
+    "repo",
+    "Repository",
+    """
+    SELECT concat(host, '/', repo) AS choice FROM job_rows WHERE host NOT LIKE '%/%'
+    GROUP BY host, repo ORDER BY max(started_at) DESC, choice""",
+    multiple=False,
+)
+BRANCH = choices("branch", "Branch")
+WORKFLOW = choices("workflow", "Workflow")
+HARDWARE = choices("hardware", "Hardware")
