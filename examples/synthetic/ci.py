@@ -24,7 +24,7 @@ class Ci:
         self._pipeline, self._midnight = pipeline, midnight
         self._free_at = {runner: 0.0 for runners in RUNNERS.values() for runner in runners}
         self._run_ids, self._job_ids = count(1001), count(50_001)
-        self.truth: dict[tuple[int | None, str], Fault] = {}  # by pull request and job: its last failure
+        self.truth: dict[tuple[int | None, str], Fault | None] = {}  # by pull request and job, as it last ran
 
     def check(
         self, commit: Run, code: Code, workflows: Iterable[str], dice: Random
@@ -85,8 +85,7 @@ class Ci:
         return played
 
     def _report(self, played: PlayedJob, also: Sequence[Event]) -> Activity:
-        if played.fault:
-            self.truth[played.job.run.pr, played.job.name] = played.fault
+        self.truth[played.job.run.pr, played.job.name] = played.fault
         self._pipeline.publish([*played.events(), *also])
         yield from ()
 

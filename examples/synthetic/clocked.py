@@ -27,6 +27,7 @@ from firstfault.transport.embedded.log import EventLog
 from firstfault.transport.worker import Worker, workers_for
 
 TICK_SECONDS = 60.0
+BATCH_SECONDS = 0.01  # work takes time, or two edits of a comment would share an instant
 
 # What somebody does over time. It yields the seconds to wait before it goes on.
 Activity = Iterator[float]
@@ -66,7 +67,8 @@ class ClockedPipeline:
 
     def run_until(self, end: float) -> None:
         while self._agenda and self._agenda[0][0] <= end:
-            self.now, _, happen = heapq.heappop(self._agenda)
+            at, _, happen = heapq.heappop(self._agenda)
+            self.now = max(self.now, at)
             happen()
             while worker := next((w for w in self._positions if w in self._unread), None):
                 self._work(worker)
@@ -75,7 +77,7 @@ class ClockedPipeline:
         self._log.close()
 
     def _plan(self, at: float, happen: Callable[[], None]) -> None:
-        heapq.heappush(self._agenda, (max(at, self.now), next(self._order), happen))
+        heapq.heappush(self._agenda, (at, next(self._order), happen))
 
     def _wake(self, topics: set[Topic]) -> None:
         self._unread.update(worker for worker in self._positions if worker.consumer.topic in topics)
@@ -86,6 +88,7 @@ class ClockedPipeline:
         if not records:
             self._unread.discard(worker)
             return
+        self.now += BATCH_SECONDS
         batch = worker.process(0, records, self._log.rows(worker.name), self.facts)
         self._positions[worker] = records[batch.handled - 1].offset
         self._log.commit(worker.name, batch, self._positions[worker])

@@ -51,7 +51,7 @@ def feed_history(
         ci = Ci(pipeline, midnight)
         authors = Authors(pipeline, ci)
         # The last page is left for whoever tries the demo to acknowledge.
-        responders = Responders(pipeline, away_from=end - 40 * MINUTE)
+        responders = Responders(pipeline, away_from=end - story.LAST_BREAK_AGE)
         pipeline.listeners += [Voters(pipeline, ci, authors).hear, responders.hear]
         pipeline.publish(list(_baselines(start)))
         for at, activity in _agenda(authors, midnight, end):
@@ -65,17 +65,17 @@ def feed_history(
 def _agenda(authors: Authors, midnight: float, end: float) -> Iterator[tuple[float, Activity]]:
     """Each activity has dice of its own, so that one more or fewer leaves the others as they are."""
     for day in range(-MONTH, 1):
-        morning, dice = midnight + day * DAY, Random(day * 2 + 100)
+        morning, dice = midnight + day * DAY, Random(f"day {day}")
         weekend = datetime.fromtimestamp(morning, UTC).weekday() >= 5
         yield morning + 2 * HOUR, authors.nightly(Random(f"night {day}"))
         if day % 4 == 0:
             yield morning + 15 * HOUR, authors.backport(Random(f"backport {day}"))
-        for number in range(1 if weekend else dice.randint(2, 3)):
+        for number in range(dice.randint(0, 1) if weekend else dice.randint(1, 3)):
             own = Random(f"change {day} {number}")
             yield morning + own.uniform(8, 16) * HOUR, authors.propose(everyday_change(own), own)
     for when, change in story.CHANGES:
         yield midnight + when * DAY, authors.propose(change, Random(change.branch))
-    yield end - 80 * MINUTE, authors.merge_unchecked(story.LAST_BREAK, Random("last"))
+    yield end - story.LAST_BREAK_AGE, authors.merge_unchecked(story.LAST_BREAK, Random("last"))
 
 
 def _baselines(at: float) -> Iterator[BaselineProposed]:

@@ -85,7 +85,8 @@ def _message(fault: Fault) -> str:
 
 def _failure(fault: Fault) -> str:
     path, name = fault.test.split("::")
-    return f"    def {name}():\n{fault.text}\n\n{path}:{Random(name).randint(20, 140)}: AssertionError"
+    error = "AssertionError" if _message(fault).startswith("assert") else _message(fault).partition(":")[0]
+    return f"    def {name}():\n{fault.text}\n\n{path}:{Random(name).randint(20, 140)}: {error}"
 
 
 def _pytest(step: str, fault: Fault | None, retried: Collection[Fault], seconds: float) -> list[str]:

@@ -27,6 +27,7 @@ class Response:
     mended_after: float | None = None  # when they resolve it. Otherwise they wait for the jobs to pass
 
 
+# By the runner that is at fault, or else by category.
 RESPONSES = {
     "compile_error": Response(
         "Two merges clash over RopeTable. Asked for a revert of the later one.", "Reverted the later merge."
@@ -36,17 +37,17 @@ RESPONSES = {
     ),
     "exception": Response("A recipe still passes an option that was removed.", "Updated the recipe."),
     "network": Response("The package mirror times out from every runner.", "The mirror was restarted."),
-    "disk_full": Response(
+    "cpu-02": Response(
         "Old wheels fill the disk.", "Cleared the cache, and added a weekly clean-up.", mended_after=5 * HOUR
     ),
-    "gpu_fault": Response(
+    "a100-02": Response(
         "dmesg shows Xid 48 on the second card.",
         "Replaced the card.",
         "Asked the data centre for a new card. Rerun what fails meanwhile.",
         mended_after=2 * DAY,
     ),
     "kpi_regression": Response(
-        "Confirmed on an idle runner. Bisecting the suspects.", "Removed a synchronisation from each step."
+        "Confirmed on an idle runner. Bisecting the suspects.", "Reverted the change that moved it."
     ),
     "loss_diff": Response(
         "Only this hardware moved, on the night of its driver upgrade.",
@@ -73,7 +74,8 @@ class Responders:
         yield (4 + dice.expovariate(1 / (9 if asleep else 5))) * MINUTE
         if not self._do(name, person, "ack") or not (incident := self._incident(name)):
             return
-        response = RESPONSES.get(incident.problem.category, USUAL)
+        problem = incident.problem
+        response = RESPONSES.get(problem.runner if problem.kind == "runner" else problem.category, USUAL)
         yield dice.uniform(15, 45) * MINUTE
         self._do(name, person, "note", response.note)
         if response.mitigation:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from synthetic.project import Code
+from synthetic.project import MINUTE, Code
 
 
 def on(day: int, hour: float) -> float:
@@ -51,6 +51,7 @@ SPELLS = (
     Spell("cut_download", 0.02),
     Spell("cut_download", 1.0, on(-2, 9), on(-2, 9.5)),
     Spell("broken_card", 0.9, on(-13, 6), on(-11, 11), runner="a100-02"),
+    Spell("broken_card_in_tests", 0.9, on(-13, 6), on(-11, 11), runner="a100-02"),
 )
 
 # A new driver moves the losses on one kind of hardware.
@@ -59,17 +60,23 @@ DRIFT_HARDWARE, DRIFT_FROM, DRIFT = "MI300X", on(-3, 0), 8e-4
 CHAT_OUTAGES = ((on(-23, 10), on(-23, 12.5)), (on(-3, 2), on(-3, 3)))
 
 CHANGES = (
+    (on(-26, 9), Change("pad-vocabulary", ("models/embedding.py",))),
     (on(-23, 9.2), Change("rope-tables", ("kernels/rope.cpp",), breaks="clashing_merges")),
+    (on(-23, 11), Change("balance-experts", ("models/moe.py",))),
     (on(-23, 13.5), Change("revert-rope-tables", ("kernels/rope.cpp",), mends="clashing_merges")),
     (on(-20, 10), Change("sync-every-step", ("models/trainer.py",), speed=0.9)),
     (on(-17, 9.3), Change("bump-safetensors", ("requirements.txt",))),
     (on(-17, 9.6), Change("log-grad-norm", ("models/logging.py",))),
     (on(-15, 11), Change("drop-extra-sync", ("models/trainer.py",), speed=1 / 0.9)),
+    (on(-13, 9), Change("route-top-two", ("models/moe.py",))),
+    (on(-13, 11), Change("export-adapters", ("models/export.py",))),
+    (on(-12, 10), Change("weigh-sources", ("data/mixing.py",))),
     (on(-10, 9), Change("scale-adapters", ("models/lora.py",), loss_shifts={"lora": -0.006})),
     (on(-8, 15), Change("lazy-state", ("models/checkpoint.py",), breaks="stale_optimizer")),
     (on(-7, 10), Change("restore-step", ("models/checkpoint.py",), mends="stale_optimizer")),
     (on(-6, 10), Change("fp8-matmul", ("models/linear.py",), (Code(loss_shifts={"sft": math.nan}),))),
     (on(-5, 9), Change("cache-activations", ("models/block.py",), memory=1.04)),
+    (on(-4, 11), Change("adapt-gates", ("configs/lora.yaml",), (Code(faults=("own_checker",)),))),
     (on(-2, 9.02), Change("faster-merges", ("models/sampling.py",))),
     (on(-2, 11), Change("mask-padding", ("data/collate.py",), (Code(loss_shifts={"sft": 0.3}),))),
     (on(-2, 13), Change("clip-rewards", ("models/preference.py",), loss_shifts={"dpo": -0.004})),
@@ -77,3 +84,4 @@ CHANGES = (
 )
 # Merged so shortly before the end that nobody has answered its page.
 LAST_BREAK = Change("tidy-options", ("models/trainer.py",), breaks="removed_option")
+LAST_BREAK_AGE = 80 * MINUTE

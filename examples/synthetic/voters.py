@@ -10,7 +10,6 @@ from firstfault.core.events.pull_requests import PullRequestCommented, commands_
 from synthetic.authors import Authors
 from synthetic.ci import Ci
 from synthetic.clocked import Activity, ClockedPipeline
-from synthetic.faults import Fault
 from synthetic.project import MINUTE, REPO
 
 # People speak up more when an analysis is wrong.
@@ -35,8 +34,7 @@ class Voters:
         yield dice.uniform(2, 7) * MINUTE
         if self._showing[pr] is not analysis:
             return
-        fault = self._ci.truth.get((pr, claim.job)) if claim.finding else None
-        wrong = fault is not None and fault.category != claim.category
+        wrong = self._objection(pr, claim)
         for person in (self._authors.of[pr], "reviewer-a", "reviewer-b"):
             if dice.random() < (COMPLAINS if wrong else PRAISES):
                 thumb = Thumb(person, "-1" if wrong else "+1", self._pipeline.now)
@@ -45,17 +43,26 @@ class Voters:
         self._pipeline.publish(
             [Reactions(at=self._pipeline.now, repo=REPO, pr=pr, comment_id=pr, thumbs=thumbs)]
         )
-        if fault and wrong:
-            self._correct(pr, claim, fault)
+        if wrong and claim.finding:
+            self._correct(pr, claim, wrong)
 
-    def _correct(self, pr: int, claim: Claim, fault: Fault) -> None:
+    def _objection(self, pr: int, claim: Claim) -> str:
+        """Return the words of a correction, or nothing if the claim is right."""
+        if claim.category == "kpi_regression":  # in this story, only merged changes move a KPI
+            return "broken_on_base main is just as slow"
+        fault = self._ci.truth.get((pr, claim.job))
+        if fault is None or claim.category in (fault.category, "loss_diff", "loss_nan"):
+            return ""
+        return f"{fault.category} {fault.remark}"
+
+    def _correct(self, pr: int, claim: Claim, words: str) -> None:
         comment = PullRequestCommented(
             at=self._pipeline.now,
             repo=REPO,
             pr=pr,
             id=f"{pr}-{claim.finding}",
             author=self._authors.of[pr],
-            commands=commands_in(f"/firstfault wrong {claim.finding} {fault.category} {fault.remark}"),
+            commands=commands_in(f"/firstfault wrong {claim.finding} {words}"),
             insider=True,
         )
         self._pipeline.publish([comment])

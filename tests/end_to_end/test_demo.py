@@ -1,15 +1,99 @@
+"""The demo, with the last days of its month. One run serves all tests that look at it."""
+
+import re
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
+from types import SimpleNamespace
 
+import httpx
+import pytest
+
+from firstfault.core.settings.root import Settings
 from tests.support.commands import clean_environment
 from tests.support.shared_fixtures import ROOT
 
+DEMO = [sys.executable, ROOT / "examples/demo.py"]
+REPO = "example/synthetic-models"
+DEFAULT_PORT = Settings().server.port
 
-def test_the_demo_shows_a_cause_its_knock_ons_and_a_green_rerun():
-    command = [sys.executable, ROOT / "examples/demo.py", "--days", "2"]
-    done = subprocess.run(
-        command, env=clean_environment(COLUMNS="200"), input="", capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("demo")
+    environment = clean_environment(COLUMNS="200", TMPDIR=str(scratch))
+    with socket.socket() as squatter:
+        with suppress(OSError):  # somebody else holds the port, which does as well
+            squatter.bind(("127.0.0.1", DEFAULT_PORT))
+            squatter.listen()
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(
+            [*DEMO, "--days", "3", "--stay"], env=environment, text=True, **pipes
+        ) as process:
+            try:
+                said = ""
+                while not (address := re.search(r"The pages are at (\S+)", said)):
+                    line = process.stdout.readline()
+                    assert line, said
+                    said += line
+                with httpx.Client(base_url=address[1], trust_env=False, timeout=60) as client:
+                    yield SimpleNamespace(said=said, client=client)
+                process.send_signal(signal.SIGINT)
+                assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
+                assert not list(scratch.glob("firstfault-demo-*"))
+            finally:
+                process.kill()
+
+
+def ask(demo, path, **query):
+    return demo.client.get(f"/api/v1/{path}", params={"repo": REPO, **query}).raise_for_status()
+
+
+def test_it_shows_a_cause_its_knock_ons_and_a_green_rerun(demo):
     for said in ("DataLoader crash in sft", "2 later steps failed only because of this", "The job passed"):
-        assert said in done.stdout
+        assert said in demo.said
+
+
+def test_it_takes_another_port_when_the_default_is_in_use(demo):
+    assert demo.client.base_url.port != DEFAULT_PORT
+
+
+def test_no_event_of_the_history_is_refused(demo):
+    counts = re.findall(r"^firstfault_dead_letters_total\{.*\} (\S+)", demo.client.get("/metrics").text, re.M)
+    assert set(map(float, counts)) == {0}
+
+
+def test_an_approved_change_becomes_the_baseline(demo):
+    newest = ask(demo, "baselines/export", case="dpo", hardware="A100").text
+    first = ask(demo, "baselines/export", case="dpo", hardware="A100", version=1).text
+    last_loss, was = (float(text.split()[-1]) for text in (newest, first))
+    assert last_loss == pytest.approx(was * 0.996)
+
+
+def test_a_rerun_reveals_a_flake(demo):
+    flaky = {one["name"] for one in ask(demo, "flaky", kind="test").json()["flaky"]}
+    assert "tests/unit/test_tokenizer.py::test_vocabulary" in flaky
+
+
+def test_an_author_disputes_an_analysis(demo):
+    assert "the file server cut the vocabulary's download short" in ask(demo, "feedback/disputes").text
+
+
+def test_one_incident_is_mitigated_and_one_awaits_an_answer(demo):
+    incidents = ask(demo, "incidents").json()["incidents"]
+    assert {("loss_diff", "mitigated"), ("exception", "open")} <= {
+        (i["category"], i["status"]) for i in incidents
+    }
+    log = ask(demo, "oncall/log").text
+    assert "oncall-" in log
+    assert "driver upgrade" in log
+
+
+def test_without_a_terminal_it_ends_by_itself():
+    done = subprocess.run(
+        [*DEMO, "--days", "1"], env=clean_environment(), input="", capture_output=True, text=True, timeout=300
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "The pages were at http://127.0.0.1:" in done.stdout
