@@ -99,8 +99,7 @@ def main() -> int:
     parser.add_argument("--harsh", action="store_true", help="add failures that leave no evidence")
     parser.add_argument("--days", type=int, default=90)
     arguments = parser.parse_args()
-    shared = corpus_or_skip("flaky").parents[1]
-    assumptions, score = Assumptions(corpus_flakes(shared), arguments.days), Score()
+    assumptions, score = Assumptions(corpus_flakes(corpus_or_skip("flaky")), arguments.days), Score()
     if arguments.harsh:
         assumptions = harsh(assumptions)
     for seed in arguments.seeds:

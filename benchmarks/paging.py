@@ -1,15 +1,14 @@
 """Whether a simulated repository's real problems are paged, and how many pages are for nothing."""
 
 import argparse
-import os
 import sys
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import median
 
+from benchmarks.shared import corpus_or_skip
 from benchmarks.simulation.assumptions import MINUTE, Assumptions, corpus_flakes
 from benchmarks.simulation.faults import Problem
 from benchmarks.simulation.replay import replay
@@ -27,7 +26,7 @@ from firstfault.streams.blame.rates import wilson
 from firstfault.streams.incidents.processors import incident_processors
 
 LEAST_PRECISION = 0.9
-REPORTED_SEEDS = range(101, 111)  # the thresholds were chosen on seeds below 100
+REPORTED_SEEDS = range(301, 304)  # the rules were worked out on seeds below 300
 MUST_PAGE = ("base_break", "bad_runner")
 
 SETTINGS = """
@@ -113,11 +112,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, default=REPORTED_SEEDS)
     seeds = parser.parse_args().seeds
-    shared = Path(os.environ.get("FIRSTFAULT_SHARED", Path(__file__).parents[2] / "shared"))
-    if not (shared / "corpus" / "flaky").is_dir():
-        print(f"no flake rates in {shared}; set FIRSTFAULT_SHARED", file=sys.stderr)
-        return 2
-    assumptions, score = Assumptions(corpus_flakes(shared)), Score()
+    assumptions, score = Assumptions(corpus_flakes(corpus_or_skip("flaky"))), Score()
     for seed in seeds:
         simulate(seed, assumptions, score)
     print(f"Simulated: {len(seeds)} x {assumptions.days} days, in {time.process_time():.0f} CPU seconds")

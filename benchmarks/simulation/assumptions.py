@@ -71,9 +71,9 @@ def harsh(given: Assumptions) -> Assumptions:
     )
 
 
-def corpus_flakes(shared: Path) -> tuple[FlakeProfile, ...]:
+def corpus_flakes(folder: Path) -> tuple[FlakeProfile, ...]:
     """Read the flaky tests that FlakeFlagger found in 10,000 reruns of each."""
-    with (shared / "corpus" / "flaky" / "flakeflagger" / "test_results.csv").open(newline="") as file:
+    with (folder / "flakeflagger" / "test_results.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["IsFlaky"] == "1"]
     return tuple(
         FlakeProfile(

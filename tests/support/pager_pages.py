@@ -10,7 +10,7 @@ ROTATION = """
 [[rotations]]
 name = "ci"
 timezone = "Asia/Shanghai"
-start = 2026-09-01T10:00:00   # local time of the first handover; the first member starts
+start = 2026-09-01T10:00:00
 shift = "1d"
 members = ["oncall-a", "oncall-b", "oncall-c"]
 """

@@ -12,7 +12,7 @@ def test_a_seed_fixes_the_world_and_its_events_are_in_order():
 
 def test_a_short_simulation_excuses_most_unrelated_failures_and_no_regression(shared):
     given = Assumptions(
-        corpus_flakes(shared),
+        corpus_flakes(shared / "corpus" / "flaky"),
         days=10,
         pull_requests_a_day=10,
         base_break_every=2 * DAY,
