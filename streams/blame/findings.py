@@ -1,6 +1,5 @@
 """Turns the opinions on a job's marks into the blame of its findings. No excuse may hide another fault."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import EXCUSES, Finding
 from firstfault.streams.blame import wording as say
 from firstfault.streams.blame.messages import Opinion
-from firstfault.streams.blame.trials import GUESS, marks_of
+from firstfault.streams.blame.trials import GUESS, marks_of, names
 
 RERUN_CURES = frozenset({"flaky", "infrastructure"})
 
@@ -23,8 +22,8 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
     tests = [(subject, opinion) for subject, opinion in marks if isinstance(subject, str)]
     # A team that declares a test means its errors too, and the other way round.
     faults, tests = (
-        [(f, _declared(own, [o for test, o in tests if _names(f, test)])) for f, own in faults],
-        [(test, _declared(own, [o for f, o in faults if _names(f, test)])) for test, own in tests],
+        [(f, _declared(own, [o for test, o in tests if names(f, test)])) for f, own in faults],
+        [(test, _declared(own, [o for f, o in faults if names(f, test)])) for test, own in tests],
     )
     calls: dict[int, Opinion] = {}
     by_step: dict[str | None, Opinion] = {}
@@ -32,7 +31,7 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
         beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
         if _rests_on_a_likeness(own):
             beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
-        calls[id(finding)] = _weighed(own, tests + beside, verdict.partial)
+        calls[id(finding)] = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict.partial)
         by_step.setdefault(finding.step, calls[id(finding)])
     blamed = []
     for finding in verdict.findings:
@@ -57,10 +56,13 @@ def _rests_on_a_likeness(opinion: Opinion) -> bool:
     return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
 
 
-def _names(finding: Finding, test: str) -> bool:
-    name = re.split(r"::|#|\.| [›>] ", test.partition("[")[0])[-1].strip()
-    pattern = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-    return bool(name) and any(map(pattern.search, (finding.text, finding.cause.en, *finding.excerpt)))
+def _doubted(own: Opinion, tests: Sequence[Opinion]) -> Opinion:
+    """A retry seldom prints the error that it got over. That is a doubt, and no excuse."""
+    retries = [evidence for test in tests for evidence in test.evidence if evidence.kind == "retried"]
+    is_new = own.later is None and own.evidence[0].kind in ("new", "no_history")
+    if is_new and tests and len(retries) == len(tests):
+        return Opinion("unknown", (say.UNKNOWN_ERROR, retries[0]))
+    return own
 
 
 def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:

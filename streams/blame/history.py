@@ -52,7 +52,7 @@ class Histories:
         others = (trial for trial in state.trials if trial is not old)
         state.trials = sorted([*others, new], key=lambda trial: (trial.started_at, trial.attempt))
         emit = list(_sightings(state, old, new, message, context.now))
-        if new.marks or len(state.trials) % PASSES_BETWEEN_TRIMS == 0:
+        if new.marks or new.retried or len(state.trials) % PASSES_BETWEEN_TRIMS == 0:
             _trim(state, context.now)
         return Outcome(state, emit, deadline)
 
@@ -61,14 +61,17 @@ def _sightings(
     state: JobHistory, old: Trial | None, new: Trial, cause: Described | Verdict, now: float
 ) -> Iterator[Sighted]:
     repo, at, origin = cause.repo, cause.at, cause.origin
-    for mark in old.marks if old else ():
-        if not new.shows(mark.key):
+    kept = {mark.key for mark in (*new.marks, *new.retried)}
+    for mark in (*old.marks, *old.retried) if old else ():
+        if mark.key not in kept:
             yield Sighted(repo=repo, at=at, origin=origin, trial=new, mark=mark, standing=None)
     affected = [t for t in state.trials if t.marks and t is not new and _bears_on(new, t, now)]
     affected = affected[-MAX_REVISITED:] + ([new] if new.marks else [])
-    if not affected:
+    if not (affected or new.retried):
         return
     record = Record(state.trials)
+    for mark in new.retried:
+        yield Sighted(repo=repo, at=at, origin=origin, trial=new, mark=mark, standing=record.of_retry(new))
     for trial in affected:
         standings = list(record.standings(trial))
         digest = short_hash(standings)

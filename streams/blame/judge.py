@@ -150,11 +150,14 @@ def _flake(
     # This work's repeats must be likely even at the lowest rate; everybody's, at least at the highest.
     low, high = wilson(standing.flakes, standing.runs)
     surest = max(wilson(s.standing.flakes, s.standing.runs)[0] for s in kin)
-    if repeats > 1 and surest**repeats < UNLIKELY:
-        return "unknown", [say.too_often(repeats)]
+    # A short history allows almost any rate, so a rerun that fails again is never put down to chance.
+    if any(s.standing.failed_again for s in kin) or (repeats > 1 and surest**repeats < UNLIKELY):
+        return "unknown", [say.too_often(max(repeats, 2))]
     if min(high, 0.5) ** (standing.streak - 1) < UNLIKELY:
         return "unknown", [say.too_often(standing.streak)]
     evidence = [say.known_flake(len(proofs), proofs[-1].trial.pr, proofs[-1].trial.url)]
+    if retried := [s for s in proofs if s.standing.retried]:
+        evidence.append(say.retried(len(retried), retried[-1].trial.url))
     if standing.flakes:
         evidence.append(say.flake_rate(standing.flakes, standing.runs, low, high))
     return "flaky", evidence

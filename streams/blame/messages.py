@@ -19,6 +19,8 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     later: Hindsight | None = None
     later_url: str = ""
     flaked: bool = False  # the same commit passed later, and nothing else explains that
+    retried: bool = False  # it passed on a retry inside the job, so it is evidence and needs no blame
+    failed_again: bool = False  # another attempt at the same commit failed in the same way
     repeats: int = 1  # failures in a row of this pull request
     streak: int = 1  # failures in a row of the job, whoever's they were
     runs: int = 0  # of other work, before that streak

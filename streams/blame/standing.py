@@ -34,6 +34,7 @@ class Record:
         ended = [other for other in self._ended if _precedes(other, trial)]
         own = [other for other in ended if other.pr == trial.pr and other.work == work]
         before = [other for other in ended if self._vouched(other)]
+        attempts = [*(other for other in own if self._is_attempt_before(other, trial)), *retries]
         suspect = _runner_suspect(trial, before)
         for mark in trial.marks:
             streak = _failures_ending(before, mark)
@@ -50,6 +51,7 @@ class Record:
                 later_url=later_trial.url if later_trial else "",
                 # What failed the base branch and every run since was broken, and has been fixed.
                 flaked=flaked and (base != "same" or (streak == 0 and retries[0].run == trial.run)),
+                failed_again=any(other.shows(mark.key) for other in attempts),
                 repeats=_failures_ending(own, mark) + 1 + _failures_ending(retries[::-1], mark),
                 streak=streak + 1,
                 runs=len(earlier) - began,
@@ -58,6 +60,12 @@ class Record:
                 base_url=base_trial.url if base_trial else "",
                 runner_suspect=suspect,
             )
+
+    def of_retry(self, trial: Trial) -> Standing:
+        return Standing(vouched=self._vouched(trial), flaked=True, retried=True)
+
+    def _is_attempt_before(self, earlier: Trial, trial: Trial) -> bool:
+        return (earlier.sha or earlier.run) == (trial.sha or trial.run) and self._is_retry(trial, earlier)
 
     def _vouched(self, trial: Trial) -> bool:
         return not (self._ci_reports and trial.source == "runner")

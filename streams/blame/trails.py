@@ -42,14 +42,15 @@ class Trails:
             # From the history of the runner's name for a job, which the CI has since named and ended.
             return Outcome(state, deadline=now + MEMORY)
         others = [s for s in state.sightings if s.trial.id != trial.id]
-        new = [Sighting(replace(trial, marks=()), message.mark, message.standing)] if message.standing else []
+        bare = replace(trial, marks=(), retried=())
+        new = [Sighting(bare, message.mark, message.standing)] if message.standing else []
         # An excuse stands until something speaks against it, so that comments are not edited for each count.
         shaken = any(s.trial.id == trial.id and _is_retracted(s, message) for s in state.sightings)
         state.sightings = sorted(others + new, key=lambda s: (s.trial.started_at, s.trial.attempt))
         recent = [s for s in others if now - s.trial.ended_at <= OPEN_FOR]
         doubtful = [s for s in recent if shaken or not s.excused or s.trial.sha == trial.sha]
         emit = []
-        for sighting in new + doubtful[-MAX_REVISITED:]:
+        for sighting in _failures(new) + _failures(doubtful)[-MAX_REVISITED:]:
             opinion = judge(sighting, state.sightings, state.first_at, self._declared(sighting, message.repo))
             if sighting.told != (digest := short_hash(opinion)):
                 sighting.told, sighting.excused = digest, opinion.blame in EXCUSES
@@ -73,6 +74,10 @@ class Trails:
             if named and flake.holds(repo, sighting.trial.started_at):
                 return flake
         return None
+
+
+def _failures(sightings: list[Sighting]) -> list[Sighting]:
+    return [sighting for sighting in sightings if not sighting.standing.retried]
 
 
 def _is_retracted(old: Sighting, news: Sighted) -> bool:

@@ -1,5 +1,6 @@
 """A verdict cut down to what history needs. A trial is one job; its marks are the ways in which it failed."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypeVar
 
@@ -71,6 +72,7 @@ class Trial(Struct, frozen=True, array_like=True, kw_only=True):
     result: Result  # running until it has settled
     marks: tuple[Mark, ...]
     change: Change | None = None
+    retried: tuple[Mark, ...] = ()  # the tests that passed on a retry inside the job, and their errors
 
     @property
     def failed(self) -> bool:
@@ -111,6 +113,9 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     marks: dict[str, Mark] = {}
     for mark, _ in marks_of(verdict):
         marks.setdefault(mark.key, mark)
+    on_base = own_code and run.branch == default_branch
+    # A pull request can print whatever it likes, so only the base branch's retries are believed.
+    retried = _retried_marks(verdict) if on_base and verdict.settled else {}
     return Trial(
         id=trial_id(verdict),
         version=verdict.version,
@@ -121,7 +126,7 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         pr=run.pr,
         branch=run.branch[:255] if own_code or run.pr is not None else "",
         base=run.base_branch or default_branch,
-        on_base=own_code and run.branch == default_branch,
+        on_base=on_base,
         source="ci" if from_ci else "runner",
         live=verdict.origin == "live",
         runner=verdict.job.runner[:100],
@@ -131,7 +136,21 @@ def trial_of(verdict: Verdict, default_branch: str) -> Trial:
         ended_at=verdict.finished_at or verdict.at,
         result=verdict.result if verdict.settled else "running",
         marks=tuple(marks.values()),
+        retried=tuple(mark for key, mark in retried.items() if key not in marks),
     )
+
+
+def _retried_marks(verdict: Verdict) -> dict[str, Mark]:
+    tests = verdict.retried_tests[:MAX_TESTS]
+    errors = (f for f in verdict.findings if f.role == "forgiven" and any(names(f, test) for test in tests))
+    marks = [*(Mark(key_of_test(test)) for test in tests), *(fault_mark(verdict, f) for f in errors)]
+    return {mark.key: mark for mark in marks}
+
+
+def names(finding: Finding, test: str) -> bool:
+    name = re.split(r"::|#|\.| [›>] ", test.partition("[")[0])[-1].strip()
+    pattern = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+    return bool(name) and any(map(pattern.search, (finding.text, finding.cause.en, *finding.excerpt)))
 
 
 def has_faults(verdict: Verdict) -> bool:

@@ -34,6 +34,11 @@ LANDED_BEFORE = _evidence(
     "It has flaked elsewhere, but only since an earlier version of this change was merged.",
     "它在别处也偶发失败过，但都发生在本改动的早期版本合入之后。",
 )
+UNKNOWN_ERROR = _evidence(
+    "seen_elsewhere",
+    "The test flakes without this change, but no log shows that it does so with this error.",
+    "该测试在不含本次改动时也会偶发失败，但没有日志表明当时是相同的错误。",
+)
 PARTIAL_LOG = _evidence(
     "partial_log",
     "Part of the log is missing, and could hold another failure.",
@@ -102,6 +107,15 @@ def known_flake(times: int, pr: int | None, url: str) -> Evidence:
         "known_flake",
         f"Without this change it has failed and then passed on the same commit {often} {where.en}.",
         f"在不含本次改动的提交上，它曾 {times} 次失败后重跑通过，最近一次{where.zh}。",
+        url,
+    )
+
+
+def retried(jobs: int, url: str) -> Evidence:
+    return _evidence(
+        "retried",
+        f"On the base branch it passed only on a retry in {_count(jobs, 'job')}.",
+        f"在基线分支的 {jobs} 个任务中，它经任务内重试才通过。",
         url,
     )
 

@@ -156,6 +156,59 @@ def test_a_rare_flake_that_fails_twice_running_is_not_excused(repo):
     assert repo.blame(first) == ("unknown", "rerun_failed", "too_often")
 
 
+def test_a_flake_with_little_history_is_not_excused_once_its_rerun_has_failed_too(repo):
+    repo.flake(1)
+    first = repo.job(repo.run(2), BOOM)
+    second = repo.rerun(first, BOOM)
+    assert repo.blame(second) == ("unknown", "too_often")
+    assert repo.blame(first) == ("unknown", "rerun_failed", "too_often")
+    repo.rerun(second)
+    assert repo.blame(second) == ("flaky", "rerun_passed")
+
+
+FAILED = fault("shuffle", "test_failure", text=f"FAILED {TEST} - assert 1 == 2")
+
+
+def retried(repo, *errors, pr=None, **fields):
+    """A job passes, though the test needed a retry."""
+    forgiven = (replace(error, role="forgiven") for error in errors)
+    return repo.job(repo.run(pr), *forgiven, result="success", retried_tests=(TEST,), **fields)
+
+
+def test_a_retry_on_the_base_branch_excuses_the_error_that_it_printed(repo):
+    passed = retried(repo, FAILED, BOOM)
+    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("flaky", "known_flake", "retried")
+    assert repo.fail(2, BOOM) == ("this_change", "new")
+    assert repo.newest(passed) == passed
+
+
+def test_a_retry_that_printed_no_error_is_only_a_doubt(repo):
+    retried(repo)
+    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("unknown", "seen_elsewhere", "retried")
+    assert "Rerun the failed jobs first" in repo.comments(1)[-1]
+    assert repo.fail(2, FAILED, failed_tests=(TEST, "tests/test_model.py::test_width"))[0] != "flaky"
+
+
+@pytest.mark.parametrize("claim", [{"pr": 5}, {"trusted": False}])
+def test_the_retries_that_a_pull_request_or_a_runner_claims_are_no_evidence(repo, claim):
+    repo.job(repo.run())
+    retried(repo, FAILED, **claim)
+    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("this_change", "new")
+
+
+def test_a_retry_is_withdrawn_with_its_verdict(repo):
+    passed = retried(repo, FAILED)
+    failed = repo.job(repo.run(1), FAILED, failed_tests=(TEST,))
+    repo.send(replace(passed, version=passed.version * 2, retried_tests=()))
+    assert repo.blame(failed) == ("this_change", "new")
+
+
+def test_a_job_that_fails_beside_a_retry_still_gets_its_own_blame(repo):
+    failed = repo.job(repo.run(), BOOM, retried_tests=(TEST,))
+    assert repo.blame(failed) == ("unknown", "no_history")
+    assert "retried" in repo.fail(1, FAILED, failed_tests=(TEST,))
+
+
 def test_a_flake_that_suddenly_fails_for_everyone_is_not_excused(repo):
     repo.flake(1)
     for pr in range(10, 40):
