@@ -13,6 +13,8 @@ Status = Literal["open", "acknowledged", "mitigated", "resolved", "reopened", "w
 CLOSED: frozenset[Status] = frozenset({"resolved", "withdrawn"})
 UNATTENDED: frozenset[Status] = frozenset({"open", "reopened"})
 
+LATE_PAGE = 3600.0  # seconds. An incident may well be over by the time that a page is this late
+
 Kind = Literal["base", "pull_requests", "hang", "runner", "kpi", "loss", "silence", "promotion"]
 Verb = Literal["ack", "note", "mitigate", "reassign", "resolve", "reopen"]
 Happening = Verb | Literal["open", "spread", "expire", "withdraw", "page", "page_failed"]

@@ -12,11 +12,12 @@ from firstfault.core.events.effects import Wanted
 from firstfault.core.events.pages import Action, Link, Page, PageAttempted
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import Repo
-from firstfault.core.incidents import Problem, incident_key, paged_incident
+from firstfault.core.incidents import LATE_PAGE, Problem, incident_key, paged_incident
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.rotations import escalation_order, next_handover
 from firstfault.core.settings.oncall import RotationSettings, RouteSettings, route_for
 from firstfault.streams.blame.trials import DAY
+from firstfault.streams.incidents.outages import CATCH_UP, after_catching_up
 
 REMEMBER = 14 * DAY  # after it is over, which is longer than its incident can come back by itself
 MAX_SENT = 200
@@ -100,6 +101,8 @@ class Calls:
             return Outcome(None)
         elif isinstance(message, PageAttempted):
             pages = self._answered(state, message, now)
+        elif state.deadline and (due := after_catching_up(state.deadline, message)) > now:
+            state.deadline = due
         else:
             pages = self._next(state, now) if state.phase == "ringing" else self._start(state, now)
         return Outcome(state, list(_wanted(state, pages, now)), state.deadline)
@@ -145,6 +148,11 @@ class Calls:
 
     def _answered(self, state: Ringing, attempt: PageAttempted, now: float) -> list[Page]:
         """A page that failed is still retried, while the next is tried as well."""
+        is_late = attempt.outcome == "refused" and now - state.version / 1000 > LATE_PAGE
+        if is_late and state.phase != "over" and (attempt.step, attempt.action) == (state.step, "trigger"):
+            # Our pages were held up, so the escalation may have run its course with nobody hearing of it.
+            state.phase, state.deadline = "exhausted", now + CATCH_UP
+            return []
         if state.phase != "ringing" or (attempt.step, attempt.action) != (state.step, state.call.action):
             return []
         if attempt.outcome in ("retry", "refused"):

@@ -18,6 +18,7 @@ from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.oncall import RotationSettings, RouteSettings
 from firstfault.streams.incidents.calls import Call, Content, Directory, Subject
 from firstfault.streams.incidents.life import Moved
+from firstfault.streams.incidents.outages import after_catching_up
 from firstfault.streams.incidents.pages import Brief, Writer
 from firstfault.streams.incidents.symptoms import last_that_fit
 
@@ -60,6 +61,7 @@ class Desks:
         elif isinstance(message, PageAttempted):
             members = tuple(brief.id for brief in state.briefs.values() if brief.storm == message.incident)
             emit.append(StormAttempted(at=now, repo=state.repo, incidents=members, attempt=message))
+        state.release_at = after_catching_up(state.release_at, message)
         if state.held and now >= state.release_at:
             emit += self._release(state, now)
         briefs = [b for b in state.briefs.values() if b.status not in CLOSED or b.unmentioned]

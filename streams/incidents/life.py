@@ -32,6 +32,7 @@ from firstfault.core.incidents import (
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.streams.blame.trials import DAY, HOUR
+from firstfault.streams.incidents.outages import after_catching_up
 from firstfault.streams.incidents.problems import describe, earlier_conclusions
 from firstfault.streams.incidents.symptoms import Filed, Symptom, last_that_fit, updated
 from firstfault.streams.incidents.urgency import patience
@@ -91,6 +92,7 @@ class Lives:
             _obey(state, message, now)
         elif isinstance(message, PageAttempted | StormAttempted):
             _note_page(state, message.attempt if isinstance(message, StormAttempted) else message, now)
+        state.waiting = {key: after_catching_up(due, message) for key, due in state.waiting.items()}
         self._advance(state, context, may_page=getattr(message, "origin", "live") == "live")
         incident, emit = state.incident, list[Message]()
         new = [entry for entry in incident.history if entry.number > known]
@@ -119,7 +121,7 @@ class Lives:
         awaited = {one.key for one in _failing(held)} | {state.lead}
         held.sort(key=lambda one: one.key in awaited)
         state.symptoms = sorted(last_that_fit(held, MAX_SYMPTOMS, SYMPTOM_BYTES), key=lambda one: one.at)
-        wait = None if symptom.withdrawn else patience(symptom, self.settings)
+        wait = None if symptom.withdrawn else patience(symptom, self.settings, now)
         due = state.waiting.pop(symptom.key, float("inf"))
         if wait is not None:
             state.waiting[symptom.key] = min(due, now + wait)

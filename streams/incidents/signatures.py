@@ -52,10 +52,13 @@ class Signatures:
 
 def _compared(own: Symptom, trail: Sequence[Symptom]) -> Symptom:
     day = [other for other in trail if other.live and abs(other.at - own.at) <= DAY]
+    witnesses = [other for other in day if other.trusted and not other.touched]
     return replace(
         own,
         spread=not own.generic and len({other.pr for other in day} - {None}) >= PULL_REQUESTS,
-        confirmed=_is_confirmed(own, [other for other in day if other.trusted and not other.touched]),
+        seconded=bool(own.branch)
+        and any(s.vouched and s.work != own.work and no_pass_between(own, s) for s in witnesses),
+        confirmed=_is_confirmed(own, witnesses),
         flaky=own.blame == "flaky" or own.flaky_tests or (not own.transient and comes_and_goes(own, trail)),
         widespread=_is_widespread(own, day),
         only_here=4 * sum(other.runner == own.runner for other in trail) >= 3 * len(trail),

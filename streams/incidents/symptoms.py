@@ -69,6 +69,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # From the signature's other sightings.
     spread: bool = False  # it is on enough pull requests to be everybody's problem
+    seconded: bool = False  # other work fails the same way, with no pass between
     confirmed: bool = False  # others fail the same way, and chance does not explain it
     flaky: bool = False
     widespread: bool = False  # it is on too many runners to be one's fault

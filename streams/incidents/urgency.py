@@ -10,7 +10,7 @@ STREAK_OF_A_FLAKE = 10
 FAR_FETCHED = 4  # times the usual wait, for one test that the merge seems to have nothing to do with
 
 
-def patience(symptom: Symptom, settings: IncidentSettings) -> float | None:
+def patience(symptom: Symptom, settings: IncidentSettings, now: float) -> float | None:
     """Return the seconds to wait for contrary evidence before paging, or None to leave it to the digest."""
     if symptom.cleared or not symptom.trusted:
         return None
@@ -28,10 +28,10 @@ def patience(symptom: Symptom, settings: IncidentSettings) -> float | None:
         return None
     if symptom.transient:
         return 0.0 if symptom.confirmed or symptom.repeats > 1 else None
-    return _patience_with_code(symptom, settings.confirm_within)
+    return _patience_with_code(symptom, settings.confirm_within, now)
 
 
-def _patience_with_code(symptom: Symptom, wait: float) -> float | None:
+def _patience_with_code(symptom: Symptom, wait: float, now: float) -> float | None:
     """A new flake looks like a break until the job passes, and one test alone is the usual flake."""
     on_branch, one_test = bool(symptom.branch), len(symptom.tests) == 1
     plain = symptom.category in DETERMINISTIC or (symptom.confirmed and not one_test)
@@ -43,7 +43,10 @@ def _patience_with_code(symptom: Symptom, wait: float) -> float | None:
         return wait
     if symptom.lately_failed or not on_branch:
         return None
-    if one_test and symptom.repeats == 1:
-        passed_before = symptom.last_good and symptom.sha and symptom.last_good.sha == symptom.sha
-        return None if passed_before else wait * (FAR_FETCHED if symptom.far_from_merge else 1)
-    return wait
+    good, bad = symptom.last_good, symptom.first_bad
+    if good and bad and good.sha and good.sha == bad.sha:  # the code that fails has also passed
+        return None if one_test and symptom.repeats == 1 else wait
+    if bad and (symptom.repeats > 1 or symptom.seconded):
+        # A second failure with no pass between does not start the wait again, and ends a longer one.
+        return max(0.0, bad.at + wait - now)
+    return wait * (FAR_FETCHED if one_test and symptom.far_from_merge else 1)

@@ -56,6 +56,22 @@ def test_one_test_that_the_merge_has_nothing_to_do_with_waits_longer(test, minut
     assert duty.only().urgent
 
 
+@pytest.mark.parametrize("second", [{"sha": "bad"}, {"sha": "next"}, {"pr": 8}])
+@pytest.mark.parametrize("minutes", [20, 100])
+def test_a_second_failure_with_no_pass_between_ends_the_longer_wait(second, minutes):
+    duty, tests = Duty(), {"failed_tests": ("test_other.py::test_it",)}
+    duty.job("unit")
+    duty.pull_request(7, "author-a", "merged")
+    duty.pull_request(8, "author-a")
+    duty.job("unit", TEST, sha="bad", **tests)
+    duty.wait(minutes * MINUTE)
+    assert not duty.only().urgent
+    duty.job("unit", TEST, **second, **tests)
+    assert duty.only().urgent == (minutes > 45)
+    duty.wait(25 * MINUTE)
+    assert duty.only().urgent
+
+
 @pytest.mark.parametrize("excuse", ["the commit has passed", "the test failed another way and passed"])
 def test_one_test_with_a_past_waits_for_more_failures(excuse):
     duty, tests = Duty(), {"failed_tests": ("test_it",)}
