@@ -11,6 +11,7 @@ from starlette.routing import Route
 from firstfault.cli.github import GitHubParts
 from firstfault.cli.hosts import open_host
 from firstfault.cli.inputs.rule_files import watched_rules
+from firstfault.cli.pages.routes import page_routes
 from firstfault.cli.roles import Role
 from firstfault.cli.routes.baseline_changes import BaselineChanges
 from firstfault.cli.routes.baselines import baseline_routes
@@ -30,6 +31,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
 from firstfault.producers.api.pull_requests import pull_request_routes
+from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier
@@ -69,7 +71,11 @@ def running_pipeline(
             with suppress(Unavailable):
                 store.migrate()
             consumers += store_sinks(store) if Role.STORE in roles else []
-            routes += _api_routes(host, store, access, settings) if access else []
+            if access:
+                reader = ReadOnlyStore(settings.clickhouse, data / "store", environ, store)
+                used_by_host.callback(reader.close)
+                routes += _api_routes(host, store, access, settings)
+                routes += page_routes(host, reader, access, settings)
         if Role.NOTIFY in roles:
             all_senders = {**github.senders(host), **pagers, **(senders or {})}
             courier = Courier(host, all_senders, metrics.delivered, metrics.failed)

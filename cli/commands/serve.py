@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -67,6 +68,10 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.socket) -> None:
     try:
         import uvicorn
@@ -80,9 +85,12 @@ def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.so
     with running_pipeline(settings, data, roles, os.environ) as application:
         host, port = listener.getsockname()[:2]
         mode = "on Kafka" if settings.kafka else "embedded"
-        print(
-            f"firstfault is listening on http://{f'[{host}]' if ':' in host else host}:{port} ({mode})",
-            flush=True,
+        print(f"firstfault is listening on {_address(host, port)} ({mode})", flush=True)
+        if Role.API in roles:
+            here = _address("localhost" if ip_address(host).is_unspecified else host, port)
+            print(f"Its pages are at {settings.server.origin or here}/", flush=True)
+        # A proxy is trusted by the address it connects from, which its own headers must not replace.
+        options = uvicorn.Config(
+            application, log_config=None, proxy_headers=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
         )
-        options = uvicorn.Config(application, log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)
         uvicorn.Server(options).run([listener])

@@ -84,16 +84,20 @@ class IncidentRoutes:
 
     def _show(self, request: Request) -> Response:
         repo, _ = permitted_repo(request, self._access, "read")
-        return JSONResponse(incident_json(self._find(repo, request), self._writer))
+        return JSONResponse(incident_json(self.find(repo, request.path_params["id"]), self._writer))
 
     async def _act(self, request: Request) -> Response:
-        """Answer once the change can be read."""
         repo, caller = permitted_repo(request, self._access, "admin")
         if request.path_params["verb"] not in _FIELDS:
             raise HTTPException(404, f"there is no such action; choose from {', '.join(_FIELDS)}")
-        verb, incident = cast(Verb, request.path_params["verb"]), self._find(repo, request)
+        verb, incident = cast(Verb, request.path_params["verb"]), self.find(repo, request.path_params["id"])
         async with self._bodies.read(request) as body:
-            details = self._details(verb, bytes(body))
+            order = bytes(body)
+        return JSONResponse(incident_json(await self.apply(incident, verb, order, caller.name), self._writer))
+
+    async def apply(self, incident: Incident, verb: Verb, order: bytes, by: str) -> Incident:
+        """Return once the change can be read. `order` is the JSON of an `Order`."""
+        repo, details = incident.repo, self._details(verb, order)
         if reason := objection(incident, verb):
             raise Refused(reason)
         command = IncidentCommanded(
@@ -102,7 +106,7 @@ class IncidentRoutes:
             incident=incident.id,
             request=uuid4().hex,
             verb=verb,
-            by=caller.name,
+            by=by,
             **details,
         )
         await to_thread.run_sync(self._host.publish, [command])
@@ -111,8 +115,8 @@ class IncidentRoutes:
                 if reason := objection(incident, verb):
                     raise Refused(reason)
                 await anyio.sleep(POLL_SECONDS)
-                incident = self._find(repo, request)
-            return JSONResponse(incident_json(incident, self._writer))
+                incident = self.find(repo, incident.id)
+            return incident
         raise Unavailable(
             "the change is queued and not yet applied; look at the incident before repeating it"
         )
@@ -141,18 +145,22 @@ class IncidentRoutes:
 
     def _log(self, request: Request) -> Response:
         repo, _ = permitted_repo(request, self._access, "read")
+        text = self.duty_log(request, repo, USUAL_DAYS)
+        return Response(text, media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})
+
+    def duty_log(self, request: Request, repo: Repo, usual_days: int) -> str:
+        """Return the Markdown that the request's query asks for."""
         language = cast(Language, _choice(request, "lang", get_args(Language)) or self._writer.language)
         rotation, now = self._rotation(request, repo), self._clock()
         today = datetime.fromtimestamp(now, zone_of(rotation)).date()
         last = min(_day(request, "until") or today, today)
-        first = _day(request, "since") or last - timedelta(days=USUAL_DAYS - 1)
+        first = _day(request, "since") or last - timedelta(days=usual_days - 1)
         if not 0 <= (last - first).days < MAX_DAYS:
             raise InputError(f"a duty log covers 1 to {MAX_DAYS} days up to today, not {first} to {last}")
         incidents = self._all(repo)
         if optional(request, "rotation"):
             incidents = [one for one in incidents if self._rotation_of(one) is rotation]
-        text = DutyLog(repo, incidents, rotation, language, now).markdown(first, last)
-        return Response(text, media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})
+        return DutyLog(repo, incidents, rotation, language, now).markdown(first, last)
 
     def _rotation(self, request: Request, repo: Repo) -> RotationSettings | None:
         """Unless one is named, it is the one that takes whatever no narrower route does."""
@@ -170,9 +178,8 @@ class IncidentRoutes:
         rows = INCIDENTS.scan(self._host.facts, incident_key(repo))
         return [incident for _, incident in rows if incident.status != "withdrawn"]
 
-    def _find(self, repo: Repo, request: Request) -> Incident:
-        name = request.path_params["id"].lower()
-        if incident := INCIDENTS.get(self._host.facts, incident_key(repo, name)):
+    def find(self, repo: Repo, name: str) -> Incident:
+        if incident := INCIDENTS.get(self._host.facts, incident_key(repo, name.lower())):
             return incident
         raise HTTPException(404, f"{repo.name} has no incident {name[:40]!r}")
 

@@ -30,6 +30,10 @@ def number(request: Request, name: str) -> int:
     return int(value)
 
 
+def named_repo(request: Request) -> Repo:
+    return Repo(required(request, "repo"), optional(request, "host") or DEFAULT_HOST)
+
+
 def permitted_repo(request: Request, access: Access, permission: Permission) -> tuple[Repo, Caller]:
-    repo = Repo(required(request, "repo"), optional(request, "host") or DEFAULT_HOST)
+    repo = named_repo(request)
     return repo, access.require(request, repo, permission)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -36,12 +37,18 @@ class Caller:
     def admin(self) -> bool:
         return "admin" in self.permissions
 
+    def has(self, permission: Permission) -> bool:
+        return self.admin or permission in self.permissions
+
+    def may(self, repo: Repo, permission: Permission) -> bool:
+        return self.has(permission) and any(_covers(pattern.lower(), repo) for pattern in self.repos)
+
     def require(self, repo: Repo, permission: Permission) -> None:
         if self.job:
             raise HTTPException(403, "a job's token can only send that job's output")
-        if not (self.admin or permission in self.permissions):
+        if not self.has(permission):
             raise HTTPException(403, f"the token {self.name!r} lacks the permission {permission!r}")
-        if not any(_covers(pattern.lower(), repo) for pattern in self.repos):
+        if not self.may(repo, permission):
             name = repo.name if repo.host == DEFAULT_HOST else f"{repo.host}:{repo.name}"
             raise HTTPException(403, f"the token {self.name!r} is not for the repository {name!r}")
 
@@ -56,6 +63,10 @@ class Access:
         if not settings.tokens and not is_loopback(settings.host):
             raise InputError(
                 f"server.host is {settings.host!r}, which other machines can reach; add [[server.tokens]]"
+            )
+        if not settings.tokens and not is_loopback(urlsplit(settings.public_url).hostname or "localhost"):
+            raise InputError(
+                "server.public_url is for other machines, which must sign in; add [[server.tokens]]"
             )
         self._job_tokens = job_tokens
         self._callers: dict[bytes, Caller] = {}
@@ -82,11 +93,21 @@ class Access:
             return _LOCAL
         if scheme.lower() != "bearer" or not value.strip():
             raise _unauthorized("this server needs a Bearer token; set FIRSTFAULT_TOKEN")
-        offered = _digest(value.strip())
+        if caller := self.holder_of(value):
+            return caller
+        raise _unauthorized("this server does not know the token")
+
+    def holder_of(self, token: str) -> Caller | None:
+        offered = _digest(token.strip())
         found = [caller for digest, caller in self._callers.items() if hmac.compare_digest(digest, offered)]
-        if not found:
-            raise _unauthorized("this server does not know the token")
-        return found[0]
+        return found[0] if found else None
+
+    def keys(self, purpose: str) -> dict[Caller, bytes]:
+        """A signing key for each token. Every process derives the same, and a new token voids it."""
+        return {
+            caller: hmac.digest(digest, purpose.encode(), "sha256")
+            for digest, caller in self._callers.items()
+        }
 
 
 def media_type(request: Request) -> str:

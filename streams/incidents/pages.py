@@ -11,6 +11,7 @@ from firstfault.core.events.pages import Link
 from firstfault.core.findings import Language, Words
 from firstfault.core.identity import DEFAULT_HOST, Repo
 from firstfault.core.incidents import CLOSED, UNATTENDED, Conclusion, Incident, Status
+from firstfault.core.links import incident_path, page_path
 from firstfault.streams.incidents.calls import Content, Subject
 from firstfault.streams.incidents.runbooks import runbook
 from firstfault.streams.report.markdown import shorten
@@ -42,6 +43,8 @@ LABELS = {
     "runbook": Words("Runbook", "处理手册"),
     "ack": Words("To take it", "认领"),
     "log": Words("Log", "日志"),
+    "incident": Words("Incident", "问题详情"),
+    "incidents": Words("Incidents", "问题列表"),
 }
 _MAX_LISTING = 19_000  # characters, which is what a page can hold
 
@@ -62,6 +65,7 @@ class Brief(Struct, kw_only=True, array_like=True):
 class Writer:
     language: Language
     runbook_url: str
+    pages: str = ""  # the address of the built-in pages
 
     def title(self, incident: Incident) -> str:
         return shorten(incident.problem.title.say(self.language).replace("`", ""), 160)
@@ -71,6 +75,7 @@ class Writer:
         links = [Link(LABELS["log"].say(self.language), url) for url in problem.urls]
         if url := self.runbook_link(problem.category):
             links.insert(1, Link(LABELS["runbook"].say(self.language), url))
+        links[:0] = self._link("incident", incident_path(incident.repo, incident.id))
         text = "\n".join(self.facts(incident))
         return Content(f"{incident.repo.name}: {self.title(incident)}", text, problem.evidence, tuple(links))
 
@@ -101,10 +106,16 @@ class Writer:
         ]
         if kind == "storm":
             lines.insert(0, f"{LABELS['ack'].say(self.language)}: {_ack_command(repo, briefs[0].id)}")
-        return Content(_HEADINGS[kind].say(self.language).format(repo.name, len(briefs)), "\n".join(lines))
+        heading = _HEADINGS[kind].say(self.language).format(repo.name, len(briefs))
+        return Content(
+            heading, "\n".join(lines), links=self._link("incidents", page_path("/incidents", repo))
+        )
 
     def runbook_link(self, category: str) -> str:
         return self.runbook_url.replace("{category}", quote(category, safe=""))
+
+    def _link(self, label: str, path: str) -> tuple[Link, ...]:
+        return (Link(LABELS[label].say(self.language), self.pages + path),) if self.pages else ()
 
     def _standing(self, brief: Brief, now: float) -> tuple[str, ...]:
         return age(now - brief.opened_at), STATUSES[brief.status].say(self.language), brief.owner

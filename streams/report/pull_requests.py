@@ -55,7 +55,8 @@ class PullRequests:
         state = state or Report()
         if isinstance(news, Verdict):
             state.heard_live |= news.origin == "live"
-            post(state.board, news, view_of(without_guesses(news), self.settings.diagnosis.depends_on))
+            depends_on, pages = self.settings.diagnosis.depends_on, self.settings.server.origin
+            post(state.board, news, view_of(without_guesses(news), depends_on, pages))
         elif isinstance(news, PullRequestChanged):
             follow(state.board, news)
         # Where there is a gate, its decision follows all other news, and one edit shows both.

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import EXCUSES, Blame, Finding
 from firstfault.core.identity import FAILED, Result
+from firstfault.core.links import log_path, run_path
 from firstfault.core.losses import PASSING, LossCheck
 
 MAX_PROBLEMS = 12
@@ -94,8 +95,9 @@ def rerun_of(verdict: Verdict) -> RerunView | None:
     return None
 
 
-def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobView:
-    job = verdict.job
+def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]], pages: str = "") -> JobView:
+    """`pages` is the address of the built-in pages, if there is one."""
+    job, pages = verdict.job, pages if _is_from_the_team(verdict) else ""
     tests = () if verdict.result == "success" else verdict.failed_tests
     leading = _leading(verdict)
     # A case that crashed is reported as its crash; one that only differs, by its numbers.
@@ -108,7 +110,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         and not (check.verdict == "incomplete" and verdict.result == "cancellation")
     ]
     numbered = {check.step for check in checks}
-    problems = [_problem(verdict, finding) for finding in leading if finding.step not in numbered]
+    problems = [_problem(verdict, finding, pages) for finding in leading if finding.step not in numbered]
     return JobView(
         version=verdict.version,
         run_id=job.run.id,
@@ -116,7 +118,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         base_branch=job.run.base_branch,
         workflow=job.run.workflow,
         name=job.name,
-        url=job.url or job.run.url,
+        url=pages + run_path(job.run, verdict.job_key) if pages else job.url or job.run.url,
         result=verdict.result,
         partial=verdict.partial,
         vouched=verdict.vouched,
@@ -124,7 +126,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]]) -> JobVie
         problems=tuple(problems[:MAX_PROBLEMS]),
         failed_tests=tests[:MAX_TESTS],
         failed_test_count=len(tests),
-        losses=tuple(_loss(verdict, check, checks[:n], depends_on) for n, check in enumerate(checks)),
+        losses=tuple(_loss(verdict, check, checks[:n], depends_on, pages) for n, check in enumerate(checks)),
         cases=len(verdict.loss_checks),
         unshown_fault=any(problem.finding.blame not in EXCUSES for problem in problems[MAX_PROBLEMS:]),
     )
@@ -152,16 +154,28 @@ def _leading(verdict: Verdict) -> list[Finding]:
     return [f for n, f in enumerate(leading) if n == 0 or f.certain or f.step in failed_steps]
 
 
-def _problem(verdict: Verdict, finding: Finding) -> Problem:
+def _is_from_the_team(verdict: Verdict) -> bool:
+    """A fork's author cannot sign in. Only the CI's own report tells a fork, by a branch `owner:name`."""
+    branch = verdict.job.run.branch
+    return verdict.vouched and bool(branch) and ":" not in branch
+
+
+def _problem(verdict: Verdict, finding: Finding, pages: str = "") -> Problem:
     stream = next((stream for stream in verdict.streams if stream.id == finding.stream), None)
     file = stream.source if stream and stream.kind == "rank" else ""
-    return Problem(
-        replace(finding, why=()), _url(verdict, finding.step, None if file else finding.step_line), file
-    )
+    if pages and stream:
+        url = pages + log_path(verdict.job.run, stream.id, finding.line)
+    else:
+        url = _url(verdict, finding.step, None if file else finding.step_line)
+    return Problem(replace(finding, why=()), url, file)
 
 
 def _loss(
-    verdict: Verdict, check: LossCheck, earlier: list[LossCheck], depends_on: Mapping[str, Sequence[str]]
+    verdict: Verdict,
+    check: LossCheck,
+    earlier: list[LossCheck],
+    depends_on: Mapping[str, Sequence[str]],
+    pages: str,
 ) -> LossView:
     needs = depends_on.get(check.step or "", ())
     upstream = (other for other in reversed(earlier) if other.step in needs or _starts_from(check, other))
@@ -170,7 +184,9 @@ def _loss(
     )
     return LossView(
         replace(check, observed=()),
-        _url(verdict, check.step, line),
+        f"{pages}{run_path(verdict.job.run, verdict.job_key)}#losses"
+        if pages
+        else _url(verdict, check.step, line),
         next((other.case for other in upstream), ""),
     )
 

@@ -16,6 +16,9 @@ def test_a_folder_has_one_server_which_stops_quietly(tmp_path, stop, status):
         assert second.stderr.startswith("firstfault: another firstfault server is using")
         server.process.send_signal(stop)
         assert server.process.wait(60) == status
-        assert server.output() == f"firstfault is listening on {server.url} (embedded)\n"
+        assert server.output().splitlines() == [
+            f"firstfault is listening on {server.url} (embedded)",
+            f"Its pages are at {server.url}/",
+        ]
     finally:
         server.kill()

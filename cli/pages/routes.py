@@ -1,0 +1,87 @@
+"""The address of each page."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from firstfault.cli.pages.boards import BoardPages
+from firstfault.cli.pages.home import HomePage
+from firstfault.cli.pages.incidents import IncidentPages
+from firstfault.cli.pages.log import LogPage
+from firstfault.cli.pages.run import RunPage
+from firstfault.cli.pages.sign_in import sign_in, sign_in_page, sign_out
+from firstfault.cli.pages.site import Site
+from firstfault.cli.pages.visitors import Visitors
+from firstfault.cli.routes.incidents import IncidentRoutes
+from firstfault.core.findings import EXCUSES
+from firstfault.core.identity import FAILED
+from firstfault.core.losses import PASSING
+from firstfault.core.processing import Host
+from firstfault.core.settings.root import Settings
+from firstfault.dashboards.boards import DASHBOARDS
+from firstfault.dashboards.pages.assets import asset, is_asset
+from firstfault.dashboards.pages.rendering import Templates
+from firstfault.dashboards.panel import Dashboard
+from firstfault.producers.api.access import Access
+from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
+from firstfault.streams.incidents.duty_log import _HAPPENINGS
+from firstfault.streams.incidents.pages import PASSED_AGAIN
+from firstfault.streams.report.blame import ANSWERS, next_step
+from firstfault.streams.report.labels import category_label, result_label
+
+# Pages say things in the words of comments.
+_WORDING = {
+    "category_label": category_label,
+    "result_label": result_label,
+    "next_step": next_step,
+    "ANSWERS": ANSWERS,
+    "EXCUSES": EXCUSES,
+    "FAILED": FAILED,
+    "HAPPENINGS": _HAPPENINGS,
+    "PASSED_AGAIN": PASSED_AGAIN,
+    "PASSING": PASSING,
+}
+
+
+def page_routes(
+    host: Host,
+    store: ReadOnlyStore,
+    access: Access,
+    settings: Settings,
+    boards: Sequence[Dashboard] = DASHBOARDS,
+    clock: Callable[[], float] = time.time,
+) -> list[Route]:
+    templates = Templates({**_WORDING, "boards": boards})
+    site = Site(Visitors(access, settings.server, clock), templates, settings.report.languages[0], clock)
+    incidents = IncidentPages(host, IncidentRoutes(host, access, settings, clock=clock), settings)
+    dashboards = BoardPages(boards, store.select)
+    return [
+        site.route("/", HomePage(host, store).show, reads_store=True),
+        site.route("/run", RunPage(store).show, reads_store=True),
+        site.route("/log", LogPage(store).show, reads_store=True),
+        site.route("/dashboards/{slug}", dashboards.board, reads_store=True),
+        site.route("/dashboards/{slug}/{number:int}", dashboards.panel),
+        site.route("/incidents", incidents.listing),
+        site.route("/incident", incidents.show),
+        site.route("/incident", incidents.act, post=True),
+        site.route("/rotations", incidents.rotations),
+        site.route("/duty-log", incidents.duty_log),
+        site.route("/sign-in", sign_in_page, public=True),
+        site.route("/sign-in", sign_in, post=True, public=True),
+        site.route("/sign-out", sign_out, post=True, public=True),
+        Route("/static/{name}", _static),
+    ]
+
+
+def _static(request: Request) -> Response:
+    if not is_asset(name := request.path_params["name"]):
+        raise HTTPException(404, "there is no such file")
+    found = asset(name)
+    headers = {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(found.gzipped, 200, headers | {"Content-Encoding": "gzip"}, found.media_type)
+    return Response(found.content, 200, headers, found.media_type)

@@ -1,0 +1,23 @@
+"""Addresses on the built-in pages. Comments that were posted long ago hold them, so they never change."""
+
+from urllib.parse import urlencode
+
+from firstfault.core.identity import Repo, Run
+
+
+def page_path(path: str, repo: Repo, **values: object) -> str:
+    """Values that are None or empty are left out."""
+    given = {name: value for name, value in values.items() if value not in (None, "")}
+    return f"{path}?{urlencode({'host': repo.host, 'repo': repo.name, **given}, safe='/')}"
+
+
+def run_path(run: Run, job_key: str = "") -> str:
+    return page_path("/run", run.repo, run=run.id, attempt=run.attempt, job=job_key)
+
+
+def log_path(run: Run, stream: str, line: int | None = None, **more: object) -> str:
+    return page_path("/log", run.repo, run=run.id, attempt=run.attempt, stream=stream, line=line, **more)
+
+
+def incident_path(repo: Repo, incident: str) -> str:
+    return page_path("/incident", repo, id=incident)

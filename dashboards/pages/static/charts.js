@@ -1,0 +1,122 @@
+// Draws each element that has `data-chart`. The plotly.js library is large, so only such pages load it.
+"use strict";
+
+const FEW_POINTS = 60; // that still get a dot each
+const dark = matchMedia("(prefers-color-scheme: dark)");
+let library;
+
+function loadPlotly() {
+  library ??= new Promise((onload, onerror) => {
+    const src = document.documentElement.dataset.plotly;
+    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+  });
+  return library;
+}
+
+function colour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+// Plotly reads tags, links among them, in any label.
+function asText(label, limit = 80) {
+  const short = label.length > limit ? `${label.slice(0, limit - 1)}…` : label;
+  return short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+// Seconds are drawn in the largest unit of which the chart has a few.
+function scaleOf(chart) {
+  if (chart.unit === "ratio") return { per: 1, ticks: ".3~%", hover: ".1%", suffix: "" };
+  if (chart.unit === "exact") return { per: 1, ticks: "", hover: ".7~g", suffix: "" };
+  if (chart.unit === "number") return { per: 1, ticks: "", hover: ",.6~g", suffix: "" };
+  const most = chart.series.flatMap((series) => series.y).reduce((a, b) => Math.max(a, b), 0);
+  const [per, suffix] = most > 3 * 3600 ? [3600, " h"] : most > 180 ? [60, " min"] : [1, " s"];
+  return { per, ticks: "", hover: ",.1f", suffix };
+}
+
+function trace(chart, series, index, scale) {
+  const color = colour(`series-${series.reference ? "reference" : index}`);
+  const y = series.y.map((value) => (value === null ? null : value / scale.per));
+  const shared = { name: asText(series.name, 50), x: series.x, y };
+  if (chart.style === "stacks") return { ...shared, type: "bar", marker: { color } };
+  const dotted = !series.reference && y.filter((value) => value !== null).length <= FEW_POINTS;
+  return {
+    ...shared,
+    mode: dotted ? "lines+markers" : "lines",
+    line: { color, width: series.reference ? 5 : 1.75 },
+    marker: { size: 4 },
+    zorder: series.reference ? 0 : 1,
+  };
+}
+
+function layout(chart, scale) {
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") };
+  const axis = { automargin: true, gridcolor: colour("line"), linecolor: colour("line"), zerolinecolor: colour("edge") };
+  const edges = chart.x_range.length ? { autorangeoptions: { include: chart.x_range } } : {};
+  const line = { color: colour("warn"), width: 1, dash: "dot" };
+  return {
+    font,
+    margin: { t: chart.marks.length ? 16 : 6, r: 10, b: 24, l: 10 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    showlegend: false,
+    barmode: "stack",
+    // On a touch screen, dragging must scroll the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    hovermode: "x unified",
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), namelength: -1, font: { ...font, color: colour("ink") } },
+    xaxis: {
+      ...axis,
+      ...edges,
+      type: chart.x_title ? "linear" : "date",
+      title: { text: asText(chart.x_title), standoff: 4, font },
+      showgrid: false,
+      zeroline: false,
+      tickangle: 0,
+      tickformatstops: chart.x_title ? [] : [{ dtickrange: [86400000, null], value: "%b %-d" }],
+    },
+    yaxis: {
+      ...axis,
+      fixedrange: true,
+      rangemode: chart.unit === "exact" ? "normal" : "tozero",
+      exponentformat: chart.unit === "exact" ? "e" : "SI",
+      tickformat: scale.ticks,
+      hoverformat: scale.hover,
+      ticksuffix: scale.suffix,
+      ticklabelstandoff: 4,
+      nticks: 6,
+    },
+    shapes: chart.marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })),
+    annotations: chart.marks.map(({ x, text }) => ({
+      x,
+      y: 1,
+      yref: "paper",
+      yanchor: "bottom",
+      text: "▼",
+      hovertext: asText(text, 120),
+      showarrow: false,
+      font: { color: line.color, size: 9 },
+    })),
+  };
+}
+
+async function drawCharts(root) {
+  const elements = root.querySelectorAll("[data-chart]");
+  if (elements.length) await loadPlotly();
+  for (const element of elements) {
+    const chart = JSON.parse(element.dataset.chart);
+    const scale = scaleOf(chart);
+    const keys = [...element.parentElement.querySelectorAll(".legend button")];
+    const traces = chart.series.map((series, index) => ({
+      ...trace(chart, series, index, scale),
+      visible: keys[index].ariaPressed === "true",
+    }));
+    await Plotly.react(element, traces, layout(chart, scale), { displayModeBar: false, showTips: false, responsive: true });
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches(".legend button")) return;
+  target.ariaPressed = String(target.ariaPressed !== "true");
+  drawCharts(target.closest("figure"));
+});
+dark.addEventListener("change", () => drawCharts(document));

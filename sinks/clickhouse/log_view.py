@@ -1,0 +1,72 @@
+"""What the log viewer reads. None of it grows with the length of a log, but for the time of a search."""
+
+import re
+from typing import NamedTuple
+
+from firstfault.core.identity import Run
+from firstfault.sinks.clickhouse.browsing import OF_ATTEMPT
+from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
+from firstfault.sinks.clickhouse.rows import run_columns
+
+LINE_BYTES = 2_000
+CHOSEN_LINE_BYTES = 200_000
+MATCHES = 100
+MATCH_CHARACTERS = 240
+
+_LINES = f"log_line_rows WHERE {OF_ATTEMPT} AND stream = {{stream:String}}"
+_PLAIN = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
+
+# A line that redraws itself, as a progress bar does, matters at its end.
+_WINDOW = f"""
+WITH if(line = {{chosen:UInt64}}, {CHOSEN_LINE_BYTES}, {LINE_BYTES}) AS room
+SELECT line,
+    if(position(substring(text, 1, room), '\\r') > 0, right(text, room), substring(text, 1, room)) AS shown,
+    length(text) > room
+FROM {_LINES} AND line BETWEEN {{first:UInt64}} AND {{last:UInt64}}
+ORDER BY line LIMIT 1 BY line
+"""
+# Only a line that holds the longest word pays for the removal of its colours.
+_MATCHES = f"""
+SELECT count(), countIf(line <= {{after:UInt64}}),
+    groupArraySortedIf({MATCHES})(line, line > {{after:UInt64}})
+FROM (
+    SELECT DISTINCT line FROM {_LINES} AND FIND(text, {{word:String}}) > 0
+        AND if(position(text, '\\x1b') > 0, FIND({_PLAIN}, {{text:String}}), FIND(text, {{text:String}})) > 0
+)
+"""
+_SURROUNDINGS = f"""
+WITH toValidUTF8({_PLAIN}) AS plain, positionCaseInsensitiveUTF8(plain, {{text:String}}) AS found
+SELECT line, substringUTF8(plain, greatest(1, found - 60), {MATCH_CHARACTERS} + lengthUTF8({{text:String}}))
+FROM {_LINES} AND line IN {{lines:Array(UInt64)}}
+ORDER BY line LIMIT 1 BY line
+"""
+
+
+class Matches(NamedTuple):
+    total: int
+    skipped: int
+    lines: list[tuple[int, str]]  # the number, and the text around the match
+
+
+class StoredLog:
+    def __init__(self, store: ReadOnlyStore, run: Run, stream: str) -> None:
+        self._store, self._key = store, {**run_columns(run), "stream": stream}
+
+    def last_line(self) -> int:
+        """It is 0 if nothing is stored."""
+        rows = self._store.query(f"SELECT line FROM {_LINES} ORDER BY line DESC LIMIT 1", self._key)
+        return int(rows[0][0]) if rows else 0
+
+    def window(self, first: int, last: int, chosen: int) -> list[tuple[int, bytes, bool]]:
+        """Return each line's number, its bytes, and whether they were cut. The chosen one has more room."""
+        bounds = {"first": first, "last": last, "chosen": chosen}
+        return self._store.query(_WINDOW, self._key | bounds, binary=["shown"])
+
+    def search(self, text: str, after: int = 0) -> Matches:
+        """Find the lines that hold the text, in either case."""
+        find = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
+        word = max(re.findall(r"[^\W_]+", text), key=len, default=text[0])
+        values = {**self._key, "text": text, "word": word, "after": after}
+        _, ((total, skipped, lines),) = self._store.select(_MATCHES.replace("FIND", find), values)
+        found = self._store.select(_SURROUNDINGS, values | {"lines": lines})[1] if lines else []
+        return Matches(total, skipped, found)
