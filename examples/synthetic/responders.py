@@ -68,7 +68,7 @@ class Responders:
     def _answer(self, page: PageAttempted) -> Activity:
         name, person = paged_incident(page.incident), page.person
         dice = Random(f"{name} {person} {page.step}")
-        asleep = not 7 * HOUR <= page.at % DAY < 22 * HOUR
+        asleep = _is_night(page.at)
         if page.at >= self._away_from or (asleep and page.channel == "chat"):
             return
         yield (4 + dice.expovariate(1 / (9 if asleep else 5))) * MINUTE
@@ -86,6 +86,8 @@ class Responders:
         else:
             while (incident := self._incident(name)) and incident.status not in CLOSED:
                 yield HOUR
+        while _is_night(self._pipeline.now):
+            yield HOUR
         self._do(name, person, "resolve", response.conclusion or USUAL.conclusion)
 
     def _incident(self, name: str) -> Incident | None:
@@ -108,3 +110,7 @@ class Responders:
         )
         self._pipeline.publish([command])
         return True
+
+
+def _is_night(at: float) -> bool:
+    return not 7 * HOUR <= at % DAY < 22 * HOUR
