@@ -1,0 +1,1 @@
+"""The checks behind `firstfault doctor`. None of them changes anything."""

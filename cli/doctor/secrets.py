@@ -1,0 +1,36 @@
+"""The secrets that the server asks its callers for."""
+
+from collections.abc import Iterator, Mapping
+
+from firstfault.cli.doctor.results import Result, fix, ok, warn
+from firstfault.core.errors import InputError
+from firstfault.core.settings.root import Settings
+from firstfault.core.settings.section import secret
+from firstfault.producers.api.access import Access
+
+SHORTEST = 16
+_MAKE_ONE = "Set it to a long random value, such as from `openssl rand -hex 32`."
+
+
+def check_secrets(settings: Settings, environ: Mapping[str, str]) -> Iterator[Result]:
+    """A service's credentials are checked with the service."""
+    named = {f"the token {token.name!r}": token.token_env for token in settings.server.tokens}
+    if github := settings.github:
+        named |= {
+            "github.webhook_secret_env": github.webhook_secret_env,
+            "github.hook_secret_env": github.hook_secret_env,
+        }
+    named = {setting: variable for setting, variable in named.items() if variable}
+    missing = False
+    for setting, variable in named.items():
+        try:
+            if len(secret(environ, variable, setting)) < SHORTEST:
+                yield warn(f"{variable} has fewer than {SHORTEST} characters", _MAKE_ONE)
+        except InputError as error:
+            missing = True
+            yield fix(str(error), _MAKE_ONE)
+    if not missing:
+        Access(settings.server, environ)
+        yield ok(
+            f"set: {', '.join(named.values())}" if named else "no tokens, so only this machine is served"
+        )

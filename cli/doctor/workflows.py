@@ -1,0 +1,77 @@
+"""Workflows that run on pull requests but not on the base branch, and so give blame no evidence."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from clickhouse_connect.driver import Client
+from msgspec import Struct
+
+from firstfault.cli.doctor.results import TIMEOUT, Result, note, ok, warn
+from firstfault.core.identity import Repo
+from firstfault.producers.github.runs import GitHubRun, newest_runs
+from firstfault.streams.blame.standing import BASE_FRESH_FOR
+from firstfault.streams.blame.trials import _FOREIGN_TRIGGERS
+from firstfault.transport.github.client import PAGE_SIZE, GitHubClient
+
+_DAY = 86_400
+_NEWEST_RUNS = 3 * PAGE_SIZE
+_STORED_DAYS = 30
+_STORED = """
+WITH toUnixTimestamp(started_at) AS at, multiSearchAny(trigger, {foreign:Array(String)}) AS is_foreign
+SELECT repo, workflow,
+    maxIf(at, pr IS NOT NULL AND base_branch IN ('', {base:String})) AS tried,
+    maxIf(at, pr IS NULL AND branch = {base:String} AND NOT is_foreign)
+FROM runs WHERE host != {skipped:String} AND started_at > toDateTime({since:UInt32})
+GROUP BY host, repo, workflow HAVING tried > 0 ORDER BY repo, workflow
+"""
+
+
+class _Workflow(Struct):
+    name: str
+
+
+def check_github_workflows(client: GitHubClient, repo: Repo, base: str) -> Iterator[Result]:
+    newest: dict[int, GitHubRun] = {}
+    for run in islice(newest_runs(client, repo), _NEWEST_RUNS):
+        bases = {pull.base.ref for pull in run.pull_requests or ()}
+        # Not pull_request_target, which is for labels and greetings more than for tests.
+        if run.event == "pull_request" and run.workflow_id and (base in bases or not bases):
+            newest.setdefault(run.workflow_id, run)
+    problems: list[Result] = []
+    for number, tried in newest.items():
+        path = f"actions/workflows/{number}"
+        runs = islice(
+            client.items(repo, f"{path}/runs", GitHubRun, {"branch": base}, "workflow_runs"), PAGE_SIZE
+        )
+        own = (run for run in runs if not (run.from_fork or any(w in run.event for w in _FOREIGN_TRIGGERS)))
+        on_base = next((run.started_at for run in own), 0.0)
+        if _lacks_evidence(tried.started_at, on_base):
+            problems.append(_warning(client.get(repo, path, _Workflow).name, base, tried.started_at, on_base))
+    if not newest:
+        yield note(f"none of its newest runs is of a pull request to {base}")
+    else:
+        yield from problems or [ok(f"each workflow of pull requests also runs on {base}")]
+
+
+def check_stored_workflows(client: Client, base: str, skipped_host: str, now: float) -> Iterator[Result]:
+    since = int(now - _STORED_DAYS * _DAY)
+    values = {"base": base, "skipped": skipped_host, "since": since, "foreign": list(_FOREIGN_TRIGGERS)}
+    for repo, workflow, tried, on_base in client.query(
+        _STORED, values, {"max_execution_time": 2 * TIMEOUT}
+    ).result_rows:
+        if _lacks_evidence(tried, on_base or 0):
+            yield _warning(f"{workflow or 'a workflow'} of {repo}", base, tried, on_base or 0)
+
+
+def _lacks_evidence(tried: float, on_base: float) -> bool:
+    return tried - on_base > BASE_FRESH_FOR
+
+
+def _warning(workflow: str, base: str, tried: float, on_base: float) -> Result:
+    seen = f"runs on pull requests but not on {base}"
+    if on_base:
+        seen = f"last ran on {base} {(tried - on_base) // _DAY:.0f} days before its newest pull request"
+    return warn(
+        f"{workflow} {seen}, so blame has no evidence from {base}",
+        f"Run it on each push to {base} too, or on a daily schedule.",
+    )
