@@ -58,6 +58,7 @@ class Variable:
 class Annotation:
     name: str
     sql: str  # `time` and `text`
+    panels: tuple[str, ...] = ()  # the titles of the annotated panels that it is for; with none, all
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from firstfault.dashboards.boards.shared import (
     REPO,
     WORKFLOW,
     ci_link,
+    headline,
     job_page,
     links,
     median,
@@ -52,8 +53,8 @@ _GREEN_RUNS = f"""(
 )"""
 
 
-def _headline(title: str, value: str, unit: Unit, description: str, empty: str = _NO_JOBS) -> Panel:
-    return Panel(title, Kind.STAT, f"SELECT {value} FROM {_ENDED}", description, empty, unit, width=4)
+def _of_jobs(title: str, value: str, unit: Unit, description: str, empty: str = _NO_JOBS) -> Panel:
+    return headline(title, f"SELECT {value} FROM {_ENDED}", description, empty, unit)
 
 
 def _spread(title: str, source: str, at: str, value: str, description: str, empty: str) -> Panel:
@@ -68,25 +69,23 @@ _TO_GREEN = "From a run's first job being queued until all its jobs had passed, 
 _NEVER_GREEN = "No run had all its jobs pass in this period."
 
 _PANELS = (
-    _headline("Jobs", "count()", Unit.NUMBER, "Jobs that passed or failed. A rerun is another job."),
-    _headline(
+    _of_jobs("Jobs", "count()", Unit.NUMBER, "Jobs that passed or failed. A rerun is another job."),
+    _of_jobs(
         "Pass rate",
         "avgOrNull(NOT failed)",
         Unit.RATIO,
         "The share of those jobs that passed. Cancelled, skipped and running jobs are left out.",
     ),
-    Panel(
+    headline(
         "Time to green",
-        Kind.STAT,
         f"SELECT {median('took')} FROM {_GREEN_RUNS}",
         f"{_TO_GREEN} The median of the runs that got there.",
         _NEVER_GREEN,
         Unit.SECONDS,
-        width=4,
     ),
-    _headline("Queue time", median("queued"), Unit.SECONDS, "A job's median wait for a runner.", _NO_QUEUE),
-    _headline("Run time", median("ran"), Unit.SECONDS, "A job's median time on its runner."),
-    _headline(
+    _of_jobs("Queue time", median("queued"), Unit.SECONDS, "A job's median wait for a runner.", _NO_QUEUE),
+    _of_jobs("Run time", median("ran"), Unit.SECONDS, "A job's median time on its runner."),
+    _of_jobs(
         "Machine time lost",
         "sumOrNull(wasted * ran)",
         Unit.SECONDS,

@@ -1,6 +1,6 @@
 """The variables, conditions and links that the boards have in common, as pieces of SQL."""
 
-from firstfault.dashboards.panel import Link, Variable
+from firstfault.dashboards.panel import Kind, Link, Panel, Unit, Variable
 
 # The variable is `host/owner/name`. ClickHouse folds both halves into constants, and so uses its index.
 _CHOSEN = "lower(${repo:singlequote})"
@@ -57,11 +57,19 @@ def links(column: str) -> tuple[Link, ...]:
     return Link(column, TO_PAGE), TO_CI
 
 
-def choices(column: str, label: str, source: str = "jobs", at: str = "started_at") -> Variable:
-    """The values that the column has had in the period, the commonest first."""
+def headline(
+    title: str, sql: str, description: str, empty: str, unit: Unit = Unit.NUMBER, width: int = 4
+) -> Panel:
+    return Panel(title, Kind.STAT, sql, description, empty, unit, width)
+
+
+def choices(
+    column: str, label: str, source: str = "jobs", when: str = "$__timeFilter(started_at)"
+) -> Variable:
+    """The values that the column has had, the commonest first."""
     sql = f"""
         SELECT {column} AS choice FROM {source}
-        WHERE {OF_REPO} AND $__timeFilter({at}) AND choice != ''
+        WHERE {OF_REPO} AND {when} AND choice != ''
         GROUP BY choice ORDER BY count() DESC, choice LIMIT 500"""
     return Variable(column, label, sql)
 
@@ -71,7 +79,7 @@ REPO = Variable(
     "Repository",
     """
     SELECT concat(host, '/', repo) AS choice FROM job_rows WHERE host NOT LIKE '%/%'
-    GROUP BY host, repo ORDER BY max(started_at) DESC, choice""",
+    GROUP BY host, repo ORDER BY count() DESC, choice""",
     multiple=False,
 )
 BRANCH = choices("branch", "Branch")

@@ -48,7 +48,8 @@ ARRAY JOIN tests AS t;
 -- A try has several jobs where matrix legs share a name. A pull request tests a merge, so it is a place apart.
 CREATE VIEW IF NOT EXISTS flake_jobs AS
 SELECT
-    run_id, attempt, job_key, workflow, job, job_url, run_url, runner, sha, started_at, finished_at, result,
+    run_id, attempt, job_key, workflow, job, job_url, run_url, runner, sha, branch, hardware,
+    started_at, finished_at, result,
     failed_tests, knock_on_tests, retried_tests, tests_reported, `steps.name`, `steps.result`,
     `findings.signature`, `findings.role`, `findings.step`, `findings.rule`, `findings.text`,
     result IN ('failure', 'error', 'timeout') AS has_failed,
@@ -133,7 +134,8 @@ WITH
         arrayEnumerateUniq(finding_steps, `findings.role`), arrayEnumerateUniq(`findings.signature`)
     ) AS signatures
 SELECT
-    run_id, attempt, job_key, workflow, job, url, runner, sha, started_at, slot, place, kind, name, text, in_job,
+    run_id, attempt, job_key, workflow, job, url, runner, sha, branch, hardware, started_at, slot, place,
+    kind, name, text, in_job,
     toBool(in_job OR if(
         kind = 'test', has(passed_tests, cityHash64(name)),
         has(passed_steps, cityHash64(step)) OR if(kind = 'step', any_step_passed, job_passed))) AS flaky,
@@ -141,7 +143,7 @@ SELECT
 FROM (
     SELECT
         run_id, attempt, job_key, workflow, job, if(job_url = '', run_url, job_url) AS url, runner, sha,
-        started_at, slot, place, has_failed,
+        branch, hardware, started_at, slot, place, has_failed,
         f.1 AS kind, f.2 AS name, f.3 AS step, f.4 AS text, f.5 AS in_job, shares,
         greatest(dateDiff('millisecond', started_at, ifNull(finished_at, started_at)), 0) / 1000 AS job_seconds,
         cityHash64(run_id, attempt, cityHash64(name)) AS retry
@@ -222,6 +224,9 @@ WITH
             argMaxIf(text, started_at, flaky) AS example, argMaxIf(url, started_at, flaky) AS last_url,
             arraySort(groupUniqArrayIf(job, flaky)) AS jobs,
             arraySort(groupUniqArrayIf(toString(workflow), flaky)) AS workflows,
+            arraySort(groupUniqArrayIf(branch, flaky)) AS branches,
+            arraySort(groupUniqArrayIf(toString(hardware), flaky)) AS hardware_kinds,
+            argMaxIf((run_id, attempt, job_key), started_at, flaky) AS last_job,
             uniqExactIf(place, flaky) AS places, sum(seconds_lost) AS lost,
             minIf(started_at, flaky) AS first_at, maxIf(started_at, flaky) AS last_at,
             maxIf(age_rank, flaky) AS last_rank,
@@ -249,13 +254,13 @@ WITH
     runners * exp(-on_top * log(seen_share / fair_share)
         - if(on_top = flakes, 0, (flakes - on_top) * log((1 - seen_share) / (1 - fair_share)))) AS luck
 SELECT
-    kind, name, example, workflows, jobs, flakes, unresolved,
+    kind, name, example, workflows, jobs, branches, hardware_kinds AS hardware, flakes, unresolved,
     toUInt64(greatest(all_runs - unresolved, toInt64(flakes))) AS runs,
     flakes / runs AS rate,
     greatest(centre(flakes, runs) - margin(flakes, runs), 0) AS rate_low,
     least(centre(flakes + unresolved, runs + unresolved) + margin(flakes + unresolved, runs + unresolved), 1)
         AS rate_high,
-    lost AS seconds_lost, first_at, last_at, last_url,
+    lost AS seconds_lost, first_at, last_at, last_url, last_job,
     if(on_top >= 3 AND seen_share > greatest(0.5, fair_share) AND luck < 0.01, (by_runner.1)[top], '') AS runner,
     -- Were it as flaky as ever, its flakes would fall anywhere among the jobs, not all before `last_rank`.
     toBool(pow(last_rank, places) < 0.01) AS recovered

@@ -1,0 +1,153 @@
+"""The dashboards as Grafana's JSON, and the files that provision them."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from firstfault.dashboards import grafana_pipeline as pipeline
+from firstfault.dashboards.boards import DASHBOARDS
+from firstfault.dashboards.grafana_panels import (
+    CLICKHOUSE,
+    PROMETHEUS,
+    Json,
+    metric_panel,
+    query,
+    sql_panel,
+    tidy,
+)
+from firstfault.dashboards.panel import Annotation, Dashboard, Panel, Variable
+
+FOLDER = "firstfault"  # its title and its uid
+
+_GRID = 24
+_HEIGHTS = {"stat": 4, "table": 10}
+_CHART_HEIGHT = 8
+
+# Grafana fills these in from its own environment, so the files hold no address and no password.
+_DATA_SOURCES = f"""\
+apiVersion: 1
+datasources:
+  - name: firstfault ClickHouse
+    uid: {CLICKHOUSE["uid"]}
+    type: {CLICKHOUSE["type"]}
+    access: proxy
+    editable: false
+    jsonData:
+      host: $CLICKHOUSE_HOST
+      port: $CLICKHOUSE_PORT
+      protocol: native
+      defaultDatabase: $CLICKHOUSE_DATABASE
+      username: $CLICKHOUSE_READER_USER
+    secureJsonData:
+      password: $CLICKHOUSE_READER_PASSWORD
+  - name: firstfault Prometheus
+    uid: {PROMETHEUS["uid"]}
+    type: {PROMETHEUS["type"]}
+    access: proxy
+    editable: false
+    url: $PROMETHEUS_URL
+"""
+_PROVIDER = f"""\
+apiVersion: 1
+providers:
+  - name: firstfault
+    type: file
+    folder: {FOLDER}
+    folderUid: {FOLDER}
+    allowUiUpdates: false
+    options:
+      path: /var/lib/grafana/dashboards
+"""
+
+
+def dashboards(pages_url: str = "") -> list[Json]:
+    """`pages_url` is the built-in pages' address, with no slash at its end."""
+    metrics = [(metric_panel(panel), 12 if panel.legend else 4) for panel in pipeline.PANELS]
+    own = _frame(pipeline.SLUG, pipeline.TITLE, pipeline.DESCRIPTION, metrics)
+    own |= {"time": {"from": "now-6h", "to": "now"}, "refresh": "1m"}
+    return [*(_board(board, pages_url) for board in DASHBOARDS), own]
+
+
+def files(pages_url: str = "") -> dict[str, str]:
+    """The text of each file, by its path in the exported folder."""
+    return {
+        **{
+            f"dashboards/{board['uid']}.json": json.dumps(board, indent=2, ensure_ascii=False) + "\n"
+            for board in dashboards(pages_url)
+        },
+        "provisioning/datasources/firstfault.yaml": _DATA_SOURCES,
+        "provisioning/dashboards/firstfault.yaml": _PROVIDER,
+    }
+
+
+def _board(board: Dashboard, pages_url: str) -> Json:
+    panels = [(sql_panel(panel, pages_url), panel.width) for panel in board.panels]
+    return _frame(board.slug, board.title, board.description, panels) | {
+        "templating": {"list": [_variable(variable) for variable in board.variables]},
+        "annotations": {"list": [_annotation(one, board.panels) for one in board.annotations]},
+    }
+
+
+def _frame(slug: str, title: str, description: str, panels: Iterable[tuple[Json, int]]) -> Json:
+    others = {"type": "dashboards", "title": "firstfault", "tags": ["firstfault"], "keepTime": True}
+    return {
+        "uid": f"firstfault-{slug}",
+        "title": title,
+        "description": description,
+        "tags": ["firstfault"],
+        "schemaVersion": 41,
+        "timezone": "browser",
+        "time": {"from": "now-30d", "to": "now"},
+        "graphTooltip": 1,
+        "links": [others | {"includeVars": True}],
+        "panels": _laid_out(panels),
+    }
+
+
+def _laid_out(panels: Iterable[tuple[Json, int]]) -> list[Json]:
+    """Fill rows from the left, given each panel's width."""
+    placed = []
+    x = y = bottom = 0
+    for number, (panel, width) in enumerate(panels, 1):
+        if x + width > _GRID:
+            x, y = 0, bottom
+        height = _HEIGHTS.get(panel["type"], _CHART_HEIGHT)
+        placed.append({"id": number, "gridPos": {"x": x, "y": y, "w": width, "h": height}, **panel})
+        x, bottom = x + width, max(bottom, y + height)
+    return placed
+
+
+def _variable(variable: Variable) -> Json:
+    # Grafana escapes quotes in a value but not backslashes, so values come escaped.
+    # It uses the first column, and shows the second.
+    sql = (
+        f"SELECT replaceAll(choice, char(92), char(92, 92)) AS value, choice FROM (\n{tidy(variable.sql)}\n)"
+    )
+    everything = {"current": {"text": "All", "value": "$__all"}} if variable.multiple else {}
+    return {
+        "type": "query",
+        "name": variable.name,
+        "label": variable.label,
+        "datasource": CLICKHOUSE,
+        "query": sql,
+        "refresh": 2,  # whenever the period changes
+        "sort": 0,  # as the query does
+        "multi": variable.multiple,
+        "includeAll": variable.multiple,
+        **everything,
+    }
+
+
+def _annotation(annotation: Annotation, panels: Sequence[Panel]) -> Json:
+    marked = [
+        number
+        for number, panel in enumerate(panels, 1)
+        if panel.annotated and (panel.title in annotation.panels or not annotation.panels)
+    ]
+    return {
+        "name": annotation.name,
+        "datasource": CLICKHOUSE,
+        "enable": True,
+        "iconColor": "orange",
+        "filter": {"exclude": False, "ids": marked},
+        "target": query(annotation.sql),
+    }
