@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # Modules that only serve the others.
-_HELPERS = {"__main__", "shared"}
+_HELPERS = {"__main__", "analyzing", "shared"}
 
 
 def main() -> int:

@@ -5,23 +5,21 @@ The second runs `firstfault analyze` itself, whose shipped model was trained on 
 """
 
 import argparse
-import json
-import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from statistics import mean, stdev
+from statistics import fmean, stdev
 
+from benchmarks.analyzing import findings_by_log
 from benchmarks.ranker import corpus, examples
-from benchmarks.ranker.corpus import Case, Label
+from benchmarks.ranker.corpus import Case
 from benchmarks.ranker.fitting import fit, lessons
+from benchmarks.ranker.labels import SETS, Grade, Label, Quote, inclusive
+from benchmarks.shared import corpus_or_skip
 from firstfault.streams.suspects.ranking import rank
 
 FOLDS = 10
-_BATCH = 100
 
-Answer = tuple[Label, list[tuple[int, tuple[int, int]]]]
+Answer = tuple[Label, list[Quote]]
 
 
 def cross_validated(cases: Sequence[Case]) -> Iterator[Answer]:
@@ -33,50 +31,55 @@ def cross_validated(cases: Sequence[Case]) -> Iterator[Answer]:
         for case in cases:
             if case.label.project in unseen:
                 suspects = rank(case.state.keeper, case.sections, case.knowledge(), model)
-                yield case.label, [(suspect.line, suspect.lines) for suspect in suspects]
+                yield case.label, [Quote(suspect.line, inclusive(*suspect.lines)) for suspect in suspects]
 
 
 def analyzed(labels: Sequence[Label]) -> Iterator[Answer]:
-    command = [Path(sys.executable).with_name("firstfault"), "analyze", "--format", "json"]
-    for start in range(0, len(labels), _BATCH):
-        batch = labels[start : start + _BATCH]
-        done = subprocess.run([*command, *(label.log for label in batch)], stdout=subprocess.PIPE, check=True)
-        findings = {job["source"]: job["findings"] for job in json.loads(done.stdout)["jobs"]}
-        for label in batch:
-            yield label, [(finding["line"], finding["lines"]) for finding in findings[str(label.log)]]
+    findings = findings_by_log([label.log for label in labels])
+    for label in labels:
+        yield label, [Quote(finding["line"], inclusive(*finding["lines"])) for finding in findings[label.log]]
 
 
-def report(title: str, answers: Sequence[Answer], *, misses: bool) -> None:
-    print(
-        f"\n{title}\n\n| Set | Logs | Projects | hit@1 | hit@3 | Excerpt F1 | Error of hit@1 |\n|{'---|' * 7}"
-    )
-    for source in corpus.SETS:
-        by_project = defaultdict(list)
-        for label, found in answers:
+def print_table(answers: Sequence[Answer]) -> None:
+    print(f"| Set | Logs | Projects | hit@1 | hit@3 | Excerpt F1 | Error of hit@1 |\n|{'---|' * 7}")
+    for source in SETS:
+        projects: dict[str, list[Grade]] = defaultdict(list)
+        for label, quotes in answers:
             if label.source == source:
-                by_project[label.project].append(label.score(found))
-        scores = [score for some in by_project.values() for score in some]
-        means = " | ".join(f"{mean(column):.1%}" for column in zip(*scores, strict=True))
+                projects[label.project].append(label.grade(quotes))
+        grades = [grade for own in projects.values() for grade in own]
         # A project's logs are hit or missed together, so the standard error goes by projects.
-        error = (
-            stdev(mean(score[0] for score in some) for some in by_project.values()) / len(by_project) ** 0.5
-        )
-        print(f"| {source} | {len(scores)} | {len(by_project)} | {means} | {error:.1%} |")
-    for label, found in answers if misses else ():
-        if not label.score(found)[0]:
-            print(f"{label.log}: picked {found[0][0] if found else None}, labelled from {min(label.telling)}")
+        error = stdev(_hit_rate(own, 1) for own in projects.values()) / len(projects) ** 0.5
+        shares = (_hit_rate(grades, 1), _hit_rate(grades, 3), fmean(grade.overlap for grade in grades), error)
+        print(f"| {source} | {len(grades)} | {len(projects)} |", *(f"{share:.1%} |" for share in shares))
+
+
+def print_misses(answers: Sequence[Answer]) -> None:
+    for label, quotes in answers:
+        if not label.grade(quotes).within(1):
+            named = f"line {quotes[0].line}" if quotes else "no line"
+            print(f"{label.log}: {named} instead of {min(label.right_lines)}")
+
+
+def _hit_rate(grades: Sequence[Grade], places: int) -> float:
+    return fmean(grade.within(places) for grade in grades)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--misses", action="store_true", help="list the logs that miss hit@1")
-    misses = parser.parse_args().misses
-    if not corpus.CORPUS.is_dir():
-        print(f"Skipped, since there is no corpus in {corpus.CORPUS}; set FIRSTFAULT_SHARED")
-        return
+    parser.add_argument("--misses", action="store_true", help="after each table, show every wrong first line")
+    options = parser.parse_args()
+    corpus_or_skip()
     cases = corpus.cases()
-    report("Cross-validated by project", list(cross_validated(cases)), misses=misses)
-    report("End to end, on the training logs", list(analyzed([case.label for case in cases])), misses=misses)
+    for title, lazy in (
+        ("Cross-validated by project", cross_validated(cases)),
+        ("End to end, on the training logs", analyzed([case.label for case in cases])),
+    ):
+        answers = list(lazy)
+        print(f"\n{title}\n")
+        print_table(answers)
+        if options.misses:
+            print_misses(answers)
 
 
 if __name__ == "__main__":

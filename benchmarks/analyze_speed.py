@@ -13,7 +13,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.ranker.corpus import CORPUS
+from benchmarks.analyzing import COMMAND
+from benchmarks.shared import CORPUS
 
 _PLANTED = b"/srv/app/src/graph.cc:73:5: error: 'edges' was not declared in this scope\n"
 _FLAGS = "-O2 -Wall -Werror=return-type -fno-exceptions -DNDEBUG -I/srv/app/include -std=c++17"
@@ -46,7 +47,7 @@ def write_build_log(path: Path, size: int) -> None:
 
 def measure(title: str, path: Path, cache: Path, check: Callable[[list[dict]], bool]) -> None:
     size = sum(file.stat().st_size for file in (path.rglob("*.log") if path.is_dir() else [path])) / 1e6
-    command = [Path(sys.executable).with_name("firstfault"), "analyze", "--format", "json", path]
+    command = [*COMMAND, path]
     for start in ("cold", "warm"):
         environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:

@@ -1,28 +1,22 @@
 """How well the first finding's `transient` predicts the jobs that Veloren's labels call intermittent."""
 
 import json
-import subprocess
 import sys
-from pathlib import Path
 
+from benchmarks.analyzing import findings_by_log
 from benchmarks.shared import corpus_or_skip
 
 TARGET_F1 = 0.75
 TARGET_PRECISION = 0.85
 
 
-def first_findings(logs: list[Path]) -> list[dict[str, object]]:
-    command = [str(Path(sys.executable).with_name("firstfault")), "analyze", "--format", "json"]
-    report = json.loads(subprocess.run([*command, *logs], stdout=subprocess.PIPE, check=True).stdout)
-    findings = {job["source"]: job["findings"] for job in report["jobs"]}
-    return [next(iter(findings[str(log)]), {}) for log in logs]
-
-
 def main() -> int:
     folder = corpus_or_skip("gitlab-veloren")
     labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text().splitlines()]
     excused = intermittent = both = 0
-    for label, finding in zip(labels, first_findings([folder / row["log"] for row in labels]), strict=True):
+    findings = findings_by_log([folder / label["log"] for label in labels])
+    for label in labels:
+        finding = next(iter(findings[folder / label["log"]]), {})
         transient = bool(finding.get("transient"))
         excused += transient
         intermittent += label["intermittent"]

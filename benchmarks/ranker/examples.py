@@ -10,7 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.ranker.corpus import Case, Label, read
+from benchmarks.ranker.corpus import Case, read
+from benchmarks.ranker.labels import Label
 
 SOURCE = "written"
 SETTINGS = ("raw", "github", "travis")

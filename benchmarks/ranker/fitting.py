@@ -43,7 +43,7 @@ def lessons(cases: Sequence[Case]) -> list[Lesson]:
         label, knowledge = case.label, case.knowledge()
         lineup = line_up(worth_reading(case.state.keeper, case.sections, knowledge), case.sections, knowledge)
         if lineup:
-            right = np.isin(lineup.sheet.numbers[lineup.heads], list(label.telling))
+            right = np.isin(lineup.sheet.numbers[lineup.heads], list(label.right_lines))
             weight = EXAMPLE_WEIGHT if label.source == examples.SOURCE else 1
             found.append(
                 Lesson(
@@ -115,7 +115,7 @@ def _fit_extent(heads: Sequence[tuple[Lesson, int]], side: int) -> dict[str, flo
     for lesson, head in heads:
         sheet = lesson.lineup.sheet
         walk = walks(sheet, lesson.lineup.traits, head)[side]
-        answer = next(answer for answer in lesson.case.label.answers if sheet.numbers[head] in answer)
+        answer = next(answer for answer in lesson.case.label.excerpts if sheet.numbers[head] in answer)
         goes_on = np.logical_and.accumulate(
             [number in answer for number in sheet.numbers[walk.rows].tolist()]
         )[1:]

@@ -9,6 +9,7 @@ from firstfault.streams.findings.dataloaders import worker_reading
 from firstfault.streams.findings.places import Block, enclosing_test, frames, own_code, without_source
 from firstfault.streams.findings.reading import Match, Reading, exit_reading
 from firstfault.streams.findings.signatures import normalise, says_little, stable_test_id, without_prefix
+from firstfault.streams.findings.tolerances import is_loss_check
 from firstfault.streams.findings.wording import category_advice, category_cause
 from firstfault.streams.rules.rule import MAX_LINE
 from firstfault.streams.rules.ruleset import RuleSet
@@ -93,8 +94,11 @@ def _read_in_context(match: Match, matches: Sequence[Match], block: Block, line:
     stack = frames(block, match.line if rule.strength == "cause" else line)
     test = values.get("test") or _nearest_test(matches, match.line) or enclosing_test(stack)
     # Pytest marks errors with an E also while it imports a test file, when no test is running yet.
-    marked = match.text.startswith("E   ") and not any("ERROR collecting" in text for _, text in block)
-    if (test or marked) and (category in _TEST_OWNS or rule.name == "crash.panic"):
+    importing = any("ERROR collecting" in text or text.endswith(": in <module>") for _, text in block)
+    marked = match.text.startswith("E   ") and not importing
+    if is_loss_check(block, match.line, test or ("test" if marked else None)):
+        category = "loss_diff"
+    elif (test or marked) and (category in _TEST_OWNS or rule.name == "crash.panic"):
         category = "test_failure"
     identity = []
     if category in _LOCAL and not rule.name.startswith("victim."):

@@ -7,9 +7,9 @@ import codecs
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-_ESC, _CR, _LF = b"\x1b\r\n"
+_ESC, _CR, _LF, _CARET = b"\x1b\r\n^"
+_SPELLED_COLOUR = re.compile(rb"\^\[\[[0-9;]*+[mK]")  # as `gh run view --log` and `cat -v` print escapes
 _CONSOLE_NOTE = re.compile(rb"\x1b\[8mha:[^\x1b\n]*+\x1b\[0m")  # Jenkins hides a payload in these
 _OTHER_ESCAPE = re.compile(
     rb"""\x1b(?:
@@ -19,6 +19,9 @@ _OTHER_ESCAPE = re.compile(
     re.VERBOSE,
 )
 _LONGEST_CSI = 64
+_LONGEST_STAMP = 200
+_WORTH_NUMPY = 8192  # bytes
+_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _ONE_CHARACTER_CSI = "\x9b".encode()
 _SILENT_CONTROLS = b"\x00\x0e\x0f"
 _BACKSPACES = re.compile(rb"\x08\x08*+")
@@ -49,6 +52,8 @@ def clean(data: bytes) -> bytes:
         data = _without_csi(data)
     if _ESC in data:
         data = _OTHER_ESCAPE.sub(b"", data)
+    if _CARET in data and _spells_an_escape(data):
+        data = _SPELLED_COLOUR.sub(b"", data)
     if b"\x07" in data:
         data = data.replace(b"\x07", b"")
     if b"\x08" in data:
@@ -60,7 +65,7 @@ def without_stamps(text: bytes, stamp: re.Pattern[bytes] | None) -> bytes:
     """Remove what precedes the output on each line. `stamp` starts with the newline before it."""
     if stamp is None:
         return text
-    text = stamp.sub(b"\n", b"\n" + text)[1:]
+    text = _without_even_stamps(text, stamp) or stamp.sub(b"\n", b"\n" + text)[1:]
     return _without_spare_returns(text) if _CR in text else text
 
 
@@ -69,6 +74,31 @@ def without_markers(line: bytes) -> bytes:
         return next(line[len(marker) :] for marker in _GROUP_MARKERS if line.startswith(marker)).lstrip(b"\r")
     line = _MARKER.sub(b"", line)
     return b"\r".join(filter(None, line.split(b"\r"))) if _CR in line else line
+
+
+def _without_even_stamps(text: bytes, stamp: re.Pattern[bytes]) -> bytes | None:
+    """Where all lines have the same stamp but for its digits, cut them at once, in under half the time."""
+    first = stamp.match(b"\n" + text[:_LONGEST_STAMP]) if len(text) >= _WORTH_NUMPY else None
+    if first is None or not first[0].endswith(b"Z "):  # any other stamp may go on further in another line
+        return None
+    width, data = first.end() - 1, np.frombuffer(text, np.uint8)
+    stops = np.flatnonzero(data == _LF) + 1
+    rests = np.diff(stops, prepend=0) - width
+    if rests.min() <= 0:
+        return None
+    at_any_offset = np.ndarray(len(text) - width + 1, f"V{width}", text, strides=(1,))
+    stamps = at_any_offset[stops - rests - width].tobytes().translate(_ZEROS)
+    if stamps != stamps[:width] * len(stops):
+        return None
+    runs = np.column_stack([np.full_like(rests, width), rests]).ravel()
+    kept: bytes = data[np.tile([False, True], len(stops)).repeat(runs)].tobytes()
+    return kept
+
+
+def _spells_an_escape(data: bytes) -> bool:
+    """Compilers print many carets, and this is several times faster than a search for `^[`."""
+    text = np.frombuffer(data, np.uint8)
+    return bool((text[np.flatnonzero(text == _CARET) + 1] == ord("[")).any())
 
 
 def _without_csi(data: bytes, notes: bool = True) -> bytes:
@@ -101,11 +131,14 @@ def _without_spare_returns(data: bytes) -> bytes:
     firsts, lasts = at[text[at - 1] != _CR], at[text[at + 1] != _CR]
     # Index -1 is the newline that ends the chunk, which stands in for the one before it.
     inner = lasts[(text[firsts - 1] != _LF) & (text[lasts + 1] != _LF)]
+    if inner.size == at.size:
+        return data
     if not inner.size:
         return data.replace(b"\r", b"")
-    keep: NDArray[np.bool_] = text != _CR
-    keep[inner] = True
-    return text[keep].tobytes()
+    text = text.copy()
+    text[at] = 0  # the text has no other NUL left
+    text[inner] = _CR
+    return text.tobytes().replace(b"\0", b"")
 
 
 def _as_utf8(data: bytes) -> bytes:

@@ -25,6 +25,8 @@ _REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
 _LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
 _PATCH_LINE = re.compile(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
 _NUMBER = re.compile(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
+_CTEST_LISTED = re.compile(rb"(\d+) - \S+ \([A-Z][\w ]+\)")
+_CTEST_OWN = re.compile(rb"Start +\d+: |\d+/\d+ Test +#|\d+% tests passed")
 _NAME = re.compile(rb"\b[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
 
 
@@ -58,11 +60,11 @@ class Blocks:
         if (outage := self._outage_before(row)) is not None:
             return outage
         if not marks & _LEADING:
-            return row
+            return self._within_ctest(row) if row in sheet.rules else row
         if (below := self._introduced(row)) is not None:
             return below
         if marks & _HEADER and (message := self._report_of(row)) is not None:
-            return message
+            return self._within_ctest(message)
         if marks & bits("comparison", "footnote") or (
             marks & bits("trace") and sheet.lengths[row] <= _BARE_OPENER_BYTES
         ):
@@ -96,6 +98,40 @@ class Blocks:
         stands_alone = rule is not None and rule.category not in ("exception", "dependency", "test_failure")
         return None if stands_alone else chain.head
 
+    def _within_ctest(self, row: int) -> int:
+        """Lead from a name in ctest's closing list to the first error in that test's output."""
+        listed = _CTEST_LISTED.match(self._sheet.words[row])
+        if listed is None:
+            return row
+        start, _ = self._sheet.span(row)
+        result = re.compile(rb"\d+/\d+ Test +#%b: .*\*\*\*" % listed[1])
+        above = (r for r in reversed(self._test_headers) if start <= r < row)
+        first = next((r for r in above if result.match(self._sheet.words[r])), row)
+        for inner in range(first + 1, row):
+            if _CTEST_OWN.match(self._sheet.words[inner]):
+                break
+            if self._marks[inner] & bits("failed_test") or self._is_message(inner, _MESSAGE):
+                return self.head(inner)
+        return row
+
+    @cached_property
+    def _test_headers(self) -> list[int]:
+        rows: list[int] = (self._sheet.cues & bits("failed_test", "numbered")).nonzero()[0].tolist()
+        return rows
+
+    @cached_property
+    def first_reports(self) -> dict[int, int]:
+        """By section, the first failed test with an error under its header, or else the runner's death."""
+        firsts: dict[int, int] = {}
+        for header in self._test_headers:
+            message = self._message_of(header)
+            if message != header and self._marks[message] & bits("exception", "assertion", "error_label"):
+                firsts.setdefault(int(self._sheet.sections[header]), header)
+        for row, rule in self._sheet.rules.items():
+            if rule.name == "test.fork_died":
+                firsts.setdefault(int(self._sheet.sections[row]), row)
+        return firsts
+
     def opening(self, head: int) -> int:
         """Return the nearest test header, or the outermost exception, that has led to this head."""
         if report := self.pytest_reports.get(head):
@@ -114,7 +150,7 @@ class Blocks:
     def _reports(self) -> dict[tuple[int, bytes], int]:
         """The message of each test's report, by section and test."""
         sheet, reports = self._sheet, dict[tuple[int, bytes], int]()
-        for row in (sheet.cues & bits("failed_test", "numbered")).nonzero()[0].tolist():
+        for row in self._test_headers:
             message, name = self._message_of(row), _test_name(sheet.words[row])
             if name and (message != row or _REPORT_HEADER.match(sheet.bodies[row])):
                 reports.setdefault((sheet.sections[row], name), message)
@@ -134,12 +170,15 @@ class Blocks:
         return range(row + 1, min(row + 1 + reach, self._sheet.run(row)[1]))
 
     def _message_below(self, header: int) -> int:
-        sheet = self._sheet
+        sheet, is_entry = self._sheet, self._marks[header] & bits("numbered")
         for row in self._following(header, _REACH):
             marks = self._marks[row]
+            if is_entry and sheet.lengths[row] and sheet.indents[row] < sheet.indents[header]:
+                break  # the entry was only a line of progress, and this is the next test's output
             if row in self.chains:
                 return self.chains[row].head
-            if self._is_message(row, _MESSAGE | _WEAKER_MESSAGE):
+            # A test's name may well say that something is missing or cannot be done.
+            if self._is_message(row, _MESSAGE if marks & _HEADER else _MESSAGE | _WEAKER_MESSAGE):
                 return self._innermost_cause(row)
             if marks & _HEADER and self._marks[header] & bits("heading") and not marks & bits("heading"):
                 return self._message_of(row)
@@ -151,7 +190,8 @@ class Blocks:
                 break
             if marks & bits("comparison") and self._marks[header] & bits("numbered"):
                 return row
-        if self._marks[header] & bits("heading") or sheet.lengths[header] < _TELLING_BYTES:
+        is_bare = sheet.lengths[header] < _TELLING_BYTES or sheet.words[header].endswith(b": Failure")
+        if is_bare or self._marks[header] & bits("heading"):
             # A bare "Failure:" says nothing, so the line under it speaks.
             return next((row for row in self._following(header, 4) if self._is_telling(row)), header)
         return header

@@ -47,6 +47,7 @@ _TRACEBACK = Preference("it belongs to a Python traceback", 1.5)
 _FATAL = Preference("a rule knows it as a compiler's error or a crash", 1.5)
 _SPECIFIC = Preference("a rule knows it as a fault of the network, a package or the workflow", 1)
 _BESIDE_TESTS = Preference("it is a command's complaint in a step where tests failed", -1)
+_BEFORE_REPORTS = Preference("it is an exception that was printed before any test's report", -3)
 _SYMPTOM = Preference("causes go before symptoms", -2)
 _WRAPPER = Preference("wrappers go last", -2)
 _HARMLESS = Preference("a rule knows it as harmless", -2)
@@ -112,6 +113,8 @@ class Judge:
             found += [LONE] if all(points < 0 for _, points in found) else []
         if not found:
             found = self._for_remark(row, head, section)
+        if self._is_stray(head, section) and _DECISIVE not in found and _TEAM not in found:
+            found.append(_BEFORE_REPORTS)
         if row in self._retold and row not in self._blocks.chains:
             found.append(_RETOLD)
         if self._passing and section in self._troubled and self._is_plain(row) and self._is_plain(head):
@@ -143,6 +146,11 @@ class Judge:
         if rule.category == "compile_error" and self._went_on(row) and self._ran_after(row):
             return []  # a feature check's error: what was built has run
         return [_FATAL] if rule.category in ("compile_error", "crash") else []
+
+    def _is_stray(self, head: int, section: int) -> bool:
+        """Tests that pass print the exceptions that they provoke. A failed one's is under its header."""
+        is_plain_exception = self._sheet.marks[head] & _STRUCTURED == bits("exception")
+        return is_plain_exception and head < self._blocks.first_reports.get(section, 0)
 
     def _went_on(self, row: int) -> bool:
         return row < self._resumed.get(int(self._sheet.sections[row]), 0)

@@ -12,6 +12,7 @@ _MAX_LINES = 400  # pytest prints the source of every frame, and not all of it i
 _HEADER = re.compile(rb"__+ [^ _].* _+$")
 _END = re.compile(rb"__+ [^ _].* _+$|===+ |---+ .* ---|!!!")
 _PLACE = re.compile(rb"\S+:\d+: \w+$")
+_BARE = re.compile(rb"E +AssertionError: *$")
 _EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
 
 
@@ -37,8 +38,7 @@ def _read(sheet: Sheet, header: int, chains: Mapping[int, Chain]) -> Report | No
     for row in range(header + 1, min(stop, sheet.span(header)[1])):
         body = bodies[row]
         if body.startswith(b"E  ") or body == b"E":
-            # A syntax error's run starts with the file and the code.
-            if last != row - 1 or head == header or (b'File "' in bodies[head] and _EXCEPTION.match(body)):
+            if last != row - 1 or head == header or _says_more(body, bodies[head]):
                 head = row
             last = row
         elif head == header and row in chains:  # --tb=native
@@ -48,3 +48,10 @@ def _read(sheet: Sheet, header: int, chains: Mapping[int, Chain]) -> Report | No
         elif _END.match(body) or (head != header and row == sheet.run(row)[0]):
             break
     return Report(header, last, head) if head != header else None
+
+
+def _says_more(later: bytes, first: bytes) -> bool:
+    """A syntax error's run starts with the file and the code, and numpy's with a bare exception."""
+    if _BARE.match(first):
+        return bool(later[1:].strip())
+    return b'File "' in first and _EXCEPTION.match(later) is not None

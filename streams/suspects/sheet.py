@@ -20,10 +20,10 @@ Floats = NDArray[np.float32]
 _SPEAKER = (
     rb"\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std(?:out|err)>: ?"  # torchrun, mpirun
     rb"|#\d+ \d+\.\d+ |\d{1,4}: (?![ \d])|\(\w+ pid=\d+[^)\n]*\) "  # BuildKit, ctest and srun, Ray
+    rb"|==\d+== "  # Valgrind
 )
 _CLOCK = rb"\[\d\d:\d\d:\d\d\](?:\[Step \d+/\d+\])? ?|\d\d:\d\d:\d\d(?:\.\d+)? "
 _PREFIX = re.compile(rb"\n(?:%s|%s)+" % (_SPEAKER, _CLOCK))
-_SPELLED_COLOUR = re.compile(rb"\^\[\[[0-9;]*[mK]")  # as `gh run view --log` prints escapes
 _SPEAKER_ONLY = re.compile(rb"\[(?:rank|default)\d+\]|\[\d+,\d+\]|#\d+ |\(\w+ pid=\d+")
 
 
@@ -67,8 +67,6 @@ class Sheet:
 
 def read_sheet(runs: Sequence[Run], rules: RuleSet) -> Sheet:
     text = b"\n".join([run.text for run in runs])
-    if b"^[[" in text:
-        text = _SPELLED_COLOUR.sub(b"", text)
     texts = text.split(b"\n")
     plain = _PREFIX.sub(b"\n", b"\n" + text)[1:]
     bodies = texts if len(plain) == len(text) else plain.split(b"\n")

@@ -182,9 +182,13 @@ def _chain(sheet: Sheet, linked: list[_Traceback], speaker: bytes) -> Chain:
 
 
 def _summary(sheet: Sheet, raised: int) -> int | None:
-    """Paddle can leave the exception's line bare, and give the message after a C++ traceback."""
-    if not sheet.words[raised].rstrip().endswith(b":"):
+    """Find a bare exception's message. numpy gives it on the next line, and Paddle after a C++ traceback."""
+    bare = sheet.words[raised].rstrip()
+    if not bare.endswith(b":"):
         return None
+    if bare == b"AssertionError:" and raised + 1 < sheet.run(raised)[1]:
+        goes_on = sheet.words[raised + 1] and sheet.speaker(raised + 1) == sheet.speaker(raised)
+        return raised + 1 if goes_on and not sheet.marks[raised + 1] & bits("exit", "ruler") else None
     summing_up = False
     for row in range(raised + 1, min(raised + _MAX_SUMMARY, sheet.span(raised)[1])):
         words = sheet.words[row].rstrip()

@@ -44,6 +44,7 @@ IndexError: row 12 is out of range"""
             "dependency",
             False,
         ),
+        ("conftest.py:1: in <module>\n▶9 E   ModuleNotFoundError: No module named 'x'", "dependency", False),
         ("▶9 ____ test_retry ____\nlog: Connection reset by peer\nE   assert 1 == 2", "test_failure", False),
         ("▶9 FAILED a.py::test_x - assert 'Connection timed out' == ''", "test_failure", False),
         (f"fetch: Connection timed out\n{TRACEBACK}▶9 ValueError: bad size", "exception", False),

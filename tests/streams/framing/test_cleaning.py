@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstfault.streams.framing.cleaning import clean
+from firstfault.streams.framing.cleaning import clean, without_stamps
+from firstfault.streams.framing.github import GitHub
 
 CASES = {
     "colours": (b"\x1b[1;38;5;196merror\x1b[0m: x", "error: x"),
@@ -16,6 +17,8 @@ CASES = {
     "Jenkins's note": (b"by \x1b[8mha:////4Kx+aB/9==\x1b[0mtimer", "by timer"),
     "concealed text that is no note": (b"\x1b[8mhidden\x1b[0m", "hidden"),
     "eight-bit escape": ("\x9b31mred".encode(), "red"),
+    "spelled-out colours": (b"^[[1;31mKeyError^[[0m^[[K: 'size' ^", "KeyError: 'size' ^"),
+    "a regular expression": (b"grep '^[[:space:]]m'", "grep '^[[:space:]]m'"),
     "escape cut off": (b"a\x1b[3", "a"),
     "title never closed": (b"\x1b]error: x", "error: x"),
     "progress": (b"\r 1%\r\r50%\rloss: nan\r\r", " 1%\r50%\rloss: nan"),
@@ -38,7 +41,7 @@ def test_cleans_a_line_and_leaves_its_neighbours(line, expected):
 
 
 PIECES = [bytes([byte]) for byte in b"\x1b\x1b[[]_\\8mG1;\x07\x08\r\r\0a \xff\xc2\x9b\xb4\xed"]
-LINES = st.lists(st.sampled_from([*PIECES, b"\x1b[8mha:", b"\x1b[0m", b"\xef\xbb\xbf", "é".encode()]))
+LINES = st.lists(st.sampled_from([*PIECES, b"\x1b[8mha:", b"\x1b[0m", b"^[[", b"\xef\xbb\xbf", "é".encode()]))
 
 
 @given(st.lists(LINES.map(lambda pieces: b"".join(pieces) + b"\n"), min_size=1))
@@ -48,3 +51,19 @@ def test_any_bytes_become_utf8_line_by_line(lines):
     assert together.decode().count("\n") == len(lines)
     assert b"\x1b" not in together
     assert b"\r\n" not in together
+
+
+STAMP = b"2026-03-01T10:15:02.1130000Z"
+
+
+@pytest.mark.parametrize("place", [0, 200, 400])
+@pytest.mark.parametrize(
+    "odd", [STAMP + b" ", STAMP, STAMP + b"tight", STAMP + b" \rbar", b"", b"no stamp " * 9]
+)
+def test_stamps_go_from_a_long_text_as_they_do_from_each_line(odd, place):
+    lines = [b"2026-03-01T10:15:02.%07dZ part %d\n" % (number, number) for number in range(400)]
+    lines.insert(place, odd + b"\n")
+    stamp = GitHub().stamp()
+    together = without_stamps(b"".join(lines), stamp)
+    assert together == b"".join(without_stamps(line, stamp) for line in lines)
+    assert b"\npart 7\n" in together

@@ -57,10 +57,6 @@ def test_a_pytest_report_spans_source_code_that_was_not_kept():
     assert (found.text, found.lines) == ("E   KeyError: 3", (41, 40 + len(report)))
 
 
-def test_colours_that_were_spelled_out_are_dropped():
-    assert winner(["^[[1;31mKeyError^[[0m: 'size'", *routine(20)]).text == "KeyError: 'size'"
-
-
 def test_a_line_can_both_name_a_failed_test_and_head_a_list():
     assert winner(["The following tests FAILED:", "FAIL: test_seek", "FAIL: test_open"]).line in (2, 3)
 
