@@ -28,6 +28,9 @@ class MemoryRows:
         self._earliest[processor] = min(deadlines.values(), default=math.inf)
         return [key for key, deadline in deadlines.items() if deadline <= now]
 
+    def last_offset(self) -> int:
+        return max((row.offset for rows in self._rows.values() for row in rows.values()), default=-1)
+
     def apply(self, writes: Iterable[Write]) -> None:
         for processor, key, row in writes:
             if row is None:

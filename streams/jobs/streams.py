@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from firstfault.core.events.base import Message, Origin
 from firstfault.core.events.jobs import CommandFinished, LogChunk, StreamEnded
+from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Job, Step, Stream, join_key
 from firstfault.core.processing import Context, Outcome
@@ -76,6 +77,9 @@ class Streams:
         if state is None or state.open is None or now >= state.open.heard_at + REMEMBER_SECONDS:
             return Outcome(None)
         stream = state.open
+        if stream.gap_deadline is not None and isinstance(message, Tick):
+            # The missing lines could not have arrived while we were down.
+            stream.gap_deadline = max(stream.gap_deadline, message.since + GAP_SECONDS)
         gap_is_over = stream.gap_deadline is not None and stream.gap_deadline <= now
         return self._proceed(stream, ordering.give_up_gaps(stream.order) if gap_is_over else [], now, context)
 

@@ -115,6 +115,11 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
+    def handle_error(self, request, address):
+        """Clients get killed."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
+
 
 def main():
     parser = argparse.ArgumentParser()

@@ -18,19 +18,19 @@ class FrontServer:
         script = Path(__file__).with_name("clickhouse_front.py")
         self._command = [sys.executable, "-P", script, folder, str(port), f"--password={password}"]
         self._command += ["--certificate", certificate] if certificate else []
-        self._process = None
+        self.process = None
 
     def start(self):
-        if self._process is None:
-            self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            assert self._process.stdout.readline() == b"ready\n", "the ClickHouse front did not start"
+        if self.process is None:
+            self.process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            assert self.process.stdout.readline() == b"ready\n", "the ClickHouse front did not start"
 
     def stop(self):
         """Kill it, as a crash would."""
-        if self._process is not None:
-            self._process.kill()
-            self._process.communicate()
-            self._process = None
+        if self.process is not None:
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
 
     close = stop
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -31,10 +32,12 @@ class NoBroker(Exception):
 
 
 class Broker:
-    """`stop` kills it. `start` brings it back on the same ports, with its data."""
+    """`stop` kills it, unless `gently`. `start` brings it back on the same ports, with its data."""
 
     def __init__(self, folder):
         self.folder = folder
+        self.process = None  # stays so in Docker
+        self.on_start = lambda process: None
         self.ports = free_port(), free_port(), free_port()
         self.servers = f"127.0.0.1:{self.ports[0]}"
         self.secure_servers = f"localhost:{self.ports[1]}"  # SASL over TLS
@@ -97,7 +100,6 @@ class JavaBroker(Broker):
         self.java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*"]
         self.file = folder / "server.properties"
         self.file.write_text(self.properties("127.0.0.1", folder / "data"))
-        self.process = None
         _run([*self.java, "kafka.tools.StorageTool", *self.format_arguments(self.file)])
 
     def start(self):
@@ -105,12 +107,13 @@ class JavaBroker(Broker):
         with log.open("wb") as output:
             command = [*self.java, "kafka.Kafka", self.file]
             self.process = subprocess.Popen(command, stdout=output, stderr=output, cwd=self.folder)
+        self.on_start(self.process)
         eventually(lambda: READY in log.read_text() or self.process.poll() is not None, "Kafka", timeout=180)
         assert self.process.poll() is None, log.read_text()[-4000:]
 
-    def stop(self):
+    def stop(self, gently=False):
         if self.process:
-            self.process.kill()
+            self.process.send_signal(signal.SIGTERM if gently else signal.SIGKILL)
             self.process.wait()
 
     close = stop
@@ -138,8 +141,8 @@ class DockerBroker(Broker):
         logs = self.container.get_wrapped_container().logs
         eventually(lambda: logs().decode().count(READY) >= self.starts, "Kafka", timeout=180)
 
-    def stop(self):
-        self.container.get_wrapped_container().stop(timeout=0)
+    def stop(self, gently=False):
+        self.container.get_wrapped_container().stop(timeout=60 if gently else 0)
 
     def close(self):
         self.container.stop()

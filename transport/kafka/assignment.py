@@ -27,6 +27,11 @@ class Claim:
     bytes_received: int = 0
     bytes_handled: int = 0
 
+    @property
+    def repeated(self) -> int:
+        """How many of the coming records the state has seen already: their owner died before it committed."""
+        return max(0, self.state.rows.last_offset() + 1 - self.position) if self.state else 0
+
     def add(self, record: Record) -> None:
         self.bytes_received += len(record.payload)
         self.received = record.offset + 1

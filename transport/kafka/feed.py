@@ -112,6 +112,8 @@ class Feed:
                 await self._offsets.commit({partition: claim.position for partition, claim in claims.items()})
         if not assignment.closing:
             log.info("%s has partitions %s", self._worker.name, assignment.partitions)
+            if repeated := sum(claim.repeated for claim in claims.values()):
+                log.info("%s reads %d events again, which were handled before", self._worker.name, repeated)
             self._watch.interrupt()
             self._flowed_at = time.monotonic()
             assignment.claims = claims

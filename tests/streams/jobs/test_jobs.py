@@ -136,6 +136,17 @@ def test_lost_lines_mark_the_verdict_partial_after_a_wait(rig):
     assert (verdict.settled, verdict.partial, verdict.findings[0].line) == (True, True, 9)
 
 
+def test_our_own_outage_does_not_use_up_the_wait_for_late_lines(rig):
+    command = Command(rig, JOB).print("one\n")
+    late = command.chunk(TRACEBACK)
+    command.print("two\n").exit(1)
+    rig.outage(600)
+    rig.wait(59)
+    rig.send(late)
+    verdict = rig.last(Verdict)
+    assert (verdict.settled, verdict.partial, verdict.findings[0].line) == (True, False, 7)
+
+
 def test_the_finished_log_replaces_the_console_and_rank_files_stay(rig):
     command = Command(rig, JOB).print("ZeroDivisionError: division by zero\n")
     rank = Text(rig, JOB, "rank", rank=1, source="workerlog.1")

@@ -1,0 +1,89 @@
+"""Holds the evidence against the ledger and an undisturbed run. Each check yields its violations."""
+
+
+def violations(ledger, found, undisturbed):
+    return [
+        *lines(ledger, found),
+        *diagnoses(ledger, found, undisturbed),
+        *alerts(ledger, found, undisturbed),
+        *incidents(ledger, found),
+        *dead_letters(ledger, found),
+    ]
+
+
+def alerts(ledger, found, undisturbed=None):
+    return [*comments(ledger, found, undisturbed), *pages(ledger, found)]
+
+
+def lines(ledger, found):
+    acknowledged = {place: text for post in ledger.posts for place, text in post.lines}
+    for place in sorted(acknowledged.keys() - {place for place, _ in found.lines}):
+        yield f"lost line {place}"
+    for place, text in found.lines:
+        if place not in acknowledged:
+            yield f"invented line {place}: {text!r}"
+        elif text != acknowledged[place]:
+            yield f"altered line {place}: {text!r}, not {acknowledged[place]!r}"
+
+
+def diagnoses(ledger, found, undisturbed):
+    results = {job: result for story in ledger.stories for job, result in story.results.items()}
+    for job in sorted(found.diagnoses.keys() - results.keys()):
+        yield f"invented job {job}"
+    for job, result in results.items():
+        ours, theirs = found.diagnoses.get(job, []), undisturbed.diagnoses.get(job)
+        # Both runs could be wrong alike, so what the story itself knows is checked as well.
+        outline = [(one["result"], one["settled"], one["partial"], bool(one["findings"])) for one in ours]
+        if outline != [(result, True, False, result == "failure")]:
+            yield f"wrong verdict for {job}: {outline}, where the job's result was {result}"
+        elif ours != theirs:
+            yield f"changed diagnosis for {job}: {ours}, but undisturbed {theirs}"
+
+
+def comments(ledger, found, undisturbed):
+    wanted = {(story.repo, story.pr): story.comment for story in ledger.stories if story.comment}
+    for pull in sorted(found.comments.keys() - wanted.keys()):
+        yield f"invented comment on {pull}"
+    for pull, phrases in wanted.items():
+        bodies = found.comments.get(pull, [])
+        if len(bodies) != 1:
+            yield f"{len(bodies)} comments on {pull}"
+        elif not all(phrase in bodies[0] for phrase in phrases):
+            yield f"stale comment on {pull}: {bodies[0]!r} lacks one of {phrases}"
+        elif undisturbed and bodies != undisturbed.comments.get(pull):
+            yield f"changed comment on {pull}: {bodies}, but undisturbed {undisturbed.comments.get(pull)}"
+
+
+def pages(ledger, found):
+    wanted = {story.repo: story.page for story in ledger.stories if story.page}
+    for repo in found.pages.keys() - wanted.keys():
+        yield f"invented page for {repo}"
+    for repo, quoted in wanted.items():
+        sent = list(found.pages.get(repo, {}).values())
+        if len(sent) != 1:
+            yield f"{len(sent)} pages for {repo}"
+        elif quoted not in "".join(sent[0][-1]["payload"]["custom_details"]["evidence"]):
+            yield f"wrong page for {repo}: it does not quote {quoted}"
+
+
+def incidents(ledger, found):
+    for repo in sorted({*found.incidents, *(story.repo for story in ledger.stories if story.page)}):
+        sent = found.pages.get(repo, {}).values()
+        paged = [requests[0]["payload"]["custom_details"]["incident"] for requests in sent]
+        if found.incidents.get(repo) != paged:
+            yield f"incidents of {repo}: {found.incidents.get(repo)} are stored, and {paged} were paged"
+
+
+def dead_letters(ledger, found):
+    wanted = {(payload, role) for payload, roles in ledger.poison.items() for role in roles}
+    for payload, role in sorted(wanted - found.letters):
+        yield f"no dead letter from {role} for the poison {payload[:60]!r}"
+    for payload, role in sorted(found.letters - wanted):
+        yield f"needless dead letter from {role}: {payload[:200]!r}"
+
+
+def replays(counts):
+    """A run in which nothing was repeated proves nothing about repeats."""
+    for name, count in counts.items():
+        if not count:
+            yield f"no replay: there were no {name}"

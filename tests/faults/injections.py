@@ -1,0 +1,269 @@
+"""The faults. Each returns only once it has seen its effect and undone its cause, or else raises."""
+
+import signal
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from firstfault.core.events import codec
+from firstfault.core.events.base import Topic
+from firstfault.core.events.jobs import StreamEnded
+from firstfault.core.identity import Job, Repo, Run, Stream
+from tests.faults.evidence import comments_by, pages_to
+from tests.faults.sites import CREW, GITHUB_TIMEOUT, READERS, ROLES, SESSION_TIMEOUT, Site
+from tests.faults.traffic import PATIENCE_SECONDS, TURNED_AWAY, Ledger
+from tests.support.commands import eventually
+from tests.support.github_server import SECONDARY_LIMIT, problem
+
+MOST_WORKERS = len(CREW) + 1
+
+
+@dataclass
+class Scene:
+    site: Site
+    ledger: Ledger
+    rng: Random
+    outage: float  # the least time for which ClickHouse is down
+    abandoned: threading.Event
+
+    def until(self, condition, what):
+        def looked():
+            assert not self.abandoned.is_set(), "the run was abandoned"
+            return condition() or self.abandoned.wait(0.1)
+
+        return eventually(looked, what, PATIENCE_SECONDS)
+
+    def rises(self, count, what):
+        """Return a function that waits until the count is above what it is now."""
+        before = count()
+        return lambda: self.until(lambda: count() > before, what)
+
+
+def kill(scene, role):
+    worker = _at_work(scene, role)
+    _kill([worker])
+    # Sometimes it is back before its group has missed it.
+    scene.abandoned.wait(scene.rng.choice((0, 0, 2)))
+    worker.start().ready()
+
+
+def restart(scene):
+    worker = _at_work(scene, scene.rng.choice(ROLES))
+    worker.stop()
+    worker.start().ready()
+
+
+def freeze(scene):
+    """It wakes after its partitions have gone to another, and must not undo that one's work."""
+    role = scene.rng.choice(("diagnose", "report", "incidents", "notify"))
+    worker = _at_work(scene, role)
+    others = [other for other in scene.site.having(role) if other is not worker]
+    takeover = scene.rises(lambda: sum(_assignments(other, role) for other in others), "a takeover")
+    worker.process.send_signal(signal.SIGSTOP)
+    try:
+        scene.abandoned.wait(SESSION_TIMEOUT)
+        takeover()
+        scene.abandoned.wait(1)
+    finally:
+        worker.process.send_signal(signal.SIGCONT)
+
+
+def join(scene):
+    if len(scene.site.workers) >= MOST_WORKERS:
+        scene.site.workers.pop().stop()
+    role = scene.rng.choice(ROLES[1:])
+    worker = scene.site.hire((role,))
+    scene.site.workers.append(worker.ready())
+    scene.until(lambda: worker.count("events_total", role), f"the new worker to get {role}'s events")
+
+
+def leave(scene):
+    if len(scene.site.workers) == len(CREW):
+        join(scene)
+    worker = scene.site.workers.pop()
+    (role,) = worker.roles
+    others = scene.site.having(role)
+    takeover = scene.rises(lambda: sum(_assignments(other, role) for other in others), "a hand-over")
+    worker.stop()
+    takeover()
+
+
+def kill_in_mid_comment(scene):
+    _kill_before_answer(scene, partial(_on_write, scene.site.github, "POST"), "a comment")
+
+
+def kill_in_mid_page(scene):
+    _kill_before_answer(scene, scene.site.pager.before_answer.append, "a page")
+
+
+def kill_broker(scene, gently=False):
+    _at_work(scene, "diagnose")
+    scene.site.broker.stop(gently)
+    scene.rises(lambda: scene.ledger.counts[TURNED_AWAY], "a post to be turned away")()
+    scene.site.broker.start()
+    _flowing(scene)
+
+
+def fill_log_disk(scene):
+    site, broker = scene.site, scene.site.broker
+    with site.log_disk.full((broker or site.workers[0]).process) as top_up:
+        scene.rises(lambda: top_up() or scene.ledger.counts[TURNED_AWAY], "a post to be turned away")()
+        scene.abandoned.wait(scene.rng.uniform(0, 3))
+    if broker:  # it stops when its disk fails
+        broker.restart()
+    _flowing(scene)
+
+
+def fill_store_disk(scene, seconds=0):
+    site = scene.site
+    _at_work(scene, "store")
+    with site.store_disk.full(site.clickhouse and site.clickhouse.process) as top_up:
+        _without_store(scene, seconds, top_up)
+
+
+def stop_clickhouse(scene):
+    if not (server := scene.site.clickhouse):
+        return fill_store_disk(scene, scene.outage)
+    _at_work(scene, "store")
+    server.stop()
+    try:
+        return _without_store(scene, scene.outage)
+    finally:
+        server.start()
+
+
+def github_errors(scene):
+    status = scene.rng.choice((500, 502, 503, 504))
+    _answer_with(scene, lambda work: problem(status, "Error"), times=scene.rng.randint(1, 6))
+
+
+def github_error_after_write(scene):
+    _after_write(scene, lambda: problem(502, "Error"))
+
+
+def github_timeout_after_write(scene):
+    _after_write(scene, lambda: time.sleep(GITHUB_TIMEOUT + 1))
+
+
+def github_secondary_limit(scene):
+    status, wait = scene.rng.choice((403, 429)), {"Retry-After": scene.rng.randint(1, 3)}
+    _answer_with(scene, lambda work: problem(status, SECONDARY_LIMIT, wait))
+
+
+def github_primary_limit(scene):
+    github = scene.site.github
+    seen = len(github.requests)
+
+    def refused():
+        if any(request.status == 403 for request in github.requests[seen:]):
+            return True
+        return github.use_up_quota(resets_in=3)
+
+    scene.until(refused, "a request over the quota")
+
+
+def poison(scene):
+    """Bytes that are no event, an event of a later format, or one that a processor cannot store."""
+    rng, topic = scene.rng, scene.rng.choice(list(READERS))
+    mark = rng.randbytes(8)
+    job = Job(Run(Repo("example/poison"), mark.hex()), "test")
+    unstorable = StreamEnded(at=time.time(), job=job, stream=Stream("s" * 20_000, "console"), lines=1, size=1)
+    topic, payload, roles = rng.choice(
+        [
+            (topic, bytes([codec.FORMAT]) + mark, READERS[topic]),
+            (topic, bytes([codec.FORMAT + 1]) + mark, READERS[topic]),
+            (Topic.JOBS, codec.encode(unstorable), ("diagnose",)),
+        ]
+    )
+    scene.ledger.poison[payload] = roles  # the checks look for it among the dead letters
+    scene.until(lambda: scene.site.append(topic, payload), "the log to take the poison")
+
+
+def _at_work(scene, role):
+    """Return a worker that has just now done something in that role."""
+    workers = scene.site.having(role)
+    scene.rng.shuffle(workers)
+    if role == "api":
+        _flowing(scene)
+        return workers[0]
+    before = {worker: worker.count("events_total", role) for worker in workers}
+    return scene.until(
+        lambda: next((w for w in workers if w.count("events_total", role) not in (0, before[w])), None),
+        f"{role} to be at work",
+    )
+
+
+def _flowing(scene):
+    scene.rises(lambda: len(scene.ledger.posts), "an acknowledgement")()
+
+
+def _assignments(worker, role):
+    return sum(f" {role}." in line and "has partitions" in line for line in worker.output().splitlines())
+
+
+def _kill(workers):
+    for worker in workers:
+        worker.kill()
+        assert worker.process.returncode == -signal.SIGKILL, f"{worker.folder.name} had ended by itself"
+
+
+def _kill_before_answer(scene, arm, what):
+    """The service has done as it was asked, and the sender dies before it can record that."""
+    asked, killed, senders = threading.Event(), threading.Event(), scene.site.having("notify")
+
+    def strike():
+        asked.set()
+        killed.wait(60)
+
+    arm(strike)
+    try:
+        scene.until(asked.is_set, what)
+        _kill(senders)
+    finally:
+        killed.set()
+    for worker in [sender.start() for sender in senders]:
+        worker.ready()
+
+
+def _without_store(scene, seconds, top_up=lambda: None):
+    """Keep it so until it has held events back, and stories begun since have got a comment and a page."""
+    site, since, counts = scene.site, time.time(), scene.ledger.counts
+    said = sum(worker.output().count("is waiting: ClickHouse") for worker in site.hired)
+
+    def alerts():
+        top_up()
+        stories = [story for story in scene.ledger.stories if story.begun_at > since]
+        comments, pages = comments_by(site.github, site.login), pages_to(site.pager)
+        found = sum((s.repo, s.pr) in comments for s in stories), sum(s.repo in pages for s in stories)
+        held_back = sum(worker.output().count("is waiting: ClickHouse") for worker in site.hired) > said
+        return all(found) and held_back and time.time() >= since + seconds and found
+
+    comments, pages = scene.until(alerts, "comments and pages while the store is down")
+    counts["comments while the store was down"] += comments
+    counts["pages while the store was down"] += pages
+
+
+def _answer_with(scene, act, method=None, path="", times=1):
+    met = []
+    scene.site.github.intercept(lambda work: met.append(1) or act(work), method, path, times)
+    scene.until(lambda: len(met) >= times, "a request to GitHub")
+
+
+def _after_write(scene, answer):
+    written, method = threading.Event(), scene.rng.choice(("POST", "PATCH"))
+    _on_write(scene.site.github, method, lambda: written.set() or answer())
+    scene.until(written.is_set, f"a {method} to a comment")
+
+
+def _on_write(github, method, answer):
+    """Replace the answer to the next write to a comment that succeeds."""
+
+    def act(work):
+        if (reply := work()).status < 300:
+            return answer()
+        _on_write(github, method, answer)
+        return reply
+
+    github.intercept(act, method, "/comments")

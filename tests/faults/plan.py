@@ -1,0 +1,59 @@
+"""Which faults a seed picks, and in what order."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tests.faults import injections as inject
+from tests.faults.sites import ROLES
+
+
+class Kind(NamedTuple):
+    name: str
+    lane: str  # faults of one lane take turns; those of different lanes overlap
+    inject: Callable
+    weight: int  # its share of the draws that follow the first round
+
+
+def kinds_of(mode):
+    """A short run takes the first few, so the most telling lead."""
+    cluster = mode == "cluster"
+    kills = [
+        Kind(f"kill -9 of {role}", "servers", partial(inject.kill, role=role), 5)
+        for role in sorted(ROLES, key="diagnose".__ne__)
+    ]
+    if not cluster:
+        kills = [Kind("kill -9 of the server", "servers", partial(inject.kill, role="diagnose"), 30)]
+    on_kafka = [
+        Kind("kill -9 of the broker", "servers", inject.kill_broker, 2),
+        Kind("broker restart", "servers", partial(inject.kill_broker, gently=True), 1),
+        Kind("worker joins", "servers", inject.join, 4),
+        Kind("worker leaves", "servers", inject.leave, 4),
+        Kind("worker freezes", "servers", inject.freeze, 3),
+    ]
+    return [
+        Kind("ClickHouse down", "store", inject.stop_clickhouse, 0),
+        Kind("GitHub time-out after a write", "github", inject.github_timeout_after_write, 7),
+        Kind("poison event", "poison", inject.poison, 10),
+        Kind("kill -9 in mid-page", "servers", inject.kill_in_mid_page, 3),
+        kills[0],
+        Kind("GitHub 5xx", "github", inject.github_errors, 7),
+        Kind("GitHub secondary limit", "github", inject.github_secondary_limit, 4),
+        Kind("GitHub primary limit", "github", inject.github_primary_limit, 4),
+        Kind("GitHub 5xx after a write", "github", inject.github_error_after_write, 5),
+        Kind("log's disk full", "servers", inject.fill_log_disk, 1 if cluster else 4),
+        Kind("kill -9 in mid-comment", "servers", inject.kill_in_mid_comment, 3),
+        Kind("store's disk full", "store", inject.fill_store_disk, 3),
+        Kind("worker restart", "servers", inject.restart, 3),
+        *kills[1:],
+        *(on_kafka if cluster else []),
+    ]
+
+
+def make_plan(kinds, count, seed):
+    """Every kind comes once, as far as `count` allows, and the rest are drawn."""
+    rng = random.Random(seed)
+    plan = kinds[:count] + rng.choices(kinds, [kind.weight for kind in kinds], k=max(count - len(kinds), 0))
+    rng.shuffle(plan)
+    return plan

@@ -1,0 +1,169 @@
+"""The traffic: seeded pull requests and broken base branches, each with what must come of it."""
+
+import random
+import time
+from dataclasses import dataclass, field
+from itertools import pairwise, zip_longest
+from typing import NamedTuple
+
+from firstfault.core.events.jobs import LogChunk
+from firstfault.core.identity import Job, Repo, Run, short_hash
+from tests.support.github_sources import job_log
+from tests.support.runners import TRACEBACK, Command
+
+SHARED_REPOS = 8
+FAILURES = (
+    TRACEBACK.replace("hidden_size", "{name}"),
+    "=== FAILURES ===\n____ test_{name} ____\n>       assert shape == 3\nE       assert 4 == 3\n"
+    "=== short test summary info ===\nFAILED tests/test_ops.py::test_{name} - assert 4 == 3\n"
+    "=== 1 failed, 80 passed in 9.10s ===\n",
+    "kernels/{name}.c:3:5: error: unknown type name '{name}_t'\nmake: *** [Makefile:9: all] Error 1\n",
+)
+COMPILE_ERROR = FAILURES[2]  # on the base branch it pages at once
+AWKWARD_LINES = (
+    b"\n",
+    b"\x1b[32mok\x1b[0m\n",
+    b"10%\r55%\r100%\r\n",
+    b"caf\xe9\t\\n\n",
+    "加载数据\n".encode(),
+)
+
+
+class Post(NamedTuple):
+    """One request: a runner's events, or a webhook. `lines` must be stored once it is acknowledged."""
+
+    events: tuple = ()
+    webhook: tuple = ()
+    lines: tuple = ()  # of ((run, attempt, stream, number), text)
+
+
+@dataclass
+class Story:
+    repo: str
+    run: str
+    pr: int | None = None
+    posts: list = field(default_factory=list)
+    results: dict = field(default_factory=dict)  # by run, attempt and job
+    comment: tuple = ()  # what its one comment must say in the end; empty if it must have none
+    page: str = ""  # what its one page must quote; empty if it must have none
+    begun_at: float = field(default_factory=time.time)
+
+
+class _Tape(list):
+    """Takes a Rig's place, and keeps what a runner would send."""
+
+    send = list.append
+
+    @property
+    def now(self):
+        return time.time()
+
+
+def make_story(seed, number, github):
+    kinds = (_failing_pull, _broken_base, _pull_on_github, _rerun_pull, _failing_pull, _passing_pull)
+    return kinds[number % len(kinds)](random.Random(f"{seed}/{number}"), number, github)
+
+
+def _failing_pull(rng, number, _):
+    story, name = _pull(rng, number), _name(number)
+    _attempt(story, rng, 1, {f"lint {name}": "", f"test {name}": rng.choice(FAILURES).format(name=name)})
+    story.comment = (name, "1 failed", "1 passed")
+    return story
+
+
+def _rerun_pull(rng, number, github):
+    story, name = _failing_pull(rng, number, github), _name(number)
+    _attempt(story, rng, 2, {f"test {name}": ""})
+    story.comment = ("All 2 jobs passed",)
+    return story
+
+
+def _passing_pull(rng, number, _):
+    story = _pull(rng, number)
+    _attempt(story, rng, 1, {f"test {_name(number)}": ""})
+    return story
+
+
+def _broken_base(rng, number, _):
+    """Each has a repository of its own, since pages in one repository would gather into a storm."""
+    story = Story(f"example/base-{number}", str(number + 1), page=_name(number))
+    _attempt(story, rng, 1, {"build": COMPILE_ERROR.format(name=story.page)})
+    return story
+
+
+def _pull_on_github(rng, number, github):
+    """No agent runs here: webhooks announce the job, and the server fetches its log."""
+    story, name = _pull(rng, number), _name(number)
+    log = job_log(_training(rng, 200).decode() + rng.choice(FAILURES).format(name=name)).encode()
+    with github.lock:
+        run = github.actions.start_run(story.repo, github.pulls.open(story.repo, story.pr, sha=_sha(story)))
+        job = github.actions.run_job(run, f"test {name}", "failure", log)
+        github.actions.end_run(run)
+        story.posts = [Post(webhook=delivery) for delivery in github.take_deliveries()]
+    story.run = str(run["id"])
+    lines = _numbered(story.run, 1, short_hash("github", job["id"]), 1, log)
+    story.posts[-1] = story.posts[-1]._replace(lines=lines)
+    story.results[story.run, 1, job["name"]] = "failure"
+    story.comment = (name, "1 failed")
+    return story
+
+
+def _pull(rng, number):
+    return Story(f"example/models-{rng.randrange(SHARED_REPOS)}", str(number + 1), pr=number + 1)
+
+
+def _attempt(story, rng, attempt, failures):
+    """Run jobs side by side. One whose failure is empty passes."""
+    branch = "feature" if story.pr else "main"
+    run = Run(Repo(story.repo), story.run, attempt, "CI", _sha(story), branch, pr=story.pr)
+    tapes = [_job(rng, Job(run, name), failure) for name, failure in failures.items()]
+    events = [event for side_by_side in zip_longest(*tapes) for event in side_by_side if event]
+    while events:
+        count = rng.randint(1, 4)
+        story.posts.append(_post(events[:count]))
+        del events[:count]
+    for name, failure in failures.items():
+        story.results[story.run, attempt, name] = "failure" if failure else "success"
+
+
+def _job(rng, job, failure):
+    """Chunks are cut anywhere, also inside the error."""
+    text = _training(rng, rng.randint(50, 400)) + b"".join(AWKWARD_LINES) + failure.encode()
+    lines = [line + b"\n" for line in text.split(b"\n")[:-1]]
+    cuts = sorted({0, *rng.sample(range(len(lines)), 3), len(lines) - rng.randint(1, 3), len(lines)})
+    tape = _Tape()
+    command = Command(tape, job)
+    for first, end in pairwise(cuts):
+        data = b"".join(lines[first:end])
+        tape.send(command.event(LogChunk, offset=command.size, line=first + 1, data=data))
+        command.lines, command.size = end, command.size + len(data)
+    command.exit(1 if failure else 0)
+    return tape
+
+
+def _post(events):
+    lines = ()
+    for chunk in (event for event in events if isinstance(event, LogChunk)):
+        # The API keeps runners' streams apart from the CI's with this prefix.
+        run, stream = chunk.job.run, f"r-{chunk.stream.id}"
+        lines += _numbered(run.id, run.attempt, stream, chunk.line, chunk.data)
+    return Post(events=tuple(events), lines=lines)
+
+
+def _numbered(run, attempt, stream, first, data):
+    return tuple(((run, attempt, stream, n), text) for n, text in enumerate(data.split(b"\n")[:-1], first))
+
+
+def _training(rng, count):
+    return "".join(
+        f"[INFO] shard {n} of {count}: {rng.randrange(10**6)} rows\n" for n in range(count)
+    ).encode()
+
+
+def _sha(story):
+    return short_hash(story.repo, story.pr, length=40)
+
+
+def _name(number):
+    """In letters, since signatures leave numbers out and equal ones would tie the stories together."""
+    return "op_" + "".join("ghjkmnpqrs"[int(digit)] for digit in f"{number:05}")
