@@ -95,9 +95,9 @@ class IncidentPages:
         if repo:
             links = {one.id: incident_path(repo, one.id) for one in incidents if one.repo.key == repo.key}
             days = sections(self.api.duty_log(visit.request, repo, DUTY_LOG_DAYS), links)
-        chosen = {name: optional(visit.request, name) for name in ("since", "until")}
+        since, until = optional(visit.request, "since"), optional(visit.request, "until")
         others = [repos[key] for key in sorted(repos)]
-        return visit.page("duty_log.html", repo=repo, repos=others, days=days, **chosen)
+        return visit.page("duty_log.html", repo=repo, repos=others, days=days, since=since, until=until)
 
     def _find(self, visit: Visit) -> Incident:
         return self.api.find(visit.repo(), required(visit.request, "id"))

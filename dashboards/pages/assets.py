@@ -1,6 +1,7 @@
 """The styles and scripts that pages load. All come from installed packages."""
 
 import gzip
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import blake2b
@@ -31,6 +32,13 @@ class Asset:
     @cached_property
     def gzipped(self) -> bytes:
         return gzip.compress(self.content, compresslevel=4)
+
+
+@cache
+def unwanted_styles() -> list[str]:
+    """Return the ids of plotly.js's inline styles for maps. It adds none whose id the page already has."""
+    ids = re.findall(rb'createElement\("style"\);\w+\.id="(\w+)"', asset("plotly.min.js").content)
+    return [found.decode() for found in ids]
 
 
 def is_asset(name: str) -> bool:

@@ -102,6 +102,8 @@ def _table(panel: Panel, columns: Sequence[str], rows: Rows) -> Table:
     links = {link.column: link for link in panel.links}
     shown = [column for column in columns if all(column != link.target for link in panel.links)]
     records = [dict(zip(columns, row, strict=True)) for row in rows[:MAX_ROWS]]
+    # A column of links that has none says nothing.
+    shown = [column for column in shown if column not in links or any(r[column] != "" for r in records)]
     styles = {column: _style([record[column] for record in records]) for column in shown}
 
     def cell(record: dict[str, object], column: str) -> Cell:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firstfault.core import links
 from firstfault.dashboards.pages import formats
-from firstfault.dashboards.pages.assets import asset
+from firstfault.dashboards.pages.assets import asset, unwanted_styles
 from firstfault.dashboards.panel import Unit
 
 # plotly.js adds an empty style element, and fills it from its script.
@@ -46,7 +46,9 @@ class Templates:
         environment.filters["counted"] = formats.count
         environment.tests["web_address"] = formats.is_web_address
         paths = (links.page_path, links.run_path, links.log_path, links.incident_path)
-        environment.globals.update({f.__name__: f for f in (*paths, asset)}, Unit=Unit, **known)
+        environment.globals.update(
+            {f.__name__: f for f in (*paths, asset, unwanted_styles)}, Unit=Unit, **known
+        )
 
     def render(self, template: str, **values: Any) -> str:
         return self._environment.get_template(template).render(values)

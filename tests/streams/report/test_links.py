@@ -1,0 +1,40 @@
+"""Where comments and on-call pages lead once the built-in pages have a public address."""
+
+import pytest
+
+from firstfault.core.events.effects import Wanted
+from firstfault.core.events.jobs import JobReported
+from firstfault.core.identity import Step
+from firstfault.streams.incidents.pages import Writer
+from tests.support.incidents import Duty
+from tests.support.runners import TRACEBACK, Command, make_job, pipeline_rig
+
+PUBLIC = '[server]\npublic_url = "https://ci.example/"\n'
+
+
+@pytest.mark.parametrize(
+    ("toml", "branch", "trusted", "is_ours"),
+    [
+        (PUBLIC, "topic", True, True),
+        (PUBLIC, "outsider:topic", True, False),
+        (PUBLIC, "topic", False, False),  # a runner cannot tell a fork
+        ("", "topic", True, False),
+    ],
+)
+def test_only_the_teams_own_pull_requests_link_to_the_pages(toml, branch, trusted, is_ours):
+    rig = pipeline_rig(toml)
+    job = make_job(branch=branch, trigger="pull_request", url="https://github.com/example/models/job/5")
+    Command(rig, job, "sft").print(TRACEBACK).exit(1)
+    steps = (Step("sft", "failure", 3),)
+    rig.send(JobReported(at=rig.now, job=job, result="failure", steps=steps, trusted=trusted))
+    comment = rig.last(Wanted).effect.bodies[0]
+    assert ("](https://ci.example/log?host=github.com&repo=example/models&run=100&" in comment) == is_ours
+    assert ("/job/5" in comment) != is_ours
+
+
+def test_a_page_leads_to_its_incident_first():
+    duty = Duty()
+    incident = duty.broken()
+    first, second, *_ = Writer("en", "", "https://ci.example").page(duty.only()).links
+    assert first.url == f"https://ci.example/incident?host=github.com&repo=example/models&id={incident}"
+    assert second.label == "Log"
