@@ -8,7 +8,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import EXCUSES, Finding
 from firstfault.streams.blame import wording as say
 from firstfault.streams.blame.messages import Opinion
-from firstfault.streams.blame.trials import GUESS, marks_of, names
+from firstfault.streams.blame.trials import GUESS, fault_mark, marks_of, names
 
 RERUN_CURES = frozenset({"flaky", "infrastructure"})
 
@@ -25,14 +25,20 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
         [(f, _declared(own, [o for test, o in tests if names(f, test)])) for f, own in faults],
         [(test, _declared(own, [o for f, o in faults if names(f, test)])) for test, own in tests],
     )
+    machines = [(f, own) for f, own in faults if fault_mark(verdict, f).is_machines]
+    tests = _struck(tests, machines)
     calls: dict[int, Opinion] = {}
     by_step: dict[str | None, Opinion] = {}
     for finding, own in faults:
         beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
         if _rests_on_a_likeness(own):
             beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
-        calls[id(finding)] = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict.partial)
-        by_step.setdefault(finding.step, calls[id(finding)])
+        weighed = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict.partial)
+        # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
+        if (finding, own) in machines and weighed.blame == "this_change" != own.blame:
+            weighed = replace(weighed, blame="unknown")
+        calls[id(finding)] = weighed
+        by_step.setdefault(finding.step, weighed)
     blamed = []
     for finding in verdict.findings:
         call = None
@@ -48,6 +54,18 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
 def _with(finding: Finding, call: Opinion) -> Finding:
     transient = finding.transient or call.blame in RERUN_CURES
     return replace(finding, blame=call.blame, evidence=call.evidence, transient=transient)
+
+
+def _struck(
+    tests: list[tuple[str, Opinion]], machines: Sequence[tuple[Finding, Opinion]]
+) -> list[tuple[str, Opinion]]:
+    """A machine's fault explains the test that it was raised in. If it names several, any may be that one."""
+    opinions = dict(tests)
+    for finding, opinion in machines:
+        named = [test for test, _ in tests if names(finding, test)]
+        if len(named) == 1 and all(e.kind != "changed_file" for e in opinions[named[0]].evidence):
+            opinions[named[0]] = opinion
+    return list(opinions.items())
 
 
 def _rests_on_a_likeness(opinion: Opinion) -> bool:

@@ -91,7 +91,7 @@ def _bears_on(news: Trial, failure: Trial, now: float) -> bool:
         return True  # it has arrived out of order
     if news.pr is not None:
         return False
-    if news.queued_at <= failure.queued_at:
+    if news.queued_at <= failure.queued_at or (merged_at is not None and news.attempt > 1):
         return True
     is_near = merged_at is not None or news.started_at <= failure.ended_at + BASE_LATE_BY
     return is_near and any(news.shows(mark.key) for mark in failure.marks)

@@ -13,7 +13,7 @@ from firstfault.streams.blame.trials import DAY, DETERMINISTIC, HOUR, MEMORY, Ma
 
 OUTAGE_WINDOW = HOUR
 RUNNER_WINDOW = DAY
-WITNESSES = 2  # authors whose work met the same outage or bad runner; the base branch is enough alone
+WITNESSES = 2  # authors whose work met the same outage or bad runner
 RUNNER_SHARE = 0.75  # of the recent sightings
 UNLIKELY = 0.002  # failures in a row that chance gives less often than this are no flake
 DECLARED_REPEATS = 2
@@ -38,7 +38,7 @@ def judge(own: Sighting, trail: Sequence[Sighting], first_at: float, declared: K
     standing = own.standing
     others = [other for other in trail if _independent(other, own.trial)]
     if own.mark.touched:
-        blame, evidence = _touched(own)
+        blame, evidence = _touched(own, others)
     else:
         blame, evidence = (
             _excuse(own, others) or _flake(own, trail, others, first_at, declared) or _suspicion(own, others)
@@ -50,8 +50,13 @@ def judge(own: Sighting, trail: Sequence[Sighting], first_at: float, declared: K
         return Opinion("this_change", (hindsight,), standing.later)
     cured = standing.later == "rerun_passed" and own.mark.category not in DETERMINISTIC
     if cured and blame in ("this_change", "unknown") and not own.mark.touched:
-        blame, evidence = "flaky", []
+        blame, evidence = _passing_fault(own.mark), []
     return Opinion(blame, (hindsight, *evidence), standing.later)
+
+
+def _passing_fault(mark: Mark) -> Blame:
+    """What to call a failure that has been shown to come and go."""
+    return "infrastructure" if mark.is_machines else "flaky"
 
 
 def _independent(other: Sighting, trial: Trial) -> bool:
@@ -60,6 +65,9 @@ def _independent(other: Sighting, trial: Trial) -> bool:
         return False
     if witness.sha and witness.sha == trial.sha:
         return False
+    merged_at = trial.change.merged_at if trial.change else None
+    if merged_at is not None and witness.queued_at >= merged_at:
+        return False  # it ran this change too
     if _is_merged(other, trial):
         return True
     if other.mark.touched:
@@ -77,11 +85,14 @@ def _is_merged(other: Sighting, trial: Trial) -> bool:
     return on_base or bool(witness.change and witness.change.merged_at is not None)
 
 
-def _touched(own: Sighting) -> Call:
-    evidence = [say.changed_file(own.mark.touched)]
-    if own.standing.base == "same" and not own.mark.generic:
-        return "unknown", [say.base_fails(own.standing.base_url), *evidence]
-    return "this_change", evidence
+def _touched(own: Sighting, others: Sequence[Sighting]) -> Call:
+    changed = say.changed_file(own.mark.touched)
+    if excuse := _excuse(own, others):
+        return "unknown", [*excuse[1], changed]
+    # A machine's fault names whatever code happened to be running.
+    if own.mark.is_machines and own.standing.repeats == 1:
+        return "unknown", [changed, say.LOOKS_TRANSIENT]
+    return "this_change", [changed]
 
 
 def _excuse(own: Sighting, others: Sequence[Sighting]) -> Call | None:
@@ -115,8 +126,13 @@ def _outage(own: Sighting, others: Sequence[Sighting]) -> list[Sighting]:
         if abs(s.trial.ended_at - trial.ended_at) <= OUTAGE_WINDOW
         and not (trial.runner and s.trial.runner == trial.runner and s.trial.started_at > trial.started_at)
     ]
-    enough = _people(witnesses) >= WITNESSES or any(s.trial.on_base for s in witnesses)
+    enough = _people(witnesses) >= WITNESSES or any(map(_is_enough_alone, witnesses))
     return witnesses if own.mark.transient and enough else []
+
+
+def _is_enough_alone(witness: Sighting) -> bool:
+    """Its own code is above suspicion. One full disk or broken card says nothing of other machines."""
+    return witness.trial.on_base or (witness.standing.flaked and witness.mark.category == "network")
 
 
 def _people(sightings: Sequence[Sighting]) -> int:
@@ -160,7 +176,7 @@ def _flake(
         evidence.append(say.retried(len(retried), retried[-1].trial.url))
     if standing.flakes:
         evidence.append(say.flake_rate(standing.flakes, standing.runs, low, high))
-    return "flaky", evidence
+    return _passing_fault(mark), evidence
 
 
 def _sibling_jobs(own: Sighting, trail: Sequence[Sighting]) -> list[Sighting]:

@@ -12,6 +12,7 @@ from firstfault.streams.blame.trials import DAY, HOUR, Mark, Trial
 BASE_FRESH_FOR = 3 * DAY  # how long a base run speaks for the runs that start after it
 BASE_LATE_BY = 2 * HOUR  # and for those that had ended before it began
 RETRY_WITHIN = DAY  # a separate run of the same commit; any later, and the world has changed
+OUTAGE_ENDS_WITHIN = 6 * HOUR
 RUNNER_WINDOW = 6 * HOUR
 RATE_RUNS = 250
 MIN_RATE_RUNS = 30
@@ -100,8 +101,11 @@ class Record:
         if merged_at is not None and not mark.generic:
             runs = self._base_runs(trial, mark)
             before, after = [t for at, t in runs if at < merged_at], [t for at, t in runs if at >= merged_at]
-            if after and after[0].shows(mark.key) and not (before and before[-1].shows(mark.key)):
-                return "base_broke", after[0]
+            failing = list(takewhile(lambda run: run.shows(mark.key), after))
+            span = failing[-1].ended_at - failing[0].started_at if failing else 0.0
+            lasted = failing and (not mark.transient or span >= OUTAGE_ENDS_WITHIN)
+            if lasted and not (before and before[-1].shows(mark.key)):
+                return "base_broke", failing[0]
         return None, None
 
     def _base_runs(self, trial: Trial, mark: Mark) -> list[tuple[float, Trial]]:
@@ -170,7 +174,7 @@ def _speaks_after(base_run: Trial, trial: Trial) -> bool:
 
 
 def _runner_suspect(trial: Trial, before: Iterable[Trial]) -> bool:
-    recent = [t for t in before if trial.started_at - t.started_at <= RUNNER_WINDOW and t.runner]
-    own = [t for t in recent if t.runner == trial.runner]
+    recent = [t for t in before if trial.started_at - t.started_at <= BASE_FRESH_FOR and t.runner]
+    own = [t for t in recent if t.runner == trial.runner and trial.started_at - t.started_at <= RUNNER_WINDOW]
     recovered = len(own) >= 2 and own[-1].passed and own[-2].passed
     return bool(trial.runner) and not recovered and any(t.passed and t.runner != trial.runner for t in recent)

@@ -26,6 +26,8 @@ DETERMINISTIC = frozenset(
     {"approval_missing", "compile_error", "kpi_regression", "lint", "loss_diff"}
     | {"merge_conflict", "type_check", "workflow_config"}
 )
+# Where one of these is transient, it is the machine or the network that has failed.
+_MACHINES = frozenset({"collective", "disk_full", "gpu_fault", "network", "runner_lost"})
 # Their signatures say that a check failed, and not by how much or for whom.
 _MEASURED = frozenset({"approval_missing", "kpi_regression", "loss_diff"})
 # These run on a branch's name, but may check out somebody's unmerged code.
@@ -40,6 +42,10 @@ class Mark(Struct, frozen=True, array_like=True):
     generic: bool = False
     transient: bool = False
     touched: str = ""  # a changed path that has to do with it
+
+    @property
+    def is_machines(self) -> bool:
+        return self.transient and self.category in _MACHINES
 
 
 class Change(Struct, frozen=True, array_like=True):

@@ -130,4 +130,4 @@ def _was_right(call: Blame, outcome: Hindsight, now_said: Blame) -> bool | None:
     if call in RERUN_CURES:
         return outcome == "rerun_passed"
     # A rerun that fails again fits the change and the base branch equally well.
-    return False if call == "this_change" and now_said == "flaky" else None
+    return False if call == "this_change" and now_said in RERUN_CURES else None
