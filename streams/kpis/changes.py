@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from firstfault.core.identity import short_hash
 from firstfault.core.kpis import Cause, KpiChange, KpiRule, KpiSeries
 from firstfault.streams.kpis.history import Entry, History
-from firstfault.streams.kpis.shifts import LOOK_BACK, MIN_RUNS, Shift, find_shift, level_of
+from firstfault.streams.kpis.shifts import LOOK_BACK, MIN_RUNS, Shift, find_return, find_shift, level_of
 
 MIN_HISTORY = 8
 IMPROVEMENT_RUNS = 5  # a better level makes pull requests fail, so it takes more proof
@@ -49,8 +49,7 @@ class _Examination:
         def find(among: Sequence[int], noise: Callable[[], float]) -> Shift | None:
             if len(among) < MIN_RUNS or abs(values[among[-1]] - level_of(values[: among[-1]])) < least / 2:
                 return None
-            # A noise that few results have shown is likely too low, and a constant series shows none.
-            return find_shift(values, among, max(noise() * (1 + 3 / len(history.entries)), least / 8), least)
+            return find_shift(values, among, self._widened(noise(), least), least)
 
         own = [index for index, entry in enumerate(era) if runner and entry.point.runner == runner]
         if len(own) < len(era) and (shift := find(own, history.noise_within_runners)):
@@ -59,8 +58,10 @@ class _Examination:
             if _stayed(votes) or (back and not any(votes)):
                 self._runner_moved(era, shift, runner)
                 return
-        shift = find(range(len(era)), history.noise)
+        shift = find(range(len(era)), history.noise) or self._level_returned(values, least)
         if shift is None or shift.start == 0:
+            if shift := self._runner_returned(values, own, runner, least):
+                self._runner_moved(era, shift, runner)
             return
         shown = sum(map(shift.shows_in, values[shift.start :]))
         if self._is_worse(shift.size) or shown >= IMPROVEMENT_RUNS or self._healed(shift.level + shift.size):
@@ -91,6 +92,31 @@ class _Examination:
         if (cause, change.last_good, change.first_bad) != (known.cause, known.last_good, known.first_bad):
             history.latest = change
             self._record(change)
+
+    def _level_returned(self, values: list[float], least: float) -> Shift | None:
+        """The way back from an open change may be shorter than a shift that is worth reporting."""
+        history = self.history
+        change = next((one for one in reversed(history.open) if one.cause != "runner"), None)
+        if change is None:
+            return None
+        level, noise = history.scaled(change.after), self._widened(history.noise(), least)
+        shift = find_return(values, range(len(values)), level, history.scaled(change.before) - level, noise)
+        return shift if shift and change in self._healed(level + shift.size) else None
+
+    def _runner_returned(
+        self, values: list[float], own: list[int], runner: str, least: float
+    ) -> Shift | None:
+        """`values` are less the runner's offset, so its return shows as a shift by the opposite."""
+        if not (offset := self.history.offsets.get(runner)):
+            return None
+        noise = self._widened(self.history.noise_within_runners(), least)
+        shift = find_return(values, own, level_of(values), -offset, noise)
+        # Within half of what it takes to be set apart, or a runner near that limit would come and go.
+        return shift if shift and abs(offset + shift.size) < least / 2 else None
+
+    def _widened(self, noise: float, least: float) -> float:
+        """A noise that few results have shown is likely too low, and a constant series shows none."""
+        return max(noise * (1 + 3 / len(self.history.entries)), least / 8)
 
     def _level_moved(self, era: list[Entry], shift: Shift) -> None:
         cause, suspect, shift = self._cause(era, shift)

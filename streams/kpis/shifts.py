@@ -48,14 +48,38 @@ def find_shift(values: Sequence[float], among: Sequence[int], noise: float, leas
             break
         level, moved = median(rest), [values[index] for index in tail]
         size = median(moved) - level
-        fit = sum(_log_density(v - level - size, noise) - _log_density(v - level, noise) for v in moved)
+        fit = _fit(moved, level, size, noise)
         if best is None or fit > best[0]:
             # The old level is an estimate too.
             best = fit, fit * len(rest) / (len(rest) + count), Shift(tail[0], level, size)
     if best is None or best[1] < _EVIDENCE or abs((shift := best[2]).size) < least:
         return None
+    return shift if _lasts(shift, values, among) else None
+
+
+def find_return(
+    values: Sequence[float], among: Sequence[int], level: float, size: float, noise: float
+) -> Shift | None:
+    """Find where the values left `level` for `level + size`, when both are known.
+
+    Nothing is estimated from the results before it, so it does not matter how few they are.
+    """
+    tails = [among[-count:] for count in range(MIN_RUNS, min(len(among), LOOK_BACK) + 1)]
+    fits = {tail[0]: _fit([values[index] for index in tail], level, size, noise) for tail in tails}
+    start = max(fits, key=fits.__getitem__, default=0)
+    if start == 0 or fits[start] < _EVIDENCE or not _lasts(Shift(start, level, size), values, among):
+        return None
+    return Shift(start, level, median(values[index] for index in among if index >= start) - level)
+
+
+def _lasts(shift: Shift, values: Sequence[float], among: Sequence[int]) -> bool:
     shown = [shift.shows_in(values[index]) for index in among if index >= shift.start]
-    return shift if shown[-1] and sum(shown) >= MIN_RUNS else None
+    return shown[-1] and sum(shown) >= MIN_RUNS
+
+
+def _fit(moved: Sequence[float], level: float, size: float, noise: float) -> float:
+    """The log likelihood ratio of the shifted level to the old one."""
+    return sum(_log_density(v - level - size, noise) - _log_density(v - level, noise) for v in moved)
 
 
 def _log_density(residual: float, noise: float) -> float:

@@ -129,7 +129,15 @@ def bound_kpis(readings: Mapping[str, Reading]) -> None:
 
 def _level(kpi: Kpi, job: Job, facts: Facts) -> float | None:
     row = KPI_LEVELS.get(facts, level_key(job.run.repo, kpi.series_id))
-    return row.runners.get(job.runner, row.level) if row else None
+    if row is None or (level := row.runners.get(job.runner, row.level)) is None:
+        return None
+    # A change of level takes several results to prove, but pull requests run the slow commit at once.
+    # One result could be an outlier, so it speaks only for a value that is close to it.
+    usual = row.runners.get(row.latest.runner, row.level)
+    newest = row.latest.value * level / usual if usual else row.latest.value
+    gap = abs(kpi.value - newest)
+    is_alike = gap < abs(newest - level) and gap < kpi.rule.threshold * abs(newest)
+    return newest if is_alike and kpi.rule.fails(kpi.value, level) else level
 
 
 def _finding(kpi: Kpi, level: float, job: Job, branch: str) -> Finding:

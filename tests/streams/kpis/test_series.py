@@ -228,3 +228,21 @@ def test_no_order_of_odd_values_and_withdrawals_makes_a_dead_letter(history, rng
     assert all(change.last_good != change.first_bad for change in main.changes), msgspec.to_builtins(
         main.changes
     )
+
+
+@pytest.mark.parametrize("slow_runs", [3, 4, 5, 8])
+@pytest.mark.parametrize("back", [1200, 1225])
+def test_a_short_regression_recovers_as_soon_as_a_long_one(slow_runs, back):
+    """1,225 is nearly the old level, and under the smallest reported change from the new one."""
+    main = new_branch("job_duration", "duration").runs(12, 1200).runs(slow_runs, 1340)
+    assert [change.status for change in main.runs(2, back).changes] == ["open"]
+    (change,) = main.runs(1, back).changes
+    assert (change.status, change.ended_by.run) == ("recovered", str(13 + slow_runs))
+    assert (len(main.runs(25, back).changes), main.row.level) == (1, near(back))
+
+
+def test_a_runner_recovers_by_less_than_the_smallest_reported_change():
+    main = new_branch("job_duration", "duration").runs(21, 1200, POOL)
+    main.runs(12, {"gpu-1": 1200, "gpu-2": 1340, "gpu-3": 1200}, POOL)
+    (change,) = main.runs(12, {"gpu-1": 1200, "gpu-2": 1225, "gpu-3": 1200}, POOL).changes
+    assert (change.cause, change.status, main.row.runners) == ("runner", "recovered", {})

@@ -93,3 +93,17 @@ def test_a_pull_request_is_not_blamed_for_a_slow_runner_or_a_slow_base():
     for run in range(15, 18):
         train(rig, run, 70)
     assert regressions(train(rig, 32, 70, pr=7)) == []
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "fails"), [(90, 90.5, False), (90, 84, True), (60, 90, True), (98, 94, True)]
+)
+def test_a_pull_request_that_matches_the_base_branchs_newest_result_is_not_held_to_the_level(
+    base, own, fails
+):
+    rig = with_level()
+    train(rig, 9, base)
+    assert rig.all(KpiChanged) == []
+    assert bool(regressions(train(rig, 20, own, pr=7))) == fails
+    train(rig, 10, 100)
+    assert regressions(train(rig, 21, own, pr=7))
