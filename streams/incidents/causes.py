@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 REOPEN_WITHIN = 7 * DAY  # after that, the same trouble is a new incident
 REMEMBER = 400 * DAY
+RANGE_STEP, LONGEST_RANGE = 3 * HOUR, 7 * DAY  # commit ranges are compared by their times
 MAX_OPEN = 300  # beyond that, whatever is new shares one incident
 MAX_CLOSED = 600
 MAX_TIES = 3_000
@@ -129,13 +130,21 @@ def _ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
     elif s.source == "silence":
         yield "joins", "failing", s.workflow, s.job, s.branch
         yield "open", "silence", s.workflow, s.branch
-    elif s.category == "kpi_regression" and _SPEED.search(" ".join([s.says.en, *s.evidence])):
+    elif s.category == "kpi_regression" and _SPEED.search(s.measure or " ".join([s.says.en, *s.evidence])):
         # A series shows a slowdown when it next runs and its noise allows, so a day apart is close enough.
-        last = int((s.first_bad.at if s.first_bad else s.at) // DAY)
-        first = max(int(s.last_good.at // DAY), last - 7) if s.last_good else last
-        yield from (("open", "speed", s.branch, day) for day in range(first, last + 2))
+        days = _periods(s, DAY)
+        yield from (("open", "speed", s.branch, day) for day in (*days, days.stop))
     elif s.category in ("kpi_regression", "loss_diff") and s.first_bad:
         yield "open", s.category, s.branch, s.first_bad.sha or s.first_bad.at
+        # A nightly run first sees it at a later commit than a push does, but their commit ranges overlap.
+        yield from (("open", s.category, s.measure, s.branch, n) for n in _periods(s, RANGE_STEP))
+
+
+def _periods(s: Symptom, length: float) -> range:
+    """Number the periods from its last good commit to its first bad one."""
+    end = s.first_bad.at if s.first_bad else s.at
+    start = max(s.last_good.at, end - LONGEST_RANGE) if s.last_good else end
+    return range(int(min(start, end) // length), int(end // length) + 1)
 
 
 def _job_ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:

@@ -93,6 +93,7 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
         source="kpi",
         category="kpi_regression",
         signature=series.id,
+        measure=f"{series.name} {series.unit[:20]}",
         at=point.at,
         withdrawn=symptom.withdrawn or news.kind == "improvement",
         scheduled=series.source != "duration",

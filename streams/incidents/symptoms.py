@@ -47,6 +47,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     url: str = ""
     says: Words
     evidence: tuple[str, ...] = ()
+    measure: str = ""  # a KPI's name and unit
 
     trial: str = ""  # one attempt of the job
     tests: tuple[str, ...] = ()  # keys of those that failed

@@ -16,7 +16,7 @@ from firstfault.core.losses import LossCheck
 from firstfault.core.processing import MAX_STATE_BYTES
 from firstfault.transport.engine import Record, run_batch
 from firstfault.transport.memory import MemoryRows
-from tests.support.incidents import DAY, HOUR, MINUTE, REPO, Duty, finding
+from tests.support.incidents import DAY, HOUR, MINUTE, NOON, REPO, Duty, finding
 
 XID = finding("the GPU fell off the bus", "gpu_fault", transient=True)
 DISK = finding("no space left", "disk_full", transient=True)
@@ -94,6 +94,25 @@ def test_a_slowdown_is_one_incident_across_models_and_days_and_ends_when_all_rec
         duty.kpi_change(model, version=2, status=status)
     duty.kpi_change("a")  # an old version, late
     assert duty.incidents()[0].status == "resolved"
+
+
+@pytest.mark.parametrize("nightly", ["nightly", "speed test"])
+def test_a_kpi_that_moved_in_overlapping_commit_ranges_is_one_incident(nightly):
+    def moved(job, name, good, bad):
+        last_good, first_bad = (
+            KpiPoint(job_key=job, run=str(hour), sha=f"sha{hour}", at=NOON + hour * HOUR, value=1)
+            for hour in (good, bad)
+        )
+        duty.kpi_change(job, name, id=name, last_good=last_good, first_bad=first_bad)
+        duty.pass_time(2 * MINUTE)
+
+    duty = Duty()
+    moved("push", "gpu_memory", -40, -39)
+    moved(nightly, "gpu_memory", -48, -24)
+    assert len(duty.pages()) == 1
+    moved("eval", "accuracy", -47, -25)
+    moved("later", "gpu_memory", -10, -9)
+    assert [one.problem.jobs for one in duty.incidents()] == [("push", nightly), ("eval",), ("later",)]
 
 
 def test_improvements_and_withdrawn_changes_leave_nothing():
