@@ -1,4 +1,4 @@
-"""Reads `/firstfault wrong FINDING [category or blame] [note]`. Only the store hears of a correction."""
+"""Reads `/firstfault wrong FINDING [category or blame] [note]`. A correction changes no verdict."""
 
 from functools import cache
 from typing import get_args
@@ -47,7 +47,7 @@ def parse_correction(command: str) -> Correction | None:
     while True:
         word, after = first_word(rest)
         word = word.replace("-", "_")
-        if not category and word in _categories():
+        if not category and word in categories():
             category = word
         elif not blame and word in get_args(Blame):
             blame = word
@@ -63,5 +63,5 @@ def first_word(text: str) -> tuple[str, str]:
 
 
 @cache
-def _categories() -> frozenset[str]:
+def categories() -> frozenset[str]:
     return frozenset(builtin_file("categories"))

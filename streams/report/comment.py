@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from firstfault.core.findings import Language
+from firstfault.streams.feedback.slips import Slip
 from firstfault.streams.gate.view import GateView
 from firstfault.streams.report import approval, blame, failures, losses
 from firstfault.streams.report import markdown as md
 from firstfault.streams.report import phrases as say
 from firstfault.streams.report.faults import Place, group_faults
 from firstfault.streams.report.labels import result_label
+from firstfault.streams.report.replies import replies
 from firstfault.streams.report.views import JobView, RerunView
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
@@ -32,9 +34,10 @@ def comment_bodies(
     languages: Sequence[Language],
     gate: GateView = NO_GATE,
     reruns: Sequence[RerunView] = (),
+    slips: Sequence[Slip] = (),
 ) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones."""
-    bodies = dict.fromkeys(_body(jobs, gate, reruns, sha, languages, room) for room in ROOMS)
+    bodies = dict.fromkeys(_body(jobs, gate, reruns, slips, sha, languages, room) for room in ROOMS)
     return tuple(body for body in bodies if len(body) <= MAX_BODY)
 
 
@@ -42,14 +45,16 @@ def _body(
     jobs: Sequence[JobView],
     gate: GateView,
     reruns: Sequence[RerunView],
+    slips: Sequence[Slip],
     sha: str,
     languages: Sequence[Language],
     room: Room,
 ) -> str:
     first, *others = languages
-    blocks = _blocks(jobs, gate, reruns, first, room)
+    blocks = _blocks(jobs, gate, reruns, first, room) + replies(slips, first)
     for language in others:
         translated = _blocks(jobs, gate, reruns, language, room._replace(excerpts=0))
+        translated += replies(slips, language)
         blocks.append(md.fold(say.LANGUAGE_NAME(language), "\n\n".join(translated)))
     return "\n\n".join([*blocks, _footer(jobs, sha, first)])
 

@@ -4,10 +4,11 @@ from firstfault.core.findings import Language, Words
 from firstfault.core.identity import Result
 from firstfault.core.losses import LossVerdict
 
+# Each names a fault, and not a topic: it must read well in "LABEL in `step`".
 _CATEGORIES = {
     "compile_error": Words("Compile error", "编译错误"),
-    "lint": Words("Code style", "代码风格"),
-    "type_check": Words("Type error", "类型检查"),
+    "lint": Words("Lint error", "代码风格问题"),
+    "type_check": Words("Type error", "类型错误"),
     "test_failure": Words("Test failure", "测试失败"),
     "exception": Words("Exception", "程序异常"),
     "crash": Words("Crash", "进程崩溃"),
@@ -16,14 +17,14 @@ _CATEGORIES = {
     "gpu_oom": Words("Out of GPU memory", "显存不足"),
     "host_oom": Words("Out of memory", "内存不足"),
     "gpu_fault": Words("GPU fault", "GPU 故障"),
-    "collective": Words("Communication between ranks", "集合通信失败"),
+    "collective": Words("Collective communication failure", "集合通信失败"),
     "disk_full": Words("Disk full", "磁盘已满"),
-    "network": Words("Network", "网络问题"),
-    "dependency": Words("Dependency", "依赖问题"),
-    "permission": Words("Permission", "权限不足"),
+    "network": Words("Network error", "网络错误"),
+    "dependency": Words("Dependency error", "依赖错误"),
+    "permission": Words("Permission error", "权限不足"),
     "runner_lost": Words("Runner lost", "机器失联"),
     "merge_conflict": Words("Merge conflict", "合并冲突"),
-    "workflow_config": Words("Workflow configuration", "流水线配置"),
+    "workflow_config": Words("Workflow configuration error", "流水线配置错误"),
     "dataloader_crash": Words("DataLoader crash", "DataLoader 崩溃"),
     "checkpoint_missing": Words("Checkpoint missing", "检查点缺失"),
     "loss_diff": Words("Loss changed", "Loss 有差异"),

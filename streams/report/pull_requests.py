@@ -7,13 +7,14 @@ from msgspec import Struct, field
 
 from firstfault.core.events.base import Message
 from firstfault.core.events.effects import Comment, Wanted
-from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.streams.blame.verdicts import newest_verdict
+from firstfault.streams.feedback.slips import Remarks, hear, note_findings, slips
 from firstfault.streams.gate.view import GateDecided
 from firstfault.streams.report.board import Board, follow, post
 from firstfault.streams.report.comment import NO_GATE, comment_bodies
@@ -23,7 +24,7 @@ from firstfault.streams.report.views import view_of, without_guesses
 
 FORGET_SECONDS = 45 * 86400.0  # GitHub allows a rerun for 30 days
 
-News = Verdict | PullRequestChanged | GateDecided
+News = Verdict | PullRequestChanged | PullRequestCommented | GateDecided
 
 
 class Report(Struct, omit_defaults=True):
@@ -32,6 +33,7 @@ class Report(Struct, omit_defaults=True):
     commented: bool = False
     digest: str = ""
     version: int = 0
+    remarks: Remarks = field(default_factory=Remarks)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class PullRequests:
             post(state.board, news, view_of(without_guesses(news), depends_on, pages))
         elif isinstance(news, PullRequestChanged):
             follow(state.board, news)
+        elif isinstance(news, PullRequestCommented):
+            hear(state.remarks, news, state.board.head)
         # Where there is a gate, its decision follows all other news, and one edit shows both.
         complete = isinstance(news, GateDecided) or news.repo.key not in self.gated
         wanted = self._wanted(state, news, pr, context) if complete and news.origin == "live" else []
@@ -79,7 +83,9 @@ class PullRequests:
         if not state.commented and (not jobs or any(job.result == "running" for job in jobs)):
             return []
         head = state.board.head or gate.head
-        bodies = comment_bodies(jobs, head, self.settings.report.languages, gate, reruns)
+        note_findings(state.remarks, (problem.finding.id for job in jobs for problem in job.problems))
+        mistyped = slips(state.remarks, state.board.head)
+        bodies = comment_bodies(jobs, head, self.settings.report.languages, gate, reruns, mistyped)
         digest = short_hash(bodies, state.commented)
         if digest == state.digest:
             return []
@@ -90,7 +96,9 @@ class PullRequests:
 
 
 def _news(message: Message) -> News | None:
-    return message if isinstance(message, PullRequestChanged | GateDecided) else newest_verdict(message)
+    if isinstance(message, PullRequestChanged | PullRequestCommented | GateDecided):
+        return message
+    return newest_verdict(message)
 
 
 def _number(news: News) -> int | None:

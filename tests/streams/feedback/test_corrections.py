@@ -28,7 +28,7 @@ def test_a_correction_excuses_nothing():
     rig = pipeline_rig()
     run_job(rig, make_job(), TRACEBACK, 1)
     finding = next(event.findings[0].id for event in rig.events if getattr(event, "findings", None))
-    commands, before = (f"wrong {finding} flaky", "approve"), len(rig.events)
+    commands, before = (f"wrong {finding} flaky", "accept sft"), len(rig.events)
     rig.send(
         PullRequestCommented(at=rig.now, repo=REPO, pr=7, id="1", author="a", commands=commands, insider=True)
     )

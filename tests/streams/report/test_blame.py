@@ -125,3 +125,18 @@ def test_the_cascade_is_told_to_rerun_turns_green_and_is_then_a_known_flake(shar
     assert comment().startswith("### ⚠️ Unrelated to this change: DataLoader crash")
     assert "**A known flake.**" in comment()
     assert "pull request 1" in comment()
+
+
+@pytest.mark.parametrize(
+    ("category", "english", "chinese"),
+    [
+        ("network", "Network error in `install`", "`install`：网络错误"),
+        ("lint", "Lint error in `install`", "`install`：代码风格问题"),
+        ("workflow_config", "Workflow configuration error in `install`", "`install`：流水线配置错误"),
+    ],
+)
+def test_a_headline_names_a_fault_and_not_a_topic(category, english, chinese):
+    repo = Repository('[report]\nlanguages = ["en", "zh"]')
+    repo.fail(1, fault(category=category, step="install"))
+    headlines = [line for line in repo.comments(1)[-1].splitlines() if line.startswith("###")]
+    assert headlines == [f"### ❌ {english}", f"### ❌ {chinese}"]

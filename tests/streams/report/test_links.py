@@ -23,7 +23,7 @@ PUBLIC = '[server]\npublic_url = "https://ci.example/"\n'
 )
 def test_only_the_teams_own_pull_requests_link_to_the_pages(toml, branch, trusted, is_ours):
     rig = pipeline_rig(toml)
-    job = make_job(branch=branch, trigger="pull_request", url="https://github.com/example/models/job/5")
+    job = make_job(branch=branch, url="https://github.com/example/models/job/5")
     Command(rig, job, "sft").print(TRACEBACK).exit(1)
     steps = (Step("sft", "failure", 3),)
     rig.send(JobReported(at=rig.now, job=job, result="failure", steps=steps, trusted=trusted))
