@@ -97,7 +97,9 @@ def sum_up(
         sections = [replace(s, result=command.result, exit_code=command.exit_code) for s in sections]
     # A passing log's reading must not depend on which other passing logs came before it.
     discounted = frozenset[int]() if result == "success" else passing
-    suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted)
+    is_running = command is not None and command.result == "running"
+    worth_ranking = not is_running or suspects_reader.has_known_error(readers.suspects)
+    suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted) if worth_ranking else []
     failed_tests = tests_reader.failed_tests(readers.tests, sections)
     return Reading(
         stream=summary,

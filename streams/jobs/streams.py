@@ -27,6 +27,8 @@ GAP_SECONDS = 60.0
 ROUTINE_SUMMARY_SECONDS = 10.0
 # Summing up costs more than reading. A flood of errors gets this many summaries, then one a second.
 SUMMARY_BURST = 8.0
+# So much at once means that more is on its way, and a summary can wait for that.
+FLOOD_BYTES, FLOOD_SECONDS = 32 * 1024, 1.0
 
 TextEvent = LogChunk | StreamEnded | CommandFinished
 
@@ -100,7 +102,7 @@ class Streams:
         for lines in ready:
             changed, series = read(stream.readers, lines, rules, setup)
             emit += series
-            _schedule_summary(stream, changed, now)
+            _schedule_summary(stream, changed, len(lines.data), now)
         if stream.ended or (stream.summary_due is not None and stream.summary_due <= now):
             emit.append(_summary(stream, rules, setup))
             stream.summary_due = None
@@ -129,11 +131,12 @@ def _take(stream: OpenStream, event: TextEvent, now: float) -> list[ordering.Lin
     return []
 
 
-def _schedule_summary(stream: OpenStream, changed: bool, now: float) -> None:
+def _schedule_summary(stream: OpenStream, changed: bool, size: int, now: float) -> None:
     """Text that was complete when we got it is summed up once, at its end."""
     if stream.stream.kind == "finished" or stream.origin == "import":
         return
-    due = max(now, stream.summaries_paid_until - SUMMARY_BURST) if changed else now + ROUTINE_SUMMARY_SECONDS
+    soonest = max(now + FLOOD_SECONDS * (size >= FLOOD_BYTES), stream.summaries_paid_until - SUMMARY_BURST)
+    due = soonest if changed else now + ROUTINE_SUMMARY_SECONDS
     stream.summary_due = min(due, stream.summary_due or due)
 
 

@@ -174,7 +174,7 @@ class Blocks:
         for row in self._following(header, _REACH):
             marks = self._marks[row]
             if is_entry and sheet.lengths[row] and sheet.indents[row] < sheet.indents[header]:
-                break  # the entry was only a line of progress, and this is the next test's output
+                return header  # the entry was only a line of progress, and this is the next test's output
             if row in self.chains:
                 return self.chains[row].head
             # A test's name may well say that something is missing or cannot be done.

@@ -25,7 +25,7 @@ _FIRST_FEW = 3  # of each kind in a section: the first error is the likeliest ca
 _FIRST_BONUS = 2
 _COMMON = 4  # times that a shape is seen before it counts as noise
 _COMMON_PENALTY = 2
-_WATCHED_LINES = 60  # after an alarm, while its block may still be growing
+_WATCHED_LINES = 60  # after a known error, while its block may still be growing
 
 _FATAL_WORTH = 11  # the CI says that the section failed
 _DECISIVE_WORTH = 8
@@ -39,11 +39,11 @@ class Suspects(Struct):
     keeper: Keeper = field(default_factory=Keeper)
     shapes: dict[int, int] = {}  # how often each was seen, up to 127
     kinds: dict[int, int] = {}  # alarms of each kind in the open section
-    watch_until: int = 0
+    watch_until: int = 0  # 0 until a rule knows a cause or a symptom
 
 
 def feed(state: Suspects, passage: Passage, rules: RuleSet) -> bool:
-    """Take in a passage, and say whether it may have added or changed a suspect that says something."""
+    """Take in a passage, and say whether it may have added or changed a suspect that a rule knows."""
     if not passage.text:
         return False
     if passage.section != state.keeper.section:
@@ -51,9 +51,12 @@ def feed(state: Suspects, passage: Passage, rules: RuleSet) -> bool:
     ends = keeping.line_ends(passage.text)
     alarms = _alarms(state, passage, ends, rules)
     keeping.keep(state.keeper, passage, ends, alarms)
-    if alarms:
-        state.watch_until = alarms[-1].line + _WATCHED_LINES
     return passage.line <= state.watch_until
+
+
+def has_known_error(state: Suspects) -> bool:
+    """Without one every suspect is a guess, and guesses are not shown while a command runs."""
+    return state.watch_until > 0
 
 
 def ranked(
@@ -75,7 +78,10 @@ def _alarms(state: Suspects, passage: Passage, ends: Sequence[int], rules: RuleS
     # What a progress bar overwrote is scanned as a line of its own.
     text = passage.text.replace(b"\r", b"\n")
     alarms: list[Alarm] = []
-    for start, (loudness, kind, end) in sorted(_loudest(text, rules).items()):
+    found, last_known = _loudest(text, rules)
+    if last_known is not None:
+        state.watch_until = passage.line + bisect_left(ends, last_known) + _WATCHED_LINES
+    for start, (loudness, kind, end) in sorted(found.items()):
         line, part = passage.line + bisect_left(ends, start), text[start : min(end, start + ALARM_BYTES)]
         worth = _worth(state, part, loudness, kind)
         if alarms and alarms[-1].line == line:
@@ -86,12 +92,13 @@ def _alarms(state: Suspects, passage: Passage, ends: Sequence[int], rules: RuleS
     return alarms
 
 
-def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int, int]]:
-    """Return the worth, the kind and the end of each alarming line, by its start.
+def _loudest(text: bytes, rules: RuleSet) -> tuple[dict[int, tuple[int, int, int]], int | None]:
+    """Return the worth, kind and end of each alarming line by its start, and where the last known error is.
 
     The kind is the index of its loudest pattern, or below 0 where only a rule knows the line.
     """
     found: dict[int, tuple[int, int, int]] = {}
+    known = []
     for pattern, start, end in ALARM_SCANNER.scan(text):
         if start not in found or _PATTERN_WORTHS[pattern] > found[start][0]:
             found[start] = _PATTERN_WORTHS[pattern], pattern, end
@@ -102,7 +109,9 @@ def _loudest(text: bytes, rules: RuleSet) -> dict[int, tuple[int, int, int]]:
         worth = _DECISIVE_WORTH if is_decisive(rule, rules) else _RULE_WORTHS[rule.strength]
         by_cue, kind, _ = found.get(start) or (0, -worth, end)
         found[start] = max(worth, by_cue), kind, end
-    return found
+        if rule.strength != "wrapper":
+            known.append(start)
+    return found, max(known, default=None)
 
 
 def _worth(state: Suspects, text: bytes, loudness: int, kind: int) -> int:

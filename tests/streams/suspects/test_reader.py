@@ -106,7 +106,7 @@ def test_a_huge_line_is_cut_to_whole_characters():
     assert found.text.startswith("ValueError: 错") and set(found.text[12:]) == {"错"}
 
 
-def test_feed_reports_an_alarm_and_its_block_but_not_routine_output():
+def test_feed_reports_a_known_error_but_neither_a_mere_alarm_nor_routine_output():
     state = reader.Suspects()
     feeds = [
         (1, routine(10)),
@@ -115,7 +115,7 @@ def test_feed_reports_an_alarm_and_its_block_but_not_routine_output():
         (214, routine(10)),
     ]
     changed = [reader.feed(state, passage(lines, line), builtin_rules()) for line, lines in feeds]
-    assert changed == [False, True, True, False]
+    assert changed == [False, False, True, False]
 
 
 def test_shapes_ignore_what_changes_between_runs():
