@@ -1,19 +1,20 @@
 """Fetching a series of losses from a file, standard input or a URL."""
 
-import gzip
-import io
 import os
 import sys
-import zlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-import zstandard
-
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
 from firstfault.core.settings.precision import Comparison, LossPattern
+from firstfault.producers.logs import content
 from firstfault.streams.precision.files import parse_series
 
 MAX_BYTES = 1 << 30  # after unpacking
@@ -26,8 +27,7 @@ def load_series(
 ) -> Series:
     """Read `-`, an http(s) URL or a path. Any of them may hold gzip or zstd."""
     try:
-        data = _unpacked(_download(source) if is_url(source) else _read(source))
-        return parse_series(data, metric=metric, training=training, patterns=patterns)
+        return parse_series(_blocks(source), metric=metric, training=training, patterns=patterns)
     except InputError as error:
         raise InputError(f"cannot read {shown(source)}: {error}") from error
 
@@ -52,61 +52,50 @@ def shown(source: str) -> str:
     return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
 
-def _read(source: str) -> bytes:
+def _blocks(source: str) -> Iterator[bytes]:
     try:
-        if source == "-":
-            return _bounded(sys.stdin.buffer)
-        with Path(source).open("rb") as file:
-            return _bounded(file)
+        with _opened(source) as file:
+            unpacked = _bounded(content.blocks(lambda: file, "it"))
+            first = next(unpacked, b"")
+            if first.startswith(b"PK\x03\x04"):
+                raise InputError("it is a zip archive or a spreadsheet; unpack it, or save it as CSV")
+            yield from chain([first], unpacked)
     except OSError as error:
         raise InputError(error.strerror) from error
 
 
-def _bounded(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    content = io.BytesIO()
-    while block := file.read(_BLOCK):
-        _append(content, block)
-    return content.getvalue()
+@contextmanager
+def _opened(source: str) -> Iterator[IO[bytes]]:
+    """What can be read only once is copied, since its first bytes are read twice."""
+    if source != "-" and not is_url(source) and Path(source).is_file():
+        with Path(source).open("rb") as file:
+            yield file
+    else:
+        with tempfile.SpooledTemporaryFile(_BLOCK) as copy:
+            for block in _bounded(_download(source) if is_url(source) else _piped(source)):
+                copy.write(block)
+            copy.seek(0)
+            yield copy
 
 
-def _append(content: io.BytesIO, block: bytes) -> None:
-    content.write(block)
-    if content.tell() > MAX_BYTES:
-        raise InputError(f"it is larger than {MAX_BYTES >> 20} MB")
+def _piped(source: str) -> Iterator[bytes]:
+    if source == "-" and sys.stdin is None:
+        raise InputError("it is closed")
+    with nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as pipe:
+        yield from iter(partial(pipe.read, _BLOCK), b"")
 
 
-def _unpacked(data: bytes) -> bytes:
-    try:
-        if data.startswith(b"\x1f\x8b"):
-            return _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)))
-        if data.startswith(zstandard.FRAME_HEADER):
-            return _unzstd(data)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
-        raise InputError(f"it is damaged: {error}") from error
-    if data.startswith(b"PK\x03\x04"):
-        raise InputError("it is a zip archive or a spreadsheet; unpack it, or save it as CSV")
-    return data
+def _bounded(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    size = 0
+    for block in blocks:
+        if (size := size + len(block)) > MAX_BYTES:
+            raise InputError(f"it is larger than {MAX_BYTES >> 20:,} MiB")
+        yield block
 
 
-def _unzstd(data: bytes) -> bytes:
-    """The library's stream reader takes a cut file for a shorter one, and a cut baseline could pass."""
-    content, frame = io.BytesIO(), zstandard.ZstdDecompressor().decompressobj()
-    for start in range(0, len(data), 1024):  # small steps, since a few bytes can unpack to megabytes
-        block = data[start : start + 1024]
-        while block:
-            if frame.eof:
-                frame = zstandard.ZstdDecompressor().decompressobj()
-            _append(content, frame.decompress(block))
-            block = frame.unused_data
-    if not frame.eof:
-        raise EOFError("it ends too soon")
-    return content.getvalue()
-
-
-def _download(url: str) -> bytes:
+def _download(url: str) -> Iterator[bytes]:
     import httpx
 
-    content = io.BytesIO()
     try:
         # httpx drops the Authorization header when a redirect leaves the origin.
         with (
@@ -115,11 +104,9 @@ def _download(url: str) -> bytes:
         ):
             if not response.is_success:
                 raise InputError(f"the server answered {response.status_code} {response.reason_phrase}")
-            for block in response.iter_bytes():
-                _append(content, block)
+            yield from response.iter_bytes()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise InputError(str(error) or type(error).__name__) from error
-    return content.getvalue()
 
 
 def _credentials(url: str) -> dict[str, str]:

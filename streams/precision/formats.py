@@ -6,11 +6,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from firstfault.core.errors import InputError
 from firstfault.core.settings.precision import LossPattern, compile_pattern
 from firstfault.streams.precision.names import EVALUATION, NUMBER, Standing, plain, standing
 
 MAX_RECORD = 4_000  # characters either side of the loss
 MAX_STEP = 10**15
+MAX_SERIES_STEPS = 1_000_000  # in one file; the pipeline holds no series whole
 
 # For hyperscan: lines that may hold a record.
 LOSS_LINE = (
@@ -215,3 +217,8 @@ def _step_number(match: re.Match[str]) -> int:
 def _rank(text: str) -> int | None:
     match = (("rank" in text or "[default" in text) and _RANK.search(text)) or _SLURM_RANK.match(text)
     return int(match[1]) if match else None
+
+
+def check_step_count(steps: int) -> None:
+    if steps > MAX_SERIES_STEPS:
+        raise InputError(f"it holds over {MAX_SERIES_STEPS:,} steps")

@@ -7,7 +7,7 @@ from typing import Any
 
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
-from firstfault.streams.precision.formats import MAX_STEP
+from firstfault.streams.precision.formats import MAX_STEP, check_step_count
 from firstfault.streams.precision.names import best_losses, plain, step_name
 
 _WRAPPING = re.compile(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a chat's code fence
@@ -15,9 +15,17 @@ _WRAPPING = re.compile(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a 
 
 def may_be_document(head: str) -> bool:
     return (
-        re.match(r"""\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|-?\d+(?:\.\d|[,\]\s])))""", _WRAPPING.sub("", head))
+        re.match(
+            r"""\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$|-?\d+(?:\.\d|[,\]\s])))""", _WRAPPING.sub("", head)
+        )
         is not None
     )
+
+
+def is_one_document(text: str) -> bool:
+    """Whether the text cannot be JSON lines or a log instead."""
+    first_line, _, rest = _WRAPPING.sub("", text).replace("\r", "\n").strip().partition("\n")
+    return first_line.strip() in ("{", "[") or (not rest and first_line.startswith('{"'))
 
 
 def parse_document(text: str) -> Any:
@@ -28,9 +36,7 @@ def parse_document(text: str) -> Any:
     except RecursionError as error:
         raise InputError("its JSON is nested too deeply") from error
     except ValueError as error:
-        first_line = text.lstrip().partition("\n")[0].strip()
-        one_line = first_line == text.strip() and first_line.startswith('{"')
-        if first_line in ("{", "[") or one_line:
+        if is_one_document(text):
             raise InputError(f"it is not valid JSON: {error}") from error
         return None
 
@@ -117,6 +123,7 @@ def _series(pairs: Iterable[Iterable[Any]], name: str, counted: bool = False) ->
         number = _loss(value, step)
         if repr(earlier := values.setdefault(_step(step), number)) != repr(number):
             raise InputError(f"step {step} is both {earlier} and {number}; keep one of them")
+        check_step_count(len(values))
     if not values:
         raise InputError("it records no losses")
     steps = tuple(sorted(values))

@@ -44,11 +44,11 @@ def test_packed_files_are_read_whole_or_refused(tmp_path, monkeypatch, pack):
     path.write_bytes(pack(TEXT[:6]) + pack(TEXT[6:]))
     assert load_series(str(path)).values == (2.5, 2.25)
     path.write_bytes(path.read_bytes()[:-3])
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match="cut short"):
         load_series(str(path))
     monkeypatch.setattr(series_source, "MAX_BYTES", 1 << 20)
     path.write_bytes(pack(TEXT * 100_000))
-    with pytest.raises(InputError, match="larger than 1 MB"):
+    with pytest.raises(InputError, match="larger than 1 MiB"):
         load_series(str(path))
 
 

@@ -35,6 +35,9 @@ SAME = {
     "ranks": "rank,step,loss\n1,1,9\n0,1,12.5\n0,2,-0.25\n1,2,9\n0,1000,1e-05\n",
     "golden": json.dumps(GOLDEN, indent=2),
     "golden from a chat": f"```json\n{json.dumps(GOLDEN)}\n```\n",
+    "json with one long line": '{\n"1": 12.5, "2": -0.25,' + " " * 70_000 + '"1000": 1e-05}',
+    "powershell": '#TYPE PSCustomObject\r\n"step","loss"\r\n"1","12.5"\r\n"2","-0.25"\r\n"1000","1E-05"\r\n',
+    "a log in utf-16": "step 1 loss 12.5\r\nstep 2 loss -0.25\r\nstep 1000 loss 1e-05".encode("utf-16"),
     "json by step": '{"1": 12.5, "2": -0.25, "1000": 1e-05}',
     "json pairs": "[[1, 12.5], [2, -0.25], [1000, 1e-05]]",
     "json columns": '{"step": [1, 2, 1000], "loss": [12.5, -0.25, 1e-05]}',
@@ -53,8 +56,22 @@ SAME = {
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_the_same_series_however_it_was_saved(content):
-    series = parse_series(content if isinstance(content, bytes) else content.encode())
+    data = content if isinstance(content, bytes) else content.encode()
+    series = parse_series(data)
     assert (series.steps, series.values) == ((1, 2, 1000), (12.5, -0.25, 1e-05))
+    assert parse_series(data[at : at + 7] for at in range(0, len(data), 7)) == series
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_long_log_is_read_across_its_blocks(encoding):
+    data = "".join(f"step {step} loss {step}.25 {'长' * 400}\n" for step in range(200)).encode(encoding)
+    series = parse_series(data[at : at + 1001] for at in range(0, len(data), 1001))
+    assert series.values == tuple(step + 0.25 for step in range(200))
+
+
+def test_thousands_of_digits_take_no_quadratic_time():
+    with pytest.raises(InputError, match="line 2: the loss '999"):
+        parse_series(b"1 2.5\n2 " + b"9" * 120_000 + b"x\n3 2.0\n")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +92,9 @@ def test_the_same_series_however_it_was_saved(content):
         ('{"1": 2.5, "1": 2.0}', "two different values"),
         ('{\n"lm loss": {"values": {"1": 2.5', "not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
+        ('{"step": 1, "loss": 2.5}\n{"step": 2, "loss": 2.2', "cut short"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0a\nsize 12\n", "Git LFS pointer"),
+        ("\n<!DOCTYPE html>\n<td>step 1 loss 2.5</td>\n", "a web page"),
     ],
     ids=lambda value: value[:30],
 )
