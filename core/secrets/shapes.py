@@ -35,6 +35,8 @@ def _token(prefix: bytes, body: bytes) -> Shape:
 # Not inside a word, though a colour code or an escape may come just before.
 _APART = rb"(?:(?<![A-Za-z0-9])|(?<=[\d\[]m)|(?<=\\[nt])|(?<=%[23][0-9A-D]))"
 _LITERAL = rb"(?![$<{%*\[])"  # not a variable or a placeholder
+_PASSWORD_START = rb"(?!\$[{(A-Z_]|\{|<|\[\w+\]@|\d{1,5}[?,'])"  # nor a port
+_HOST = rb"(?:(?:[\w-]++\.)++[A-Za-z]{2,}+(?![\w-])|(?:\d{1,3}\.){3}\d|localhost|[\w-]++:\d{2,5}\b)"
 
 SHAPES = (
     # GitHub. Installation tokens may hold a JWT, so no length is assumed.
@@ -72,9 +74,16 @@ SHAPES = (
         rb"(?:hooks\.slack\.com/[a-z]{1,12}/|/api/webhooks/\d{1,24}/|/bot/v2/hook/|/webhook/send\?key=)"
         rb"([\w/-]{16,}+)",
     ),
-    Shape(  # a password in a URL, which may itself hold an @; or a token in place of the user
-        rb"://[^\s/@]+@",
-        rb"://(?:[^\s/:\"'<>]{0,256}+:(?!\$[{(A-Z_]|\{|<|\[\w+\]@|\d{1,5}[?,'])([^\s/\"]{1,2048})"
+    # A password in a URL, or a token in place of the user. A password may hold @, and / too: it then ends
+    # at the last @ before what can only be a host, since a path may hold @ as well, as in a.git@v1.2.
+    Shape(
+        rb"://[^\s@]+@",
+        rb"://(?:(?![A-Za-z]:/)[^\s/:\"'<>\[]{0,256}+:(?!\d{1,5}/)"
+        + _PASSWORD_START
+        + rb"((?:(?!://)[^\s\"]){1,2048})(?=@"
+        + _HOST
+        + rb")"
+        rb"|[^\s/:\"'<>]{0,256}+:" + _PASSWORD_START + rb"([^\s/\"]{1,2048})"
         rb"|([\w-]{32,2048}+))@(?!sha256:)",
     ),
     Shape(

@@ -34,6 +34,12 @@ TOKENS = [
 # In each, «this» is the secret.
 SECRETS = [
     "fatal: unable to access 'https://ci:«p@ss.word»@git.example.com/a.git/'",
+    "https://ci:«p@ss/word»@git.example.com/a.git",
+    "https://ci:«p@ss.wo/r@d»@git.example.com:8443/a.git@v1.2.3",
+    "postgres://ci:«a/b+c»@db:5432/models",
+    "s3://ci:«/a/b»@10.0.0.5/bucket",
+    "pip install git+https://ci:«letmein»@git.example.com/a.git@main",
+    "GET https://ci:«letmein»@mirror/@scope/tool@1.2.0",
     "redis://:«letmein»@cache:6379/0",
     f"git clone https://«{BODY}»@git.example.com/a.git",
     "> Authorization: Basic «Y2k6cGFzcw==»",
@@ -96,6 +102,8 @@ ORDINARY = [
     "INFO botocore.credentials:credentials.py:1278 Found credentials",
     "docker://alpine:3.20@sha256:0a1b2c ssh://git@example.com:22/a http://example.com:80?to=a@b",
     "https://ci:${TOKEN}@example.com/a.git",
+    "http://example.com:8080/users/a@example.com http://[::1]:80/a@example.com file://C:/a@example.com",
+    "git+ssh://git@example.com:team/a.git@v1.2 https://example.com/@scope/tool@1.2.0",
     f"task-{BODY} hf_hub_download npm_config_cache",
     "Authorization: failed for user",
     "训练 token: 你好",
