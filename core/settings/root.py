@@ -1,7 +1,5 @@
 """The whole of firstfault.toml."""
 
-import tomllib
-
 import msgspec
 
 from firstfault.core.errors import InputError
@@ -25,6 +23,7 @@ from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.report import ReportSettings
 from firstfault.core.settings.section import Duration, Section
 from firstfault.core.settings.server import ServerSettings
+from firstfault.core.settings.toml_text import parse_toml, reworded
 
 
 class Settings(Section, frozen=True, kw_only=True):
@@ -53,13 +52,9 @@ class Settings(Section, frozen=True, kw_only=True):
 
 def parse_settings(text: str, source: str) -> Settings:
     try:
-        return msgspec.convert(tomllib.loads(text), Settings, dec_hook=_convert)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source} is not valid TOML: {error}") from error
+        return msgspec.convert(parse_toml(text, source), Settings, dec_hook=_convert)
     except msgspec.ValidationError as error:
-        reason = str(error).replace("Object contains unknown field", "unknown key")
-        reason = reason.replace("Object missing required field", "missing key").replace("`$.", "`")
-        raise InputError(f"{source}: {reason}") from error
+        raise InputError(f"{source}: {reworded(error)}") from error
 
 
 def _convert(kind: type, value: object) -> object:

@@ -1,13 +1,13 @@
 """Reading a file of rules."""
 
 import re
-import tomllib
 from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
 
 from firstfault.core.errors import InputError
+from firstfault.core.settings.toml_text import parse_toml, reworded
 from firstfault.streams.rules.patterns import capture_names, check_pattern
 from firstfault.streams.rules.rule import PLACEHOLDER, Example, Rule
 
@@ -25,10 +25,7 @@ def parse_examples(text: str, source: str) -> list[Example]:
 
 
 def _parse(text: str, source: str, noun: str, kind: type[T], check: Callable[[T], None]) -> list[T]:
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source} is not valid TOML: {error}") from error
+    document = parse_toml(text, source)
     if unknown := [key for key in document if key not in ("rules", "examples")]:
         raise InputError(f"{source}: unknown key `{unknown[0]}`; start each rule with [[rules]]")
     tables = document.get(f"{noun}s", [])
@@ -40,9 +37,7 @@ def _parse(text: str, source: str, noun: str, kind: type[T], check: Callable[[T]
             parsed.append(msgspec.convert(table, kind))
             check(parsed[-1])
         except (msgspec.ValidationError, ValueError) as error:
-            reason = str(error).replace("Object contains unknown field", "unknown key")
-            reason = reason.replace("Object missing required field", "missing key").replace("`$.", "`")
-            raise InputError(f"{source}: {noun} {table.get('name', number)!r}: {reason}") from error
+            raise InputError(f"{source}: {noun} {table.get('name', number)!r}: {reworded(error)}") from error
     return parsed
 
 
