@@ -9,6 +9,7 @@ from firstfault.core.events.jobs import LogChunk
 from firstfault.core.identity import Repo, Run
 from firstfault.core.kpis import FACTOR_BASELINES, FACTOR_SUFFIX, parse_factors
 from firstfault.producers.logs.events import job_events
+from firstfault.producers.logs.factors import factor_name
 from firstfault.producers.logs.find import find_jobs
 from firstfault.streams.framing import framer
 from firstfault.streams.kpis import reader
@@ -29,7 +30,7 @@ def read_sides(
         raise InputError(
             f"there are no *{FACTOR_SUFFIX} files in {folder}; name their folder with --baseline"
         )
-    if all(path.endswith(FACTOR_SUFFIX) for path in paths):
+    if all(factor_name(Path(path).name) for path in paths):
         names = {tally.name for tally in observed}
         baselines = {name: tally for name, tally in baselines.items() if name in names}
         if not baselines:
@@ -43,16 +44,17 @@ def _observed(source: str) -> list[reader.Tally]:
         if tallies := _factor_files(path):
             return tallies
         raise InputError(f"there are no *{FACTOR_SUFFIX} files in {source}; name a log by itself")
-    return [_factor_file(path)] if source.endswith(FACTOR_SUFFIX) else list(_log(source))
+    name = factor_name(path.name)
+    return [_factor_file(name, path)] if name else list(_log(source))
 
 
 def _factor_files(folder: Path) -> list[reader.Tally]:
-    files = sorted(folder.glob(f"*{FACTOR_SUFFIX}"))
-    return [_factor_file(file) for file in files if not file.name.startswith(".")]
+    files = sorted(folder.glob("[!.]*"))
+    return [_factor_file(name, file) for file in files if (name := factor_name(file.name))]
 
 
-def _factor_file(path: Path) -> reader.Tally:
-    return tally_of(path.name.removesuffix(FACTOR_SUFFIX), parse_factors(read_text(path), str(path)))
+def _factor_file(name: str, path: Path) -> reader.Tally:
+    return tally_of(name, parse_factors(read_text(path), str(path)))
 
 
 def _log(source: str) -> Iterator[reader.Tally]:

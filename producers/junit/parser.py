@@ -11,13 +11,14 @@ from firstfault.producers.junit.xml_text import xml_text
 MAX_BYTES = 1024**3
 MAX_TAG_BYTES = 16 * 1024**2
 MAX_DEPTH = 100
-MAX_CASES = 1_000_000
+MAX_CASES = 1_000_000  # with suites and earlier tries, since each of them takes memory
 MAX_MESSAGE = 256 * 1024  # characters kept of a failure's text
 _MAX_SECONDS = 1e7
 
 _SUITES = ("testsuites", "testsuite")
 _PROBLEMS = ("failure", "error")
 _EARLIER_TRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
+_COUNTED = frozenset({"testcase", *_EARLIER_TRIES, *_SUITES})
 _OUTPUT = ("system-out", "system-err")
 _NOT_RUN = ("disabled", "notrun", "skipped", "ignored")
 _FAILED = ("fail", "failed", "failure", "error", "errored")
@@ -121,6 +122,9 @@ class _Reader:
             raise self._refusal(f"nests elements over {MAX_DEPTH} deep at line {self._line}")
         if self._depth == 1 and tag not in _SUITES:
             raise self._refusal(f"is not a JUnit report: its root is <{tag[:50]}>, not <testsuite(s)>")
+        self._cases += tag in _COUNTED
+        if self._cases > MAX_CASES:
+            raise self._refusal(f"has over {MAX_CASES:,} test cases, tries and suites")
         if self._case:
             if self._depth == self._case_depth + 1:
                 self._start_part(self._case, tag, attributes)
@@ -136,9 +140,6 @@ class _Reader:
             )
 
     def _start_case(self, attributes: Mapping[str, str]) -> None:
-        self._cases += 1
-        if self._cases > MAX_CASES:
-            raise self._refusal(f"has over {MAX_CASES:,} test cases")
         get, suite = attributes.get, self._suites[-1]
         suite.cases += 1
         status = get("status", "").lower()

@@ -33,7 +33,10 @@ _NOT_A_LOG = re.compile(
     r"|.*\.(md|rst|html?|css|svg|jsonl?|ipynb|[ct]sv|ya?ml|toml|ini|cfg|conf|lock|env|results|patch|diff"
     r"|pyi?|sh|bat|ps1|[jt]sx?|c|cc|cpp|cu|h|hpp|go|rs|java|rb|sql|pem|key|crt"
     r"|whl|jar|egg|npz|pt|pth|ckpt|pdparams|safetensors|docx|xlsx|pptx)"
+    # What editors, browsers, macOS and Windows leave beside a log, often with a copy of its text.
+    r"|.*~|#.*#|icon\r|.*:zone\.identifier|.*\.(bak|orig|swp|crdownload|part|pid|url|webloc)"
 )
+_PACKED_LOG = re.compile(r"(?i).*\.log\.(xz|bz2|7z|rar|zip|tar)")
 _GITHUB_STAMP = re.compile(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z ")
 
 
@@ -209,7 +212,7 @@ def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
             return
         kind = "junit"  # its parser says why it is none
     match kind:
-        case "binary" if file.given or file.name == JOB_LIST:
+        case "binary" if file.given or file.name == JOB_LIST or _PACKED_LOG.fullmatch(file.name):
             raise InputError(f"{file.source} is not a log: it is {content.describe_binary(sample)}")
         case "log" | "junit":
             size = checksum = 0

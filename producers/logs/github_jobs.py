@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from firstfault.core.errors import InputError
@@ -25,12 +26,14 @@ _RESULTS: dict[str, Result] = {
     "stale": "cancellation",
     "skipped": "skip",
 }
+# As `gh run view --json jobs` names them.
+_RENAMED = {"databaseId": "id", "startedAt": "started_at", "completedAt": "completed_at"}
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 class GitHubStep(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None
-    number: int | None = None
+    number: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
     status: str | None = None
     conclusion: str | None = None
     started_at: str | None = None
@@ -50,7 +53,7 @@ class GitHubJob(Struct, frozen=True, kw_only=True):
     id: int | str
     name: str | None = None
     run_id: int | str | None = None
-    run_attempt: int | None = None
+    run_attempt: Annotated[int, Meta(ge=0, lt=2**16)] | None = None
     workflow_name: str | None = None
     head_sha: str | None = None
     head_branch: str | None = None
@@ -113,9 +116,10 @@ def parse_job_list(text: str, source: str) -> list[GitHubJob]:
 
 
 def _values(text: str) -> Iterator[object]:
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: {_RENAMED.get(k, k): v for k, v in pairs})
     position = 0
     while start := _VALUE_START.search(text, position):
-        value, position = json.JSONDecoder().raw_decode(text, start.start())
+        value, position = decoder.raw_decode(text, start.start())
         yield value
 
 

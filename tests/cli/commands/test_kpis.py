@@ -34,6 +34,13 @@ def check(*arguments):
     return done.exit_code, {kpi["name"]: kpi["result"] for kpi in json.loads(done.stdout)["kpis"]}
 
 
+def test_the_suffix_of_a_factor_file_may_be_in_capitals(task):
+    for folder in (task, task / "latest_kpis"):
+        (folder / "train_speed_factor.txt").rename(folder / "train_speed_factor.TXT")
+    assert check(".") == (0, {"train_cost": "pass", "train_speed": "pass"})
+    assert check("train_speed_factor.TXT") == (0, {"train_speed": "pass"})
+
+
 def test_factor_files_pass_and_fail_in_their_own_direction(task):
     assert check(".") == (0, {"train_cost": "pass", "train_speed": "pass"})
     (task / "train_speed_factor.txt").write_bytes("\ufeff[95]\r\n\r\n".encode("utf-16-le"))

@@ -192,6 +192,13 @@ def test_size_is_bounded(monkeypatch, limit):
         read("<testsuite>" + case("t") * 51 + '<testcase name="' + "x" * 100)
 
 
+@pytest.mark.parametrize("many", ['<testsuite errors="1"/>' * 50, f"<testcase>{'<rerun/>' * 50}</testcase>"])
+def test_suites_and_tries_count_as_cases(monkeypatch, many):
+    monkeypatch.setattr(parser, "MAX_CASES", 50)
+    with pytest.raises(InputError, match="over 50 "):
+        read(f"<testsuite>{many}</testsuite>")
+
+
 def test_secrets_go_from_messages_and_names_before_anything_is_cut():
     secret = "correct-horse-battery"
     inside = failure("x" * 490 + f" {secret}", f"sent {secret}\n" + "y" * 490 + f" {TOKEN}")

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import lzma
 import os
 import random
 import tarfile
@@ -352,14 +353,38 @@ def test_results(fields, result):
         (b"[" * 100_000, "not valid JSON"),
         (b'{"message": "Not Found"}', "not GitHub's list.*`id`"),
         (b'[{"id": 1, "name": "\\ud800"}]', "not GitHub's list"),
+        (b'[{"id": 1, "run_attempt": 18446744073709551616}]', "not GitHub's list.*run_attempt"),
+        (b'[{"id": 1, "steps": [{"number": 18446744073709551616}]}]', "not GitHub's list.*number"),
         (b" ", "is empty"),
         (JUNK, "binary"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_job_list_is_named(listing, cause):
     write({"jobs.json": listing, "1.log": LOG})
     with pytest.raises(InputError, match=rf"jobs\.json .*{cause}"):
+        find_jobs(["."], RUN)
+
+
+def test_the_job_list_that_gh_run_view_prints():
+    times = {"startedAt": "2027-01-15T08:00:00Z", "completedAt": "2027-01-15T08:00:05Z"}
+    job = {"databaseId": 7, "name": "unit", "conclusion": "failure", "steps": [{"name": "Test", **times}]}
+    write({"jobs.json": json.dumps({"jobs": [job | times]}).encode(), "7.log": LOG})
+    (found,) = find_jobs(["."], RUN)
+    report = events(found)[0]
+    assert (found.job.name, len(found.logs), report.result) == ("unit", 1, "failure")
+    assert report.finished_at - report.steps[0].started_at == 5
+
+
+def test_copies_and_leftovers_beside_a_log_are_no_jobs():
+    leftovers = ["a.log~", "#a.log#", "a.log.bak", "a.log.crdownload", "a.log:Zone.Identifier", "Icon\r"]
+    write(dict.fromkeys(["a.log", *leftovers], LOG))
+    assert [found.job.name for found in find_jobs(["."], RUN)] == ["a"]
+
+
+def test_a_log_that_cannot_be_unpacked_is_not_passed_over():
+    write({"a.log": LOG, "b.log.xz": lzma.compress(LOG), "a.data.xz": lzma.compress(LOG)})
+    with pytest.raises(InputError, match=r"b\.log\.xz .* other than gzip"):
         find_jobs(["."], RUN)
 
 
