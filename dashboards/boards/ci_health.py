@@ -22,20 +22,36 @@ _NO_JOBS = "No job passed or failed in this period. Send some with `firstfault r
 _NO_FAILURES = "No job failed in this period."
 _NO_QUEUE = "No queue times. They come from the CI's webhooks, polling or a backfill."
 
-# A failed job is put down to its leading finding alone, so that it counts once.
+_BLAME = "if(empty(`findings.blame`), 'unknown', `findings.blame`[{}])"
+_RAN = seconds("started_at", "finished_at")
+
+# A failed job's time is put down to its leading finding alone, so that it counts once.
 _ENDED = f"""(
     SELECT
-        run_id, attempt, job_key, workflow, job, branch, runner, started_at, {FAILED} AS failed,
-        if(job_url = '', run_url, job_url) AS url,
-        {seconds("queued_at", "started_at")} AS queued, {seconds("started_at", "finished_at")} AS ran,
-        if(empty(`findings.category`), 'unknown', `findings.category`[1]) AS category,
-        if(empty(`findings.blame`), 'unknown', `findings.blame`[1]) AS blame,
-        failed AND blame IN ('flaky', 'broken_on_base', 'infrastructure') AS wasted,
-        `findings.signature`[1] AS signature, `findings.text`[1] AS text,
-        `findings.stream`[1] AS stream, `findings.line`[1] AS line
+        runner, started_at, {FAILED} AS failed, {seconds("queued_at", "started_at")} AS queued, {_RAN} AS ran,
+        {_BLAME.format(1)} AS blame,
+        failed AND blame IN ('flaky', 'broken_on_base', 'infrastructure') AS wasted
     FROM job_rows FINAL
     WHERE {of_jobs()} AND (failed OR result = 'success')
 )"""
+
+# Our own comparison of losses fails no step, so its finding is forgiven, and often in a job that passed.
+_FAILURES = f"""(
+    SELECT
+        run_id, attempt, job_key, job, branch, started_at, result, {_RAN} AS ran,
+        if(job_url = '', run_url, job_url) AS url, {_BLAME.format("place")} AS blame,
+        if(empty(`findings.category`), 'unknown', `findings.category`[place]) AS category,
+        `findings.signature`[place] AS signature, `findings.text`[place] AS text,
+        `findings.stream`[place] AS stream, `findings.line`[place] AS line, place
+    FROM job_rows FINAL
+    ARRAY JOIN arrayFilter(found -> found > 0, arrayDistinct([
+        toUInt32({FAILED}),
+        arrayFirstIndex(
+            (role, rule) -> role = 'forgiven' AND rule = 'loss-check', `findings.role`, `findings.rule`)
+    ])) AS place
+    WHERE {of_jobs()} AND ({FAILED} OR result = 'success')
+)"""
+_LOSSES_TOO = "A failed loss check counts too, even where its step passed."
 
 # A rerun may repeat only the jobs that failed, so each job's first pass is looked for in any attempt.
 _GREEN_RUNS = f"""(
@@ -74,7 +90,7 @@ _PANELS = (
         "Pass rate",
         "avgOrNull(NOT failed)",
         Unit.RATIO,
-        "The share of those jobs that passed. Cancelled, skipped and running jobs are left out.",
+        "The share of those jobs that passed, by the CI's result, which a failed loss check need not change.",
     ),
     headline(
         "Time to green",
@@ -103,9 +119,9 @@ _PANELS = (
     Panel(
         "Failures by category",
         Kind.STACKS,
-        f"""SELECT $__timeInterval(started_at) AS time, category, count() AS "Failed jobs"
-        FROM {_ENDED} WHERE failed GROUP BY time, category ORDER BY time, category""",
-        "Each failed job counts once, under its leading finding.",
+        f"""SELECT $__timeInterval(started_at) AS time, category, count() AS "Jobs"
+        FROM {_FAILURES} GROUP BY time, category ORDER BY time, category""",
+        f"Each failed job counts under its leading finding. {_LOSSES_TOO}",
         _NO_FAILURES,
     ),
     _spread("Time to green over time", _GREEN_RUNS, "asked_at", "took", _TO_GREEN, _NEVER_GREEN),
@@ -120,9 +136,9 @@ _PANELS = (
             latest.5 AS "Failure", latest.6 AS "Category", count() AS "Jobs", uniqExact(branch) AS "Branches",
             sum(ran) AS "Machine time", max(started_at) AS "Last seen", {ci_link("latest.7")},
             {page("/log", run="latest.1", attempt="latest.2", stream="latest.3", line="latest.4")}
-        FROM {_ENDED} WHERE failed AND signature != ''
+        FROM {_FAILURES} WHERE signature != ''
         GROUP BY signature ORDER BY "Jobs" DESC, "Last seen" DESC, signature LIMIT 15""",
-        "Failed jobs by the signature of their leading finding, with its latest line.",
+        f"Failed jobs by the signature of their leading finding, with its latest line. {_LOSSES_TOO}",
         _NO_FAILURES,
         width=24,
         column_units={"Machine time": Unit.SECONDS},
@@ -155,14 +171,15 @@ _PANELS = (
         column_units={"Failure rate": Unit.RATIO, "Time lost": Unit.SECONDS},
     ),
     Panel(
-        "Latest failed jobs",
+        "Latest failures",
         Kind.TABLE,
         f"""
         SELECT
-            started_at AS "Started", job AS "Job", branch AS "Branch", category AS "Category",
-            replaceAll(blame, '_', ' ') AS "Blame", text AS "Failure", {ci_link("url")}, {job_page()}
-        FROM {_ENDED} WHERE failed ORDER BY started_at DESC, job_key LIMIT 15""",
-        "Each with its leading finding.",
+            started_at AS "Started", job AS "Job", result AS "Result", branch AS "Branch",
+            category AS "Category", replaceAll(blame, '_', ' ') AS "Blame", text AS "Failure",
+            {ci_link("url")}, {job_page()}
+        FROM {_FAILURES} ORDER BY started_at DESC, job_key, place LIMIT 15""",
+        f"Each failed job, with its leading finding. {_LOSSES_TOO}",
         _NO_FAILURES,
         width=24,
         links=links("Job"),
