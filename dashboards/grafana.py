@@ -22,6 +22,10 @@ _GRID = 24
 _HEIGHTS = {"stat": 4, "table": 10}
 _CHART_HEIGHT = 8
 
+# Grafana escapes a value's quotes, but not its backslashes, and the plugin then expands any macro in it.
+# So each choice comes with its backslashes (92) and dollar signs (36) already escaped for ClickHouse.
+_ESCAPED = "replaceAll(replaceAll(choice, char(92), char(92, 92)), char(36), concat(char(92), 'x24'))"
+
 # Grafana fills these in from its own environment, so the files hold no address and no password.
 _DATA_SOURCES = f"""\
 apiVersion: 1
@@ -117,11 +121,8 @@ def _laid_out(panels: Iterable[tuple[Json, int]]) -> list[Json]:
 
 
 def _variable(variable: Variable) -> Json:
-    # Grafana escapes quotes in a value but not backslashes, so values come escaped.
-    # It uses the first column, and shows the second.
-    sql = (
-        f"SELECT replaceAll(choice, char(92), char(92, 92)) AS value, choice FROM (\n{tidy(variable.sql)}\n)"
-    )
+    # Grafana uses the first column, and shows the second.
+    sql = f"SELECT {_ESCAPED} AS value, choice FROM (\n{tidy(variable.sql)}\n)"
     everything = {"current": {"text": "All", "value": "$__all"}} if variable.multiple else {}
     return {
         "type": "query",
@@ -133,6 +134,7 @@ def _variable(variable: Variable) -> Json:
         "sort": 0,  # as the query does
         "multi": variable.multiple,
         "includeAll": variable.multiple,
+        "allowCustomValue": False,  # it would not be escaped
         **everything,
     }
 

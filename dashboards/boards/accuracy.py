@@ -33,6 +33,7 @@ _REFUTED = "countIf(source = 'outcome' AND NOT is_right)"
 def _scores(heading: str, column: str, order: str, description: str) -> Panel:
     # A rule covers all of its own jobs, which says nothing.
     covered = "" if column == "rule" else ', known_jobs / nullIf(jobs, 0) AS "Coverage"'
+    ratios = ("Accuracy", "At least", "At most", *(["Coverage"] if covered else []))
     return Panel(
         f"By {heading.lower()}",
         Kind.TABLE,
@@ -61,7 +62,7 @@ def _scores(heading: str, column: str, order: str, description: str) -> Panel:
         f"{description} The bounds are 95% Wilson bounds. {_TOO_FEW}",
         _NO_FAILURES,
         width=24,
-        column_units=dict.fromkeys(("Accuracy", "At least", "At most", "Coverage"), Unit.RATIO),
+        column_units=dict.fromkeys(ratios, Unit.RATIO),
     )
 
 

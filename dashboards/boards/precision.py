@@ -33,10 +33,11 @@ _NEWEST_FIRST = "job_started_at DESC, run_id DESC, job_key, hardware"
 
 _DIFFERENCES, _KPI_TREND = "Largest difference by commit", "KPI over time"
 
-# A long training is thinned to the worst step of each stretch, so that no spike is lost.
+# A long training is thinned to the worst step of each stretch, so that no spike and no NaN is lost.
 _CURVE = f"""(
     SELECT argMax(
-        (training_step, loss, baseline_value), (ifNull(abs(loss - baseline_value), -1), -place)) AS point
+        (training_step, loss, baseline_value),
+        (loss IS NULL, ifNull(abs(loss - baseline_value), -1), -place)) AS point
     FROM (
         SELECT training_step, if(isFinite(value), value, NULL) AS loss, baseline_value,
             row_number() OVER (ORDER BY training_step) - 1 AS place, count() OVER () AS points

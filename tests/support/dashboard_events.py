@@ -52,14 +52,13 @@ def baseline(case, version, at, repo=REPO, **fields):
     return BaselineChanged(at=at, repo=repo, case=case, version=version, request="", **values, **fields)
 
 
-def kpi_change(key, at, name, version=1, status="open", repo=REPO):
+def kpi_change(key, at, name, version=1, status="open", repo=REPO, **series):
     """A rise from 2 to 2.5 in the job `train`, first seen in run 7."""
     good, bad = (KpiPoint(job_key="", run=run, sha=run * 40, at=at, value=0.0) for run in "67")
     levels = {"before": 2.0, "after": 2.5, "noise": 0.0, "last_good": good, "first_bad": bad, "evidence": ()}
     change = KpiChange(id=key, kind="regression", status=status, cause="code", **levels)
-    series = KpiSeries(
-        branch="main", workflow="CI", job="train", hardware="a100", name=name, source="declared"
-    )
+    series = {"branch": "main", "workflow": "CI", "hardware": "a100"} | series
+    series = KpiSeries(job="train", name=name, source="declared", **series)
     return KpiChanged(at=at, repo=repo, version=version, series=series, rule=_RULE, change=change)
 
 

@@ -1,0 +1,92 @@
+"""Eight incidents, each stored after every act, and the tries at three pages."""
+
+from tests.support import dashboard_events as made
+from tests.support.known_boards.scene import DAY, HOUR, MAIN, TOPIC, WORKFLOW, in_ci, midnight, noon
+
+
+def incident(scene, key, opened_at, *acts, **fields):
+    """An act is an action, and its seconds after the opening."""
+    at = opened_at + scene.shift
+    acts = [(action, at + delay) for action, delay in acts]
+    where = {"repo": scene.repo, "branch": scene.branch, "workflow": scene.workflow, "urls": in_ci(key)[:1]}
+    return [made.incident(scene.tag + key, at, acts[:n], **where | fields) for n in range(len(acts) + 1)]
+
+
+def tries(scene, key, at, *outcomes, channel="chat"):
+    return [
+        made.page_try(scene.tag + key, at + scene.shift + 30 * n, outcome, scene.repo, channel)
+        for n, outcome in enumerate(outcomes)
+    ]
+
+
+def known(scene):
+    return [
+        scene.job(1, "unit", noon(-2), "failure"),  # the list of repositories comes from jobs
+        *incident(scene, "early", noon(-2), ("ack", 10), ("resolve", 3 * DAY + 2 * HOUR)),
+        *incident(scene, "quick", noon(1), ("ack", 300), ("resolve", HOUR)),
+        *incident(scene, "slow", noon(2), ("ack", 900), ("resolve", 2 * DAY)),
+        *incident(scene, "healed", noon(2) + HOUR, ("resolve", 600), by="", category="network", branch=TOPIC),
+        *incident(scene, "mistake", noon(5), ("withdraw", 2 * DAY)),
+        *incident(scene, "back", noon(25), ("ack", 100), ("resolve", 200), ("reopen", 4 * DAY)),
+        *incident(scene, "minor", noon(27), ("ack", 60), urgent=False),
+        *incident(scene, "waiting", noon(28)),
+        *tries(scene, "quick", noon(1), "retry", "delivered"),
+        *tries(scene, "slow", noon(2), "refused", channel="mail"),
+        *tries(scene, "waiting", noon(28), "retry", "retry"),
+    ]
+
+
+def noise(scene):
+    events = incident(scene, "over", noon(1), ("ack", 5000), ("resolve", 5 * DAY))
+    if not scene.shift:  # an open one counts whenever it opened
+        events += incident(scene, "open", noon(1))
+    if (scene.branch, scene.workflow) == (MAIN, WORKFLOW):  # a page has neither
+        events += tries(scene, "over", noon(1), "refused")
+    return events
+
+
+def expected(scene):
+    def row(key, *columns):
+        return f"Trouble {key}", *columns, *in_ci(key), scene.page("/incident", id=key)
+
+    early = 3 * DAY + 2 * HOUR
+    return {
+        "$branch": [(MAIN,), (TOPIC,)],
+        "$workflow": [(WORKFLOW,)],
+        "Open now": [(3,)],
+        "Waiting for somebody": [(2,)],
+        "Time to acknowledge": [(300,)],  # of 100, 300 and 900
+        "Time to resolve": [((HOUR + 2 * DAY) / 2,)],  # between "healed" and "early"
+        "Carried over": [(5,)],
+        "Undelivered pages": [(2,)],
+        "Open incidents": [
+            row("back", "reopened", "page", "oncall-a", "crash", MAIN, noon(25)),
+            row("waiting", "open", "page", "", "crash", MAIN, noon(28)),
+            row("minor", "acknowledged", "digest", "oncall-a", "crash", MAIN, noon(27)),
+        ],
+        "Incidents opened": [
+            *((midnight(1), "crash", 1), (midnight(2), "crash", 1), (midnight(2), "network", 1)),
+            *((midnight(day), "crash", 1) for day in (25, 27, 28)),
+        ],
+        "Carry-overs by day": [
+            (midnight(day), count) for day, count in {0: 1, 2: 1, 3: 1, 27: 1, 28: 2, 29: 3}.items()
+        ],
+        "Time to acknowledge over time": [
+            (midnight(day), waited, waited) for day, waited in {1: 300, 2: 900, 25: 100}.items()
+        ],
+        "Time to resolve over time": [
+            (midnight(1), (HOUR + early) / 2, early),
+            (midnight(2), 600, 600),
+            (midnight(4), 2 * DAY, 2 * DAY),
+        ],
+        "Latest resolved": [
+            row("slow", "oncall-a", noon(4), 2 * DAY, "Reverted"),
+            row("healed", "", noon(2) + HOUR + 600, 600, "Passed again; no reason given"),
+            row("early", "oncall-a", noon(1) + 2 * HOUR, early, "Reverted"),
+            row("quick", "oncall-a", noon(1) + HOUR, HOUR, "Reverted"),
+        ],
+        "Failed deliveries": [
+            (noon(28) + 30, "waiting", "trigger", "oncall-a", "chat", 2, "retry", "HTTP 500"),
+            (noon(2), "slow", "trigger", "oncall-a", "mail", 1, "refused", "HTTP 500"),
+        ],
+    }
