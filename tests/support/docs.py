@@ -1,0 +1,19 @@
+"""The manual's pages, and the code in them."""
+
+import re
+from pathlib import Path
+from textwrap import dedent
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+
+
+def code_blocks(page, language):
+    return [dedent(code) for _, named, code in FENCED.findall(page.read_text()) if named == language]
+
+
+def documented(page, language, phrase):
+    """Return the one block on a page of docs/ that holds the phrase."""
+    [block] = (block for block in code_blocks(ROOT / "docs" / page, language) if phrase in block)
+    return block

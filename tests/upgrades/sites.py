@@ -1,0 +1,108 @@
+"""A real server on a data folder, at a time that the caller sets, with stand-ins for GitHub and a pager."""
+
+import os
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from firstfault.cli.hosts import DEFAULT_DATA
+from firstfault.core.events.base import Topic
+from firstfault.transport.ingest import IngestClient
+from tests.support.commands import eventually, firstfault
+from tests.support.github_fixtures import GitHub
+from tests.support.pager_servers import Webhook
+from tests.support.servers import Server
+from tests.upgrades.contents import query_log
+from tests.upgrades.story import END, REPO
+
+# Where the spool's events were meant to go. Nothing is ever sent there.
+RUNNERS_SERVER = "https://firstfault.example"
+
+
+class Site:
+    def __init__(self, folder, settings, github, pager):
+        self.folder, self.data, self.github, self.pager = folder, folder / DEFAULT_DATA, github, pager
+        self._clock = folder / "clock"
+        self._clock.touch()
+        self.set_time(END)
+        pager.clock = self.now
+        path = [str(Path(__file__).with_name("clock")), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.env = {"PYTHONPATH": os.pathsep.join(path), "TEST_CLOCK": str(self._clock)}
+        self.env |= github.environ | pager.environ()
+        self.server = Server(folder, f'{settings}api_url = "{github.url}"\n', self.env)
+        self.http = httpx.Client(base_url=self.server.url, timeout=120, trust_env=False)
+
+    def now(self):
+        return self._clock.stat().st_mtime
+
+    def set_time(self, now):
+        os.utime(self._clock, (now, now))
+
+    def start(self):
+        # The port is open from early on, and a request waits there until the server is ready.
+        def answers():
+            assert self.server.process.poll() is None, self.server.output()
+            with suppress(httpx.TransportError):
+                return self.http.get("/healthz").is_success
+
+        self.server.start()
+        eventually(answers, "the server to start")
+        self.settle()
+
+    def stop(self):
+        self.server.process.terminate()
+        assert self.server.process.wait() == 0, self.server.output()
+
+    def settle(self):
+        def idle():
+            before = self.metric("events")
+            return not any(self.metric("lag_events").values()) and before == self.metric("events")
+
+        eventually(idle, "every consumer to catch up")
+
+    def await_deadlines(self):
+        due = f"SELECT 1 FROM states WHERE deadline <= {self.now()}"
+        eventually(lambda: not query_log(self.data, due), "the deadlines that have passed")
+        self.settle()
+
+    def send(self, events):
+        """Only the events about jobs, since the route takes no others."""
+        with closing(IngestClient(self.server.url)) as client:
+            client.publish([event for event in events if event.topic is Topic.JOBS])
+        self.settle()
+
+    def only_job(self, run, repo=REPO):
+        def settled():
+            return [job for job in self.get(f"/api/v1/jobs?run={run}", repo)["jobs"] if job["settled"]]
+
+        [job] = eventually(settled, f"run {run} to settle")
+        return job
+
+    def metric(self, name):
+        """By consumer."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        [family] = (family for family in families if family.name == f"firstfault_{name}")
+        return {"{role}.{topic}".format(**sample.labels): sample.value for sample in family.samples}
+
+    def get(self, route, repo=REPO):
+        response = self.http.get(httpx.URL(route).copy_add_param("repo", repo.name))
+        assert response.is_success, response.text
+        return response.json() if "json" in response.headers["Content-Type"] else response.text
+
+    def command(self, *arguments, **env):
+        done = firstfault(*arguments, env=self.env | env, cwd=self.folder)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+@contextmanager
+def site_in(folder, settings):
+    """The settings must end in their `[github]` section."""
+    with ExitStack() as stack:
+        github, pager = stack.enter_context(closing(GitHub())), stack.enter_context(closing(Webhook()))
+        site = Site(folder, settings, github, pager)
+        stack.callback(site.server.kill)
+        stack.callback(site.http.close)
+        yield site

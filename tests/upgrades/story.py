@@ -1,0 +1,278 @@
+"""What a recording holds: a few invented days of one repository, cut off with work of every kind unfinished.
+
+Earlier recordings are tested with these same names and numbers, so add to the story and change nothing in it.
+It is set long ago, so that whatever would expire by the real calendar has expired already.
+"""
+
+from contextlib import closing
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from examples.synthetic.clocked import ClockedPipeline
+from firstfault.cli.commands.dead_letters import REPLAYED
+from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, pack_losses, version_key
+from firstfault.core.errors import Unavailable
+from firstfault.core.events import codec
+from firstfault.core.events.base import Topic
+from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
+from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
+from firstfault.core.events.feedback import AnalysisChanged
+from firstfault.core.events.github import Reactions, RunEnded, Thumb
+from firstfault.core.events.jobs import (
+    CommandFinished,
+    CommandStarted,
+    JobFinished,
+    JobReported,
+    LogChunk,
+    StreamEnded,
+)
+from firstfault.core.events.pages import Page
+from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented
+from firstfault.core.events.system import DeadLetter
+from firstfault.core.identity import Job, Repo, Run, Step, Stream, short_hash
+from firstfault.core.losses import Series
+from firstfault.producers.github.schedule import heard_from
+from firstfault.producers.junit.events import report_events
+from firstfault.producers.junit.report import read_report
+
+REPO, OTHER_REPO = Repo("example/models"), Repo("example/tools")
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
+END = datetime(2024, 3, 6, 12, tzinfo=UTC).timestamp()
+
+SETTINGS = """\
+[clickhouse]
+keep_logs = "7300d"
+keep_results = "7300d"
+
+[[gates]]
+repo = "example/models"
+groups = [{ name = "training", members = ["reviewer-a"] }]
+expect = [{ cases = ["sft"], hardware = "A100", skip_unless_changed = ["models"] }]
+
+[blame]
+rerun = { enabled = true }
+known_flakes = [{ test = "tests/test_io.py::test_save", owner = "author-a", expires = 2024-12-31 }]
+
+[[rotations]]
+name = "ci"
+timezone = "UTC"
+start = 2024-01-01T09:00:00
+shift = "1w"
+members = ["oncall-a", "oncall-b"]
+
+[[routes]]
+rotation = "ci"
+channels = ["webhook"]
+ack_timeout = "30m"
+
+[[channels]]
+name = "webhook"
+type = "webhook"
+url_env = "webhook_URL"
+secret_env = "webhook_SECRET"
+
+[github]
+write_interval = "0s"
+poll_interval = "0s"
+"""
+
+BASELINE = (2.5, 2.25, 2.0, 1.75, 1.5, 1.25)
+DRIFTED = (2.5, 2.25, 2.0, 1.751, 1.501, 1.251)
+# Each is the number of a pull request, or the id of a run, or both.
+FLAKY, MERGED, GATED, UNEXPLAINED, STREAMING, BROKEN, UNREAD, DEAD = range(1, 9)
+NIGHTLY = range(100, 116)
+
+BROKEN_BUILD = "kernels/rope.c:3:5: error: unknown type name 'tensor'\n"
+CONSOLE = (
+    "loading the data\nTraceback (most recent call last):\n",
+    '  File "/workspace/data/chat.py", line 52, in collate\n',
+    "    turns = sample['messages']\n",
+    "KeyError: 'messages'\n",
+)
+
+
+def sha(number):
+    return short_hash("commit", number, length=40)
+
+
+def job_of(number, name, *, pr=True, attempt=1, repo=REPO):
+    where = {"branch": f"topic-{number}", "base_branch": "main", "pr": number, "trigger": "pull_request"}
+    where = where if pr else {"branch": "main", "trigger": "push"}
+    run = Run(repo, str(number), attempt, workflow="CI", sha=sha(number), **where)
+    return Job(run, name, id=f"{number}0{attempt}", runner="runner-1", hardware="A100")
+
+
+def finished(job, text, at, result="failure", junit=b""):
+    """What GitHub's report and log of a run's only job give."""
+    ending = "##[error]Process completed with exit code 1.\n" if result == "failure" else ""
+    lines = f"##[group]Run {job.name}\n##[endgroup]\n{text}{ending}Cleaning up orphan processes".splitlines()
+    data = "".join(f"{datetime.fromtimestamp(at, UTC):%FT%T}.0000000Z {line}\n" for line in lines).encode()
+    log = Stream(f"log-{job.id}", "finished", steps=(Step(job.name, result, 1, at - MINUTE, at),))
+    tests = Stream(f"tests-{job.id}", "rank", "junit.xml")
+    account = JobReported(
+        at=at,
+        job=job,
+        result=result,
+        steps=log.steps,
+        started_at=at - MINUTE,
+        finished_at=at,
+        streams=(log.id, tests.id) if junit else (log.id,),
+    )
+    events = [
+        account,
+        LogChunk(at=at, job=job, stream=log, offset=0, line=1, data=data),
+        StreamEnded(at=at, job=job, stream=log, lines=len(lines), size=len(data)),
+        *(report_events([read_report([junit], "junit.xml")], job, tests, at) if junit else ()),
+    ]
+    return [replace(event, trusted=True) for event in events]
+
+
+def pull_request(number, state, at, path="data/chat.py"):
+    return PullRequestChanged(
+        at=at,
+        repo=REPO,
+        pr=number,
+        state=state,
+        author="author-a",
+        head=sha(number),
+        base="main",
+        paths=(path,),
+    )
+
+
+def unit_tests(number, test, at, *, attempt=1, passed=False):
+    job, result = job_of(number, "unit", attempt=attempt), "success" if passed else "failure"
+    failure = "" if passed else '<failure message="assert 3 == 4">E   assert 3 == 4</failure>'
+    case = f'<testcase classname="tests.test_io" name="{test}">{failure}</testcase>'
+    junit = f'<testsuites name="pytest tests"><testsuite name="pytest">{case}</testsuite></testsuites>'
+    text = "1 passed in 2.0s\n" if passed else f"FAILED tests/test_io.py::{test} - assert 3 == 4\n"
+    ended = RunEnded(at=at, repo=REPO, run=job.run, result=result, jobs=(job.id,))
+    return [*finished(job, text, at, result, junit.encode()), ended]
+
+
+def _training(losses, speed):
+    steps = "".join(f"loss: {loss}, global_step: {step}\n" for step, loss in enumerate(losses, 1))
+    return f"ERROR: could not load the optional profiler\n{steps}kpis\ttrain_speed\t{speed}\n"
+
+
+def _series(losses):
+    return pack_losses(Series(steps=tuple(range(1, len(losses) + 1)), values=losses))
+
+
+def _console():
+    """The stream's start, its chunks, and its end."""
+    about = {"at": END, "job": job_of(STREAMING, "train"), "stream": Stream("console", "console")}
+    chunks, before = [], ""
+    for text in CONSOLE:
+        chunks.append(LogChunk(**about, offset=len(before), line=before.count("\n") + 1, data=text.encode()))
+        before += text
+    ended = StreamEnded(**about, lines=before.count("\n"), size=len(before))
+    end = [ended, CommandFinished(**about, exit_code=1), JobFinished(at=END, job=about["job"])]
+    return CommandStarted(**about), chunks, end
+
+
+def spooled():
+    """What the streaming job's runner has yet to deliver. The third chunk waits for the second."""
+    _, chunks, end = _console()
+    return [chunks[1], chunks[3], *end]
+
+
+def unread():
+    """What is in the log, and no consumer has seen. It changes none of the recorded answers."""
+    row = Baseline(branch="main", case="lora", hardware="A100", version=1, losses=_series(BASELINE), at=END)
+    key = _late_baseline().key
+    return [
+        BASELINES.fact(key, row, version=1, at=END),
+        BASELINE_VERSIONS.fact(version_key(key, 1), row, version=1, at=END),
+        *finished(
+            job_of(UNREAD, "lint", repo=OTHER_REPO), "data/chat.py:1:8: F401 `os` imported but unused\n", END
+        ),
+    ]
+
+
+def _late_baseline():
+    """It is announced before its row can be read, as happens on Kafka."""
+    losses = _series(BASELINE)
+    return BaselineChanged(
+        **_request("lora", END), version=1, digest=losses.digest, steps=losses.count, last_loss=BASELINE[-1]
+    )
+
+
+def _request(case, at):
+    where = {"repo": REPO, "branch": "main", "case": case, "hardware": "A100"}
+    return {**where, "at": at, "request": f"import-{case}", "action": "import", "by": "admin-a"}
+
+
+def play(settings, data):
+    """Write all but `unread` and `spooled` into the event log in `data`."""
+
+    def page(effect, memo):
+        if pipeline.now > END - 10 * MINUTE:
+            raise Unavailable("the pager is down", retry_after=15 * MINUTE)
+        return memo
+
+    def withhold(effect, memo):
+        raise Withheld("github.review_requests is off")
+
+    senders = dict.fromkeys((CommitStatus, Rerun), lambda effect, memo: memo)
+    senders |= {Comment: lambda effect, memo: str(effect.pr), Page: page, ReviewRequest: withhold}
+    heard = []
+    with closing(ClockedPipeline(settings, data, END - 3 * DAY, senders)) as pipeline:
+        pipeline.listeners.append(heard.append)
+        for at, happen in sorted(_agenda(heard), key=lambda entry: entry[0]):
+            pipeline.begin(_publishing(pipeline, happen), at)
+        pipeline.run_until(END)
+
+
+def _publishing(pipeline, happen):
+    pipeline.publish(happen(pipeline.now))
+    yield from ()
+
+
+def _agenda(heard):
+    """Yield a time, and a function from that time to what happens then."""
+    yield END - 3 * DAY, lambda at: [BaselineProposed(**_request("sft", at), losses=_series(BASELINE))]
+    for index, number in enumerate(NIGHTLY):
+        job, text = (
+            job_of(number, "sft", pr=False),
+            _training(BASELINE, (100 if index < 10 else 70) + index % 2),
+        )
+        yield END - (34 - 2 * index) * HOUR, lambda at, job=job, text=text: finished(job, text, at, "success")
+    yield (
+        END - 3 * HOUR,
+        lambda at: [pull_request(number, "open", at) for number in (FLAKY, MERGED, UNEXPLAINED)],
+    )
+    yield END - 170 * MINUTE, lambda at: unit_tests(FLAKY, "test_save", at)
+    yield END - 160 * MINUTE, lambda at: _feedback(heard, at)
+    yield END - 150 * MINUTE, lambda at: unit_tests(FLAKY, "test_save", at, attempt=2, passed=True)
+    yield END - 2 * HOUR, lambda at: unit_tests(UNEXPLAINED, "test_load", at)
+    yield END - 70 * MINUTE, lambda at: [pull_request(GATED, "open", at, "models/moe.py")]
+    yield END - HOUR, lambda at: finished(job_of(GATED, "sft"), _training(DRIFTED, 70), at, "success")
+    yield END - 8 * MINUTE, lambda at: [pull_request(MERGED, "merged", at)]
+    yield END - 5 * MINUTE, lambda at: finished(job_of(BROKEN, "build", pr=False), BROKEN_BUILD, at)
+    yield END - 1, _last_second
+
+
+def _feedback(heard, at):
+    finding = [event for event in heard if isinstance(event, AnalysisChanged)][-1].claims[0].finding
+    about = {"at": at, "repo": REPO, "pr": FLAKY}
+    command = f"wrong {finding} disk_full the scratch disk was full"
+    return [
+        Reactions(**about, comment_id=FLAKY, thumbs=(Thumb("reviewer-a", "-1", at),)),
+        PullRequestCommented(**about, id="1", author="author-a", commands=(command,), insider=True),
+    ]
+
+
+def _last_second(at):
+    started, chunks, _ = _console()
+    account = JobReported(at=at, job=job_of(DEAD, "docs"), result="success", trusted=True)
+    place = {"role": "diagnose", "source": Topic.JOBS, "partition": 0, "offset": 1}
+    return [
+        *(started, chunks[0], chunks[2]),
+        DeadLetter(at=at, **place, reason="an invented fault", payload=codec.encode(account)),
+        REPLAYED.fact("an-earlier-letter", at, version=1, at=at),
+        heard_from(REPO, at),
+        BaselineProposed(**_request("dpo", at), losses=_series(BASELINE)),
+        _late_baseline(),
+    ]

@@ -1,0 +1,144 @@
+"""Today's server opens each recorded data folder, gives the recorded answers, and finishes its work.
+
+One server goes through it all, so the tests of a version run in order.
+"""
+
+import json
+from argparse import Namespace
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from firstfault.cli import where
+from firstfault.core.events.base import Topic
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.identity import short_hash
+from firstfault.core.settings.root import parse_settings
+from firstfault.producers.agent.spool import Spool
+from firstfault.sinks.clickhouse.store import Store
+from tests.support.commands import eventually
+from tests.upgrades import contents, story
+from tests.upgrades.sites import RUNNERS_SERVER, site_in
+from tests.upgrades.story import DAY, END, MINUTE, OTHER_REPO, REPO
+
+
+def settings_of(recording):
+    return (recording.folder / "firstfault.toml").read_text()
+
+
+def test_the_views_give_the_recorded_rows_however_old_they_are(recording, tmp_path):
+    recording.unpack("data", tmp_path)
+    settings = parse_settings(settings_of(recording), "firstfault.toml").clickhouse
+    with closing(Store(settings, tmp_path / "firstfault-data/store", {})) as store:
+        # Retention otherwise works in the background, and might not have come round yet.
+        for table in contents.table_sizes(store):
+            store.query(f"OPTIMIZE TABLE {table} FINAL")
+        for view, recorded in recording.json("expected")["views"].items():
+            rows = [
+                {column: row[column] for column in recorded[0]} for row in contents.view_rows(store, view)
+            ]
+            assert sorted(rows, key=json.dumps) == sorted(recorded, key=json.dumps), view
+
+
+@pytest.fixture(scope="module")
+def site(recording, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upgraded")
+    recording.unpack("data", folder)
+    with site_in(folder, settings_of(recording)) as site:
+        site.start()
+        yield site
+        print(site.server.output())
+
+
+def test_the_routes_give_the_recorded_answers(site, recording):
+    for route, recorded in recording.json("expected")["routes"].items():
+        assert list(contents.missing(recorded, site.get(route), route)) == []
+
+
+def test_each_consumer_goes_on_where_it_stopped_and_nothing_is_sent_again(site, recording):
+    assert site.only_job(story.UNREAD, OTHER_REPO)["findings"][0]["category"] == "lint"
+    handled = site.metric("events")
+    assert handled.keys() >= set(recording.json("expected")["consumers"])
+    assert handled["diagnose.jobs"] == handled["store.jobs"] == 3  # that job's report, text and end
+    eventually(lambda: site.github.comments(OTHER_REPO.name, story.UNREAD), "the new job's comment")
+    site.set_time(END + 10)  # past the time at which an unanswered delivery is repeated
+    site.await_deadlines()
+    assert [w.path for w in site.github.writes() if OTHER_REPO.name not in w.path] == []
+    assert site.pager.accepted == []
+
+
+def test_the_spool_is_flushed_and_ends_the_job_that_was_streaming(site, recording):
+    recording.unpack("spool", site.folder)
+    environ = {"FIRSTFAULT_SPOOL": str(site.folder / "spool")}
+    meant, here = (
+        where.destination_key(Namespace(server=url, kafka=None), {})
+        for url in (RUNNERS_SERVER, site.server.url)
+    )
+    [backlog] = Spool.open(meant, environ).leftovers(REPO)
+    backlog.parents[1].rename(site.folder / "spool" / short_hash(here))  # this server has another address
+
+    assert site.command("flush", "--server", site.server.url, **environ) == "Delivered 5 event(s).\n"
+    job = site.only_job(story.STREAMING)
+    finding = job["findings"][0]
+    # The block starts in the saved readers, and its middle waited in the saved buffer.
+    assert (job["result"], job["partial"]) == ("failure", False)
+    assert (finding["text"], finding["lines"]) == ("KeyError: 'messages'", [2, 5])
+
+
+def test_the_dead_letter_is_replayed(site):
+    assert site.get(f"/api/v1/jobs?run={story.DEAD}")["jobs"] == []
+    assert site.command("dead-letters", "replay", "--all") == "Replayed 1 of 1.\n"
+    assert site.only_job(story.DEAD)["result"] == "success"
+
+
+def test_a_rerun_revises_the_blame_of_a_saved_diagnosis(site):
+    site.send(story.unit_tests(story.UNEXPLAINED, "test_load", END, attempt=2, passed=True))
+    flaky = {flake["name"] for flake in site.get("/api/v1/flaky")["flaky"]}
+    assert "tests/test_io.py::test_load" in flaky
+    verdicts = [e for e in contents.events(site.data, Topic.RESULTS) if isinstance(e, Verdict)]
+    failed = [v for v in verdicts if v.job.run.pr == story.UNEXPLAINED and v.findings]
+    assert max(failed, key=lambda verdict: verdict.version).findings[0].blame == "flaky"
+
+
+def test_the_waiting_gate_opens_on_approval_and_the_merge_promotes_the_saved_losses(site):
+    def report(**event):
+        at = datetime.fromtimestamp(site.now(), UTC).isoformat()
+        body = {"repo": REPO.name, "pr": story.GATED, "events": [event | {"at": at}]}
+        site.http.post("/api/v1/pull-requests", json=body).raise_for_status()
+        site.settle()
+
+    head = story.sha(story.GATED)
+    assert site.get(f"/api/v1/gate?pr={story.GATED}")["state"] == "closed"
+    report(type="review", id=1, reviewer="reviewer-a", state="approved", sha=head)
+    assert site.get(f"/api/v1/gate?pr={story.GATED}")["state"] == "open"
+    report(type="pull_request", state="merged", author="author-a", head=head, base="main")
+    exported = site.get("/api/v1/baselines/export?case=sft&hardware=A100")
+    assert tuple(float(line.split()[1]) for line in exported.splitlines()) == story.DRIFTED
+
+
+def test_the_open_incident_gets_its_undelivered_page_and_is_resolved_by_passes(site):
+    def pages(action):
+        return [p["person"] for p in site.pager.accepted if (p["incident"], p["action"]) == (name, action)]
+
+    [name] = (i["id"] for i in site.get("/api/v1/incidents")["incidents"] if i["category"] == "compile_error")
+    site.set_time(now := END + 20 * MINUTE)
+    eventually(lambda: pages("trigger"), "the page that the pager had not taken")
+    for run in (201, 202):
+        site.send(
+            story.finished(story.job_of(run, "build", pr=False), "Built.\n", now + run - 202, "success")
+        )
+    site.set_time(END + 60 * MINUTE)
+    eventually(lambda: set(pages("resolve")) == set(pages("trigger")), "the good news")
+    assert len(pages("trigger")) == len(set(pages("trigger")))
+    assert site.get(f"/api/v1/incidents/{name}")["status"] == "resolved"
+
+
+def test_years_later_every_saved_deadline_is_met_without_a_dead_letter(site):
+    due = f"SELECT processor FROM states WHERE deadline < {END + 2_000 * DAY}"
+    assert len(set(contents.query_log(site.data, due))) > 25
+    site.set_time(END + 2_000 * DAY)
+    site.await_deadlines()
+    assert not any(site.metric("dead_letters").values()), site.server.output()
+    assert site.only_job(story.BROKEN)["findings"][0]["category"] == "compile_error"
+    assert site.get("/api/v1/baselines/export?case=sft&hardware=A100&version=1").startswith("1 2.5\n")
