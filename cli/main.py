@@ -51,7 +51,7 @@ def main() -> None:
 
 def _dispatch(name: str, argv: list[str]) -> int:
     if name in ("-h", "--help"):
-        print("Usage: firstfault COMMAND [--help]\n")
+        print("Usage: firstfault COMMAND [--help]\n       firstfault --version\n")
         print(*(f"  {command:<14}{summary}" for command, (_, summary) in COMMANDS.items()), sep="\n")
         return 0
     if name == "--version":

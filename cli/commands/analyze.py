@@ -54,7 +54,7 @@ def analyze(
     paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="PATH...",
+            metavar="PATH",
             help="Logs, folders, .gz, .zst or .zip files, a GitHub run's URL, or - for stdin.",
         ),
     ],

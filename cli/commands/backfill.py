@@ -34,7 +34,9 @@ def backfill(
     repo: Annotated[
         list[str] | None, typer.Option(metavar="O/R", help="Repeat it for several. Default: github.repos.")
     ] = None,
-    days: Annotated[float, typer.Option(min=0, help="Load the runs created in this many days.")] = 7,
+    days: Annotated[
+        float, typer.Option(min=0, metavar="N", help="Load the runs created in this many days.")
+    ] = 7,
     config: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
 ) -> None:

@@ -49,7 +49,7 @@ def list_letters(
 
 @app.command()
 def replay(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="As `list` shows them.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="As `list` shows them.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Replay all that `list` shows.")] = False,
     role: RoleOption = None,
     config: ConfigOption = None,

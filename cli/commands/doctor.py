@@ -28,7 +28,8 @@ def doctor(
     config: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, envvar="FIRSTFAULT_PORT", help="As given to `serve`.")
+        int | None,
+        typer.Option(min=0, max=65535, envvar="FIRSTFAULT_PORT", metavar="N", help="As given to `serve`."),
     ] = None,
     repo: Annotated[
         list[str] | None, typer.Option(metavar="O/R", help="Repeat it for several. Default: github.repos.")

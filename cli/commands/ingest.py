@@ -71,7 +71,9 @@ def deliver(
 
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="firstfault ingest", description="Send finished logs to the pipeline.")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a log, -, a .gz, .zst or .zip, or a folder")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a log, -, a .gz, .zst or .zip, a JUnit report, or a folder"
+    )
     parser.add_argument("--job", metavar="NAME", help="make the logs one job with this name")
     parser.add_argument("--job-id", metavar="ID", help="the CI's own id for that job")
     parser.add_argument("--hardware", metavar="NAME", help="what the jobs ran on")

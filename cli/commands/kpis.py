@@ -37,7 +37,7 @@ class _Acceptance(TypedDict):
 def check(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Logs, factor files, a folder of factor files, or -."),
+        typer.Argument(metavar="PATH", help="Logs, factor files, a folder of factor files, or -."),
     ],
     baseline: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: latest_kpis in or beside the first PATH.")

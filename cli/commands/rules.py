@@ -24,7 +24,7 @@ app = typer.Typer(help="Check the rules that classify failures.", add_completion
 def check(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Rules or examples. Default: those that the settings name."),
+        typer.Argument(metavar="FILE", help="Rules or examples. Default: those that the settings name."),
     ] = None,
     config: ConfigOption = None,
 ) -> None:

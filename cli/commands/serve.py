@@ -29,10 +29,18 @@ def serve(
     config: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, envvar="FIRSTFAULT_PORT", help="Overrides the settings.")
+        int | None,
+        typer.Option(
+            min=0, max=65535, envvar="FIRSTFAULT_PORT", metavar="N", help="Default: server.port, or 8470."
+        ),
     ] = None,
     role: Annotated[
-        list[Role] | None, typer.Option(help="With Kafka, run only this role. Repeat it for several.")
+        list[Role] | None,
+        typer.Option(
+            "--role",
+            metavar="ROLE",
+            help=f"With Kafka, run only this one of {', '.join(Role)}. Repeat it for several.",
+        ),
     ] = None,
 ) -> None:
     """Run the pipeline. With no settings everything is embedded, and only this machine can reach it."""
