@@ -1,5 +1,6 @@
 """Which run, job, step and stream of text an event is about. Times are seconds since the epoch."""
 
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal
 from urllib.parse import quote
@@ -16,6 +17,7 @@ FAILED: frozenset[Result] = frozenset({"failure", "error", "timeout"})
 StreamKind = Literal["console", "rank", "finished"]
 
 
+@lru_cache(maxsize=8192)  # each processor asks again for every event
 def join_key(*parts: str | int) -> str:
     """Join names into a key. Names come from CI, so a slash in one must not forge another key."""
     return "/".join(quote(str(part), safe="") for part in parts)

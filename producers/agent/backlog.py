@@ -76,6 +76,11 @@ class Backlog:
         return bool(self._segments)
 
     @property
+    def size(self) -> int:
+        with self._guard:
+            return sum(segment.size for segment in self._segments)
+
+    @property
     def on_disk(self) -> bool:
         """Whether all that waits would outlive this process."""
         return not self._held

@@ -1,31 +1,65 @@
-"""When to send text. A chunk costs the pipeline about the same whatever its size, so chatter is gathered."""
+"""Gathers spooled chatter. A chunk costs the pipeline about the same whatever its size."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
-ROUTINE_SECONDS = 1.0
-ALARMING_SECONDS = 0.15
+from msgspec.structs import replace
+
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import LogChunk
+
+ROUTINE_SECONDS = 3.0
+ALARMING_SECONDS = 0.1
+ALARM_BURST = 8  # a job that is alarming all the time then gets one early sending per routine one
 ENOUGH_BYTES = 64 * 1024
-# A word that is missing here only costs its error the rest of a second.
-_ALARMING = (b"error", b"exception", b"traceback", b"fail", b"fatal", b"fault", b"abort", b"killed", b"panic")
+# An error that is missing here only waits as long as other text.
+_ALARMING = re.compile(
+    rb"error|exception|traceback|fail|fatal|panic|abort|killed|terminat|segmentation|bus err|assert|denied"
+    rb"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined|[=:] ?-?nan\b"
+)
 
 
 class Pace:
     """Times count from the last sending, so the first text after a quiet spell does not wait."""
 
     def __init__(self) -> None:
-        self._sent_at = -math.inf
-        self._waiting = 0
+        self._sent_at = self._alarms_paid_until = -math.inf
         self._interval = ROUTINE_SECONDS
 
-    def is_due(self, news: Sequence[bytes], now: float) -> bool:
-        """Add to what waits, and say whether to send all of it now."""
-        self._waiting += sum(map(len, news))
-        if self._waiting < ENOUGH_BYTES:
-            text = b"".join(news).lower().replace(b"default", b"")
-            if any(word in text for word in _ALARMING):
+    def note(self, events: Sequence[Event], now: float) -> None:
+        for event in events:
+            if not isinstance(event, LogChunk) or len(event.data) >= ENOUGH_BYTES:
+                self._interval = 0.0
+            elif self._may_hurry(now) and _ALARMING.search(event.data.lower()):
                 self._interval = ALARMING_SECONDS
-            if not self._waiting or now < self._sent_at + self._interval:
-                return False
-        self._sent_at, self._waiting, self._interval = now, 0, ROUTINE_SECONDS
-        return True
+                self._alarms_paid_until = max(self._alarms_paid_until, now) + ROUTINE_SECONDS
+
+    def wait(self, backlog_bytes: int, now: float) -> float:
+        """Return for how much longer to gather."""
+        return max(0.0, self._sent_at + self._interval - now) if backlog_bytes < ENOUGH_BYTES else 0.0
+
+    def sending(self, now: float) -> None:
+        self._sent_at, self._interval = now, ROUTINE_SECONDS
+
+    def _may_hurry(self, now: float) -> bool:
+        in_credit = self._alarms_paid_until < now + ALARM_BURST * ROUTINE_SECONDS
+        return in_credit and self._interval > ALARMING_SECONDS
+
+
+def gathered(events: Iterable[Event]) -> list[Event]:
+    """Join each stream's small chunks where they follow one another. No text passes another kind of event."""
+    joined: list[Event] = []
+    ends: dict[tuple[str, int], tuple[int, LogChunk]] = {}  # by stream and offset: the chunk that ends there
+    for event in events:
+        if not isinstance(event, LogChunk):
+            ends.clear()
+            joined.append(event)
+            continue
+        known = ends.pop((event.stream.id, event.offset), None) if len(event.data) < ENOUGH_BYTES else None
+        place, before = known or (len(joined), None)
+        chunk = replace(before, at=event.at, data=before.data + event.data) if before else event
+        joined[place : place + 1] = [chunk]
+        if len(chunk.data) < ENOUGH_BYTES:
+            ends[chunk.stream.id, chunk.offset + len(chunk.data)] = place, chunk
+    return joined

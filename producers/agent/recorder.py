@@ -18,13 +18,12 @@ from firstfault.core.events.jobs import (
 from firstfault.core.identity import Job, Stream
 from firstfault.producers.agent.follow import READ_BYTES, Follower
 from firstfault.producers.agent.masks import JobMasks
-from firstfault.producers.agent.pace import Pace
 from firstfault.producers.agent.reports import Reports
 from firstfault.producers.agent.shipper import FINISH_SECONDS, Shipper
 from firstfault.producers.agent.tap import CANCELLED, EXITED, Frame, Frames
 from firstfault.producers.agent.transcript import Transcript
 
-TICK_SECONDS = 0.035  # text ripens in between one and two of these
+TICK_SECONDS = 0.035  # text waits between one and two of these
 RELEASE_BYTES = 1024 * 1024
 MAX_FILE_STREAMS = 256
 LAST_FILES_SECONDS = 2.0
@@ -64,7 +63,6 @@ class Recorder:
         self._secrets, self._clock = {*secrets, *self._masks.load()}, clock
         self._reports = reports or Reports()
         self._transcript: Transcript | None = None  # None after a failure: only lifecycle events go on
-        self._pace = Pace()
         self._files: dict[int, Stream] = {}
         self._warning: str | None = None
         self._last_output = self._last_beat = self._next_tick = self._next_scan = clock()
@@ -136,8 +134,7 @@ class Recorder:
     def _release(self) -> None:
         if self._transcript:
             with self._guarded():
-                if self._pace.is_due(self._transcript.ripen(), self._clock()):
-                    self._shipper.send(self._transcript.release())
+                self._shipper.send(self._transcript.release())
 
     def _end(self, end: Frame | None) -> str | None:
         at = end.at if end else time.time()

@@ -15,6 +15,7 @@ from firstfault.core.events.jobs import Heartbeat
 from firstfault.core.identity import Run
 from firstfault.core.processing import Publisher
 from firstfault.producers.agent.backlog import Backlog
+from firstfault.producers.agent.pace import Pace, gathered
 from firstfault.producers.agent.spool import Spool, belongs_to
 
 FINISH_SECONDS = 3.0
@@ -40,7 +41,7 @@ class Courier:
 
     def send_next(self, backlog: Backlog, extra: Sequence[Event] = ()) -> None:
         segments, events = backlog.peek()
-        self._send([*events, *extra])
+        self._send([*gathered(events), *extra])
         self._doubt_refusals(1)
         backlog.remove(segments)
         # httpx leaves each body in a cycle, and we make too few objects for a collection to come soon.
@@ -100,6 +101,7 @@ class Shipper:
         self._others_due = 0.0
         self._backlog = spool.begin(run)
         self._untrimmed = 0
+        self._pace = Pace()
         self._heartbeats: deque[Heartbeat] = deque(maxlen=1)
         self._courier: Courier | None = None
         self._problem = "the pipeline did not answer in time"
@@ -111,6 +113,7 @@ class Shipper:
     def send(self, events: Sequence[Event]) -> None:
         if events:
             self._untrimmed += self._backlog.append(events)
+            self._pace.note(events, time.monotonic())
             self._news.set()
             if self._untrimmed >= self._spool.slack:
                 self._untrimmed = 0
@@ -145,9 +148,10 @@ class Shipper:
                 if not self._step():
                     if finishing:
                         return
-                    self._news.wait(LEFTOVER_RETRY_SECONDS)
+                    self._news.wait(self._gathering() if self._backlog else LEFTOVER_RETRY_SECONDS)
                 pause, self._problem = FIRST_RETRY_SECONDS, "the pipeline did not keep up"
             except Exception as error:
+                self._pace = Pace()  # what was due stays so
                 known = isinstance(error, InputError | Refused | Unavailable)
                 self._problem = str(error) if known else f"sending failed: {error!r}"
                 asked = error.retry_after if isinstance(error, Unavailable) else None
@@ -164,8 +168,11 @@ class Shipper:
                 else:
                     return
 
+    def _gathering(self) -> float:
+        return 0.0 if self._finishing.is_set() else self._pace.wait(self._backlog.size, time.monotonic())
+
     def _step(self) -> bool:
-        """Send one batch. Return False if there is none."""
+        """Send one batch. Return False if none is due."""
         courier = self._courier = self._courier or Courier(self._connect())
         if self._earlier:
             try:
@@ -176,7 +183,8 @@ class Shipper:
                 if error.status not in (*_BAD_EVENT, 403):
                     raise
                 self._others.append(self._earlier.popleft())
-        elif self._backlog or self._heartbeats:
+        elif self._heartbeats or (self._backlog and not self._gathering()):
+            self._pace.sending(time.monotonic())
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             courier.send_next(self._backlog, [] if self._finishing.is_set() else beats)
         elif self._others and courier.delivered and time.monotonic() >= self._others_due:

@@ -1,7 +1,7 @@
 """Turns what the command and its files say into chunks, with secrets removed.
 
 The two outputs and the files reach us by different ways, so a secret can arrive just ahead of the
-::add-mask:: line that was printed before it. Text therefore waits one `ripen`, while masks count at once.
+::add-mask:: line that was printed before it. Text therefore waits one `release`, while masks count at once.
 """
 
 from collections.abc import Iterable, Iterator
@@ -43,8 +43,7 @@ class Transcript:
         self._positions = {console: _Position()}
         self._young: list[_Piece] = []
         self._old: list[_Piece] = []
-        self._ripe: list[_Piece] = []
-        self.fresh_bytes = 0  # added since the last `ripen`
+        self.fresh_bytes = 0  # added since the last release
 
     def add(self, stream: Stream, channel: int, data: bytes, at: float) -> None:
         source = self._sources.get((stream.id, channel))
@@ -57,15 +56,9 @@ class Transcript:
         self._young.append((source, data, at))
         self.fresh_bytes += len(data)
 
-    def ripen(self) -> list[bytes]:
-        """Make what was added before the last call ready for `release`, and return that."""
-        ripe, self._old, self._young, self.fresh_bytes = self._old, self._young, [], 0
-        self._ripe += ripe
-        return [data for _, data, _ in ripe]
-
     def release(self) -> list[JobEvent]:
-        """Return the whole lines of what is ripe."""
-        ripe, self._ripe = sorted(self._ripe, key=lambda piece: piece[0].stream.id), []
+        """Return the whole lines of what was added before the last call."""
+        ripe, self._old, self._young, self.fresh_bytes = self._old, self._young, [], 0
         chunks: list[LogChunk] = []
         for source, group in groupby(ripe, key=lambda piece: piece[0]):
             pieces = list(group)
@@ -73,9 +66,7 @@ class Transcript:
         return list(self._number(chunks))
 
     def close(self, at: float) -> list[JobEvent]:
-        self.ripen()
-        self.ripen()
-        events = self.release()
+        events = self.release() + self.release()
         endings = (event for source in self._sources.values() for event in source.chunker.close(at))
         events += self._number(event for event in endings if isinstance(event, LogChunk))
         for stream, position in self._positions.items():

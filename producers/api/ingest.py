@@ -18,14 +18,17 @@ from firstfault.core.processing import Publisher
 from firstfault.core.redaction import Redactor
 from firstfault.core.settings.server import ServerSettings
 from firstfault.producers.api.access import Access, Caller, media_type
+from firstfault.producers.api.batching import Batcher
 from firstfault.producers.api.checks import checked_event
 from firstfault.producers.api.job_tokens import confined, renamed_streams
-from firstfault.producers.api.limits import Bodies, Rates, decompress
+from firstfault.producers.api.limits import Bodies, Rates, decompress, decompress_start
 from firstfault.producers.chunking import split_lines
 from firstfault.producers.junit.events import JUnitEvent, redacted
 from firstfault.transport.ingest import MAX_EVENTS, MEDIA_TYPE, PATH
 
 _THREADS = 32
+# Checking less than this takes no longer than handing it to a thread.
+_SMALL_BYTES = 32 * 1024
 _PAYLOADS = msgspec.msgpack.Decoder(Annotated[list[bytes], msgspec.Meta(max_length=MAX_EVENTS)])
 
 
@@ -39,9 +42,9 @@ def ingest_routes(
     bodies = Bodies()
     # Its own threads: while the event log stalls, the health check must still get one.
     threads = CapacityLimiter(_THREADS)
+    batcher = Batcher(publisher)
 
-    def store(body: bytearray, compressed: bool, caller: Caller) -> int:
-        content = decompress(body) if compressed else body
+    def admitted(content: bytes | bytearray, caller: Caller) -> list[JobEvent]:
         rates.charge(caller.name, len(content))
         events = _events(content)
         if caller.job:
@@ -49,9 +52,19 @@ def ingest_routes(
         else:
             for repo in {event.job.run.repo for event in events}:
                 caller.require(repo, "write")
-        if not caller.admin:
-            events = [_as_runners(event) for event in events]
+        return events if caller.admin else [_as_runners(event) for event in events]
+
+    def store_large(body: bytearray, compressed: bool, caller: Caller) -> int:
+        events = admitted(decompress(body) if compressed else body, caller)
         publisher.publish(list(_redacted(events)))
+        return len(events)
+
+    async def store(body: bytearray, compressed: bool, caller: Caller) -> int:
+        start = decompress_start(body, _SMALL_BYTES) if compressed and len(body) < _SMALL_BYTES else body
+        if len(start) >= _SMALL_BYTES:
+            return await to_thread.run_sync(store_large, body, compressed, caller, limiter=threads)
+        events = admitted(start, caller)
+        await batcher.publish(list(_redacted(events)))
         return len(events)
 
     async def post(request: Request) -> Response:
@@ -61,7 +74,7 @@ def ingest_routes(
             raise HTTPException(415, f"the body must be {MEDIA_TYPE}, either plain or in zstd")
         rates.admit(caller.name)
         async with bodies.read(request) as body:
-            accepted = await to_thread.run_sync(store, body, encoding == "zstd", caller, limiter=threads)
+            accepted = await store(body, encoding == "zstd", caller)
         return JSONResponse({"accepted": accepted})
 
     return [Route(PATH, post, methods=["POST"])]

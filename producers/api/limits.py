@@ -71,16 +71,20 @@ class Bodies:
 
 
 def decompress(body: bytearray) -> bytes:
+    content = decompress_start(body, MAX_DECOMPRESSED_BYTES + 1)
+    if len(content) > MAX_DECOMPRESSED_BYTES:
+        raise HTTPException(413, f"the body expands to over {MAX_DECOMPRESSED_BYTES:,} bytes")
+    return content
+
+
+def decompress_start(body: bytearray, size: int) -> bytes:
     try:
         with zstandard.ZstdDecompressor(max_window_size=MAX_DECOMPRESSED_BYTES).stream_reader(
             body, read_size=MAX_BODY_BYTES, read_across_frames=True
         ) as reader:
-            content = reader.read(MAX_DECOMPRESSED_BYTES + 1)
+            return reader.read(size)
     except zstandard.ZstdError as error:
         raise InputError(f"the body is not valid zstd: {error}") from error
-    if len(content) > MAX_DECOMPRESSED_BYTES:
-        raise HTTPException(413, f"the body expands to over {MAX_DECOMPRESSED_BYTES:,} bytes")
-    return content
 
 
 def _check_size(size: int) -> None:

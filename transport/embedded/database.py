@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,15 @@ MIGRATIONS = (
 )
 _BUSY_SECONDS = 10.0
 _WAL_BYTES = 16 << 20
+_ROWS_PER_INSERT = 64
+
+
+def insert_all(writer: sqlite3.Connection, insert: str, rows: Sequence[Sequence[object]]) -> None:
+    """`executemany` gives up the GIL for each row, and getting it back is slow under load."""
+    for first in range(0, len(rows), _ROWS_PER_INSERT):
+        some = rows[first : first + _ROWS_PER_INSERT]
+        marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        writer.execute(f"{insert} VALUES {marks}", [value for row in some for value in row])
 
 
 class Database:

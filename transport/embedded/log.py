@@ -14,7 +14,7 @@ import zstandard
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event, Topic
 from firstfault.core.events.system import Fact, Tick
-from firstfault.transport.embedded.database import Database
+from firstfault.transport.embedded.database import Database, insert_all
 from firstfault.transport.engine import Batch, Row
 from firstfault.transport.memory import MemoryFacts
 from firstfault.transport.records import Record, encode_for_log
@@ -26,7 +26,7 @@ ABSENCE_SECONDS = 7 * 86400.0
 _COMPRESS_FROM_BYTES = 1024
 _PRUNE_ROWS = 2_000
 _SHRINK_PAGES = 4_096
-_APPEND = "INSERT INTO events (topic, received_at, size, payload) VALUES (?, ?, ?, ?)"
+_APPEND = "INSERT INTO events (topic, received_at, size, payload)"
 _SET_FACT = """INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
     SET version = excluded.version, payload = excluded.payload WHERE excluded.version >= version"""
 
@@ -63,19 +63,21 @@ class EventLog:
     def append_tick(self, topic: Topic, tick: Tick) -> int:
         """Return its offset."""
         with self._database.transaction() as writer:
-            return writer.execute(_APPEND, (topic, tick.at, *_pack(codec.encode(tick)))).lastrowid or 0
+            row = (topic, tick.at, *_pack(codec.encode(tick)))
+            return writer.execute(f"{_APPEND} VALUES (?, ?, ?, ?)", row).lastrowid or 0
 
     def commit(self, consumer: str, batch: Batch, position: int) -> None:
         """Store a batch's outputs, its state and the consumer's new position in one transaction."""
 
         def advance(writer: sqlite3.Connection) -> None:
+            kept = []
             for processor, key, row in chain.from_iterable(batch.writes):
                 if row is None:
                     sql = "DELETE FROM states WHERE consumer = ? AND processor = ? AND key = ?"
                     writer.execute(sql, (consumer, processor, key))
                 else:
-                    values = (consumer, processor, key, row.offset, row.deadline, row.format, row.state)
-                    writer.execute("INSERT OR REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+                    kept.append((consumer, processor, key, row.offset, row.deadline, row.format, row.state))
+            insert_all(writer, "INSERT OR REPLACE INTO states", kept)
             writer.execute("UPDATE positions SET offset = ? WHERE consumer = ?", (position, consumer))
 
         self._commit(batch.outputs, advance)
@@ -153,7 +155,7 @@ class EventLog:
         with self._ordering:
             with self._database.transaction() as writer:
                 now = self._clock()
-                writer.executemany(_APPEND, [(topic, now, size, data) for topic, size, data in packed])
+                insert_all(writer, _APPEND, [(topic, now, size, data) for topic, size, data in packed])
                 if facts:
                     writer.executemany(_SET_FACT, [(f.table, f.key, f.version, data) for f, data in facts])
                 also(writer)

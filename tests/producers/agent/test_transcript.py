@@ -16,34 +16,21 @@ def test_lines_of_the_two_outputs_are_not_spliced():
     assert text_of(transcript.close(2.0)) == b"warning\nloss: 4.25\nlast\nunfinished\n"
 
 
-def tick(transcript):
-    transcript.ripen()
-    return transcript.release()
-
-
-def test_text_that_was_held_back_comes_as_one_chunk_for_each_stream():
-    transcript = Transcript(JOB, CONSOLE, [])
-    for number in range(4):
-        transcript.add(FILE if number % 2 else CONSOLE, 1, b"%d\n" % number, 1.0)
-        transcript.ripen()
-    assert sorted(chunk.data for chunk in tick(transcript)) == [b"0\n2\n", b"1\n3\n"]
-
-
-def test_text_waits_one_tick_and_comes_as_one_chunk():
+def test_text_waits_one_release_and_comes_as_one_chunk():
     transcript = Transcript(JOB, CONSOLE, [])
     for number in range(4):
         transcript.add(CONSOLE, 1 + number % 2, b"%d\n" % number, 1.0)
-    assert tick(transcript) == []
-    assert [chunk.data for chunk in tick(transcript)] == [b"0\n1\n2\n3\n"]
+    assert transcript.release() == []
+    assert [chunk.data for chunk in transcript.release()] == [b"0\n1\n2\n3\n"]
 
 
 def test_a_mask_covers_every_stream_and_text_that_overtook_it():
     transcript = Transcript(JOB, CONSOLE, ["from-the-environment"])
     transcript.add(CONSOLE, 2, b"+ login plum-orchard-77\n", 1.0)
-    events = tick(transcript)
+    events = transcript.release()
     transcript.add(CONSOLE, 1, b"::add-m", 1.0)
     transcript.add(CONSOLE, 1, b"ask::plum-orchard-77\n", 1.0)
-    events += tick(transcript) + tick(transcript)
+    events += transcript.release() + transcript.release()
     transcript.add(FILE, 0, b"plum-orchard-77 from-the-environment\n", 1.0)
     events += transcript.close(2.0)
     assert text_of(events) == b"+ login ***\n::add-mask::***\n"
@@ -63,7 +50,7 @@ def test_any_interleaving_keeps_each_outputs_lines_and_numbers_them_without_gaps
         data = text.replace("x", str(channel)).encode()
         written[channel] += data
         transcript.add(CONSOLE, channel, data, 1.0)
-        events += tick(transcript) if release else []
+        events += transcript.release() if release else []
     *chunks, ended = events + transcript.close(2.0)
     text = b""
     for chunk in chunks:

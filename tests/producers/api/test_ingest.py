@@ -91,7 +91,8 @@ def test_the_answer_waits_for_the_event_log_while_other_requests_go_on():
     with serving(ingest_app(Slow())) as url, ThreadPoolExecutor() as pool:
         waiting = pool.submit(publish, url, CHUNK)
         assert entered.wait(30)
-        publish(url, JobFinished(at=1.0, job=JOB))
+        with pytest.raises(Refused, match="400"):
+            publish(url, JobFinished(at=-1.0, job=JOB))
         assert not waiting.done()
         durable.set()
         waiting.result()
