@@ -1,5 +1,6 @@
 """Joins an event log, the stages, the sinks and the HTTP routes into one running process."""
 
+import gc
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ from firstfault.sinks.metrics import Metrics
 from firstfault.sinks.pagers.senders import page_senders
 from firstfault.streams.outbox import Outbox
 from firstfault.streams.page_tracker import PageTracker
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @contextmanager
@@ -82,6 +85,9 @@ def running_pipeline(
             using_host.callback(courier.close)
             outbox: list[Processor[Any]] = [Outbox(), PageTracker(settings.channels)]
             consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, outbox, courier.dispatch))
+        # Decoding a state makes thousands of objects, and each full collection would walk every module too.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         host.start(consumers)
         using_host.enter_context(github.polling(host))
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

@@ -1,0 +1,88 @@
+"""Hundreds of running jobs from one thread, each on a connection of its own to the ingest API.
+
+The requests are written by hand, since an HTTP client would take more of the machine than the server does.
+"""
+
+import asyncio
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import count
+from urllib.parse import urlsplit
+
+import msgspec
+import zstandard
+
+from benchmarks.load.jobs import next_job
+from firstfault.core.events import codec
+from firstfault.core.events.base import Event
+from firstfault.core.events.jobs import HEARTBEAT_SECONDS, CommandStarted, Heartbeat, LogChunk
+from firstfault.core.identity import Stream, short_hash
+from firstfault.producers.agent.pace import Pace, gathered
+from firstfault.transport.ingest import MEDIA_TYPE, PATH
+
+LINES_PER_SECOND = 10
+RAMP_SECONDS = HEARTBEAT_SECONDS
+
+
+class Chatter:
+    def __init__(self, url: str, lines: list[bytes]) -> None:
+        self._address, self._lines, self._chance = urlsplit(url), lines, random.Random(1)
+        self._added = 0
+        self.bytes_sent = 0
+        self.failures: list[BaseException] = []
+
+    def add_job(self) -> None:
+        self._added += 1
+
+    async def run(self, jobs: int, done: threading.Event) -> None:
+        tasks = [asyncio.create_task(self._job(n / jobs * RAMP_SECONDS, done)) for n in range(jobs)]
+        while not done.is_set():
+            if len(tasks) < jobs + self._added:
+                tasks.append(asyncio.create_task(self._job(0, done)))
+            await asyncio.sleep(0.1)
+        self.failures = list(filter(None, await asyncio.gather(*tasks, return_exceptions=True)))
+
+    async def _job(self, delay: float, done: threading.Event) -> None:
+        await asyncio.sleep(delay)
+        reader, writer = await asyncio.open_connection(self._address.hostname, self._address.port)
+        sendings = self.sendings(time.time())
+        due, events = next(sendings)
+        with closing(writer):
+            while not done.is_set():
+                await asyncio.sleep(due - time.time())
+                # Like the agent, it adds all that fell due while it waited for the last answer.
+                ready = events
+                due, events = next(sendings)
+                while due <= time.time():
+                    ready += events
+                    due, events = next(sendings)
+                writer.write(self._request(gathered(ready)))
+                answer = await reader.readuntil(b"}")
+                assert answer.startswith(b"HTTP/1.1 200"), answer
+                self.bytes_sent += sum(len(event.data) for event in ready if isinstance(event, LogChunk))
+
+    def sendings(self, start: float) -> Iterator[tuple[float, list[Event]]]:
+        """Yield when the agent's own pace would send, and what."""
+        job, pace, size = next_job(), Pace(), 0
+        about = {"job": job, "stream": Stream(short_hash(job.run.id, job.name), "console")}
+        first = self._chance.randrange(len(self._lines))
+        waiting: list[Event] = [CommandStarted(at=start, **about)]
+        for line in count(1):
+            now, data = start + line / LINES_PER_SECOND, self._lines[(first + line) % len(self._lines)]
+            news: list[Event] = [LogChunk(at=now, offset=size, line=line, data=data, **about)]
+            if line % (LINES_PER_SECOND * HEARTBEAT_SECONDS) == 0:
+                news.append(Heartbeat(at=now, **about))
+            pace.note(news, now)
+            waiting, size = waiting + news, size + len(data)
+            if not pace.wait(0, now):
+                pace.sending(now)
+                yield now, waiting
+                waiting = []
+
+    def _request(self, events: list[Event]) -> bytes:
+        body = zstandard.compress(msgspec.msgpack.encode(list(map(codec.encode, events))), 1)
+        head = f"POST {PATH} HTTP/1.1\r\nHost: {self._address.netloc}\r\nContent-Type: {MEDIA_TYPE}\r\n"
+        return f"{head}Content-Encoding: zstd\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
