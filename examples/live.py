@@ -7,16 +7,19 @@ import sys
 import threading
 from pathlib import Path
 
+import httpx
 from rich.console import Console
 from rich.markdown import Markdown
 from rich.panel import Panel
 from synthetic.project import REPO, TRAININGS
 
 from firstfault.core.events.effects import Comment
+from firstfault.core.links import page_path
 
 FIRSTFAULT = Path(sys.executable).with_name("firstfault")
 TRAIN = Path(__file__).with_name("train.py")
 PR, RUN = 500, "5000"  # beyond those of the history
+HARDWARE = "A100"
 
 console = Console(highlight=False)
 
@@ -58,15 +61,29 @@ def run_job(url: str, folder: Path, attempt: int, *options: str) -> None:
     environment = {"PATH": os.environ.get("PATH", ""), "FIRSTFAULT_SPOOL": str(folder / "spool")}
     job = ["--server", url, "--repo", REPO.name, "--run", RUN, "--attempt", str(attempt)]
     job += ["--pr", str(PR), "--sha", "4e1f0c2", "--workflow", "Model tests", "--job", "Fine-tuning"]
+    job += ["--branch", "add-chat-data"]
     for stage in TRAININGS:
         console.print(f"$ firstfault run --step {stage} -- python train.py {stage}", style="bold")
-        command = [sys.executable, str(TRAIN), stage, str(checkpoints), *options]
-        subprocess.run([FIRSTFAULT, "run", *job, "--step", stage, "--", *command], env=environment)
+        command = [sys.executable, str(TRAIN), stage, str(folder / stage), str(checkpoints), *options]
+        step = ["--step", stage, "--hardware", HARDWARE]
+        output = subprocess.DEVNULL if attempt > 1 or stage == "pretrain" else None  # nothing but losses
+        subprocess.run([FIRSTFAULT, "run", *job, *step, "--", *command], env=environment, stdout=output)
     subprocess.run([FIRSTFAULT, "finish", *job], env=environment, check=True)
 
 
+def save_losses(url: str, folder: Path) -> None:
+    """The pretend script repeats today's baselines, as a deterministic training would."""
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        for stage in TRAININGS:
+            which = {"repo": REPO.name, "case": stage, "hardware": HARDWARE}
+            baseline = client.get("/api/v1/baselines/export", params=which).raise_for_status()
+            (folder / stage).write_text(baseline.text)
+
+
 def fail_and_rerun(url: str, folder: Path, pull_request: PullRequest) -> None:
+    save_losses(url, folder)
     console.rule("Attempt 1: one sample in the data is bad")
+    print(f"Watch it at {url}{page_path('/run', REPO, run=RUN, attempt=1)}", flush=True)
     run_job(url, folder, 1, "--bad-sample")
     show(pull_request.wait_for("1 failed"), "The comment when the job has ended")
     console.rule("Attempt 2: the sample has been repaired")

@@ -1,14 +1,16 @@
 """A pretend training script for the demo. It prints what a two-rank PyTorch job would.
 
-python examples/train.py STAGE CHECKPOINTS [--bad-sample]
+python examples/train.py STAGE LOSSES CHECKPOINTS [--bad-sample]
+
+LOSSES is a file with a step and its loss on each line.
 """
 
-import math
 import sys
 import time
 from pathlib import Path
 
 NEEDS = {"sft": "pretrain", "lora": "sft", "dpo": "sft"}
+BAD_STEP = 28
 
 WORKER_CRASH = """\
 Traceback (most recent call last):
@@ -31,19 +33,21 @@ Traceback (most recent call last):
 FileNotFoundError: [Errno 2] No such file or directory: '/workspace/checkpoints/{stage}/config.json'"""
 
 
-def say(text: str, pause: float = 0.05) -> None:
+def say(text: str, pause: float = 0.0) -> None:
     print(text, flush=True)
     time.sleep(pause)
 
 
-def train(stage: str, checkpoints: Path, bad_sample: bool) -> int:
+def train(stage: str, losses: Path, checkpoints: Path, bad_sample: bool) -> int:
     say(f"output_dir: /workspace/checkpoints/{stage}")
     if stage in NEEDS and not (checkpoints / NEEDS[stage]).exists():
         say(NO_CHECKPOINT.format(stage=NEEDS[stage]))
         return 1
-    for step in range(1, 6):
-        say(f"loss: {4 * math.exp(-step / 20):.8f}, learning_rate: 0.0001, global_step: {step}")
-        if bad_sample and stage == "sft" and step == 3:
+    is_doomed = bad_sample and stage == "sft"
+    for step, loss in map(str.split, losses.read_text().splitlines()):
+        # The part that is worth watching takes its time.
+        say(f"loss: {loss}, learning_rate: 0.0001, global_step: {step}", pause=0.1 if is_doomed else 0)
+        if is_doomed and int(step) == BAD_STEP:
             # The other rank waits for this one until the launcher gives up.
             say("\n".join(f"[rank1]: {line}" for line in WORKER_CRASH.splitlines()), pause=3)
             say("Sending process 4242 closing signal SIGTERM")
@@ -54,4 +58,4 @@ def train(stage: str, checkpoints: Path, bad_sample: bool) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(train(sys.argv[1], Path(sys.argv[2]), "--bad-sample" in sys.argv))
+    sys.exit(train(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), "--bad-sample" in sys.argv))

@@ -56,6 +56,13 @@ def test_it_shows_a_cause_its_knock_ons_and_a_green_rerun(demo):
         assert said in demo.said
 
 
+def test_it_gives_the_address_of_the_live_run_which_has_loss_curves(demo):
+    before_the_job = demo.said.partition("$ firstfault run")[0]
+    page = demo.client.get(re.search(r"Watch it at (\S+)", before_the_job)[1]).raise_for_status().text
+    assert "DataLoader crash" in page
+    assert re.search(r'class="series-reference"[^>]*>Baseline<', page)
+
+
 def test_it_takes_another_port_when_the_default_is_in_use(demo):
     assert demo.client.base_url.port != DEFAULT_PORT
 
