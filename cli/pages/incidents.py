@@ -15,12 +15,14 @@ from firstfault.cli.routes.queries import optional, required
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Verb, incident_key, objection
-from firstfault.core.links import incident_path
+from firstfault.core.links import incident_path, run_path
 from firstfault.core.processing import Host
 from firstfault.core.rotations import escalation_order, next_handover, on_duty
 from firstfault.core.settings.oncall import RotationSettings
 from firstfault.core.settings.root import Settings
 from firstfault.dashboards.pages.markdown import sections
+from firstfault.sinks.clickhouse.browsing import latest_failure
+from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.streams.incidents.processors import writer_of
 from firstfault.streams.incidents.runbooks import runbook
 
@@ -48,6 +50,7 @@ class IncidentPages:
     host: Host
     api: IncidentRoutes
     settings: Settings
+    store: ReadOnlyStore
 
     def listing(self, visit: Visit) -> Response:
         repo = visit.optional_repo()
@@ -63,6 +66,15 @@ class IncidentPages:
 
     def show(self, visit: Visit) -> Response:
         return self._page(visit, self._find(visit))
+
+    def to_latest_job(self, visit: Visit) -> Response:
+        """It is a step of its own, so that the incident's page never waits for the store."""
+        incident = self._find(visit)
+        problem = incident.problem
+        found = latest_failure(self.store, incident.repo, problem.signatures, problem.branch, problem.runner)
+        if not found:
+            raise HTTPException(404, "no job with this failure is stored; it may have passed its retention")
+        return redirect(run_path(*found))
 
     async def act(self, visit: Visit) -> Response:
         incident = self._find(visit)
@@ -97,7 +109,8 @@ class IncidentPages:
             days = sections(self.api.duty_log(visit.request, repo, DUTY_LOG_DAYS), links)
         since, until = optional(visit.request, "since"), optional(visit.request, "until")
         others = [repos[key] for key in sorted(repos)]
-        return visit.page("duty_log.html", repo=repo, repos=others, days=days, since=since, until=until)
+        period = {"since": since, "until": until, "usual_days": DUTY_LOG_DAYS}
+        return visit.page("duty_log.html", repo=repo, repos=others, days=days, **period)
 
     def _find(self, visit: Visit) -> Incident:
         return self.api.find(visit.repo(), required(visit.request, "id"))

@@ -57,7 +57,7 @@ def page_routes(
 ) -> list[Route]:
     templates = Templates({**_WORDING, "boards": boards})
     site = Site(Visitors(access, settings.server, clock), templates, settings.report.languages[0], clock)
-    incidents = IncidentPages(host, IncidentRoutes(host, access, settings, clock=clock), settings)
+    incidents = IncidentPages(host, IncidentRoutes(host, access, settings, clock=clock), settings, store)
     dashboards = BoardPages(boards, store.select)
     return [
         site.route("/", HomePage(host, store).show, reads_store=True),
@@ -68,6 +68,7 @@ def page_routes(
         site.route("/incidents", incidents.listing),
         site.route("/incident", incidents.show),
         site.route("/incident", incidents.act, post=True),
+        site.route("/incident/job", incidents.to_latest_job, reads_store=True),
         site.route("/rotations", incidents.rotations),
         site.route("/duty-log", incidents.duty_log),
         site.route("/sign-in", sign_in_page, public=True),

@@ -15,6 +15,7 @@ from firstfault.core.identity import FAILED, Result, Run, short_hash
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.dashboards.pages.charts import Chart, loss_charts
 from firstfault.sinks.clickhouse import browsing
+from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.streams.report.faults import Fault, Place, group_faults
 from firstfault.streams.report.views import view_of, without_guesses
@@ -61,15 +62,21 @@ class RunPage:
             is_live=not all(job.settled for job in jobs),
             jobs=sorted(jobs, key=lambda job: _PRECEDENCE.index(job.result)),
             other_jobs=len(everything) - len(jobs),
+            still_failed=self._still_failed(run) if 1 < attempt == max(attempts) else [],
             faults=_faults(jobs),
             max_causes=MAX_CAUSES,
             losses=self._losses(run, jobs),
         )
 
+    def _still_failed(self, latest: Run) -> list[Verdict]:
+        """A rerun of some jobs can pass, and leave the run failed."""
+        jobs = run_verdicts(self.store, latest.repo, latest.id)
+        return [job for job in jobs if job.job.run.attempt < latest.attempt and job.result in FAILED]
+
     def _losses(self, run: Run, jobs: Sequence[Verdict]) -> list[Loss]:
-        """The worst first. Only those get curves; the rest are listed."""
+        """The worst first, and those with nothing to compare last. Only the first get curves."""
         checks = [(job, check) for job in jobs for check in job.loss_checks]
-        checks.sort(key=lambda pair: (pair[1].verdict in PASSING, -pair[1].max_abs_diff))
+        checks.sort(key=lambda pair: _interest(pair[1]))
         return [
             Loss(job, check, self._charts(run, check) if place < MAX_CURVES else ())
             for place, (job, check) in enumerate(checks)
@@ -78,6 +85,10 @@ class RunPage:
     def _charts(self, run: Run, check: LossCheck) -> list[Chart]:
         points = browsing.loss_curve(self.store, run, check)
         return loss_charts(check, points or [(step, value, None) for step, value in check.observed])
+
+
+def _interest(check: LossCheck) -> tuple[bool, bool, float]:
+    return check.verdict == "incomplete" and not check.compared, check.verdict in PASSING, -check.max_abs_diff
 
 
 def _faults(jobs: Sequence[Verdict]) -> list[Fault]:

@@ -17,11 +17,21 @@ MAX_ROWS = 500
 MAX_MARKS = 50
 LONG_TEXT = 30  # characters, beyond which a cell may wrap
 
+# A cell of these columns is a badge, in the tone of its word.
+_STATE_COLUMNS = ("Result", "Verdict", "Latest verdict", "Status")
+_TONES = {
+    **dict.fromkeys(("success", "identical", "within tolerance", "resolved", "recovered"), "good"),
+    **dict.fromkeys(("failure", "error", "timeout", "diverged", "non finite", "incomplete", "open"), "bad"),
+    **dict.fromkeys(("drift", "no baseline", "mitigated"), "warn"),
+    **dict.fromkeys(("running", "acknowledged"), "busy"),
+}
+
 
 class Cell(NamedTuple):
     text: str
     url: str
     style: str
+    tone: str = ""
 
 
 class Table(NamedTuple):
@@ -57,7 +67,7 @@ def draw(board: Dashboard, panel: Panel, selection: Selection, select: Select) -
         return Drawn(table, stat=show(rows[0][0], panel.unit))
     if panel.kind is Kind.BARS:
         return Drawn(table, bars=_bars(rows[:MAX_ROWS], panel.unit))
-    marks = _marks(board, selection, select) if panel.annotated else []
+    marks = _marks(board, panel, selection, select) if panel.annotated else []
     return Drawn(
         table, chart=_chart(panel, columns, rows, selection, marks or []), marks_failed=marks is None
     )
@@ -78,10 +88,12 @@ def _chart(
     )
 
 
-def _marks(board: Dashboard, selection: Selection, select: Select) -> list[Mark] | None:
+def _marks(board: Dashboard, panel: Panel, selection: Selection, select: Select) -> list[Mark] | None:
     """Return None if they cannot be had: the chart is still worth showing."""
     marks = []
     for annotation in board.annotations:
+        if annotation.panels and panel.title not in annotation.panels:
+            continue
         try:
             columns, rows = select(selection.sql(annotation.sql))
         except Refused:
@@ -111,7 +123,8 @@ def _table(panel: Panel, columns: Sequence[str], rows: Rows) -> Table:
         if link := links.get(column):
             target = str(record[link.target])
             url = target if (is_web_address if link.outside else is_own_path)(target) else ""
-        return Cell(show(record[column], panel.column_units.get(column, panel.unit)), url, styles[column])
+        text = show(record[column], panel.column_units.get(column, panel.unit))
+        return Cell(text, url, styles[column], _TONES.get(text, "") if column in _STATE_COLUMNS else "")
 
     cells = [[cell(record, column) for column in shown] for record in records]
     return Table([Cell(column, "", styles[column]) for column in shown], cells, len(rows) - len(records))

@@ -1,4 +1,4 @@
-"""What the home page and the run page read."""
+"""What the pages read about runs."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -27,15 +27,23 @@ _NEWEST = f"""(host, repo, run_id, attempt) IN (
     SELECT host, repo, run_id, attempt FROM job_rows WHERE {_CHOSEN}
     GROUP BY host, repo, run_id, attempt ORDER BY min(started_at) DESC, run_id, attempt LIMIT {{limit:UInt32}}
 )"""
+_FAILED_A_JOB = "(role = 'root_cause' AND job_result NOT IN ('success', 'unknown'))"
 _RECENT_RUNS = f"""
 SELECT host, repo, run_id, attempt, workflow, sha, branch, pr, result, jobs, failed_jobs, started_at, category
 FROM (SELECT * FROM runs WHERE {_NEWEST}) AS r
 LEFT JOIN (
-    SELECT host, repo, run_id, attempt, argMin(category, (job_started_at, position)) AS category
-    FROM findings WHERE {_NEWEST} AND role = 'root_cause' AND job_result NOT IN ('success', 'unknown')
+    SELECT host, repo, run_id, attempt,
+        argMin(category, (NOT {_FAILED_A_JOB}, job_started_at, position)) AS category
+    FROM findings WHERE {_NEWEST} AND ({_FAILED_A_JOB} OR rule = 'loss-check')
     GROUP BY host, repo, run_id, attempt
 ) AS f USING (host, repo, run_id, attempt)
 ORDER BY started_at DESC, run_id DESC, attempt DESC
+"""
+_LATEST_FAILURE = """
+SELECT run_id, attempt, job_key FROM findings
+WHERE host = {host:String} AND repo = {repo:String} AND signature IN {signatures:Array(String)}
+ORDER BY has(['', branch], {branch:String}) DESC, has(['', runner], {runner:String}) DESC,
+    job_started_at DESC LIMIT 1
 """
 # Of each stretch of steps the worst one is kept, so that thinning a curve hides no spike and no NaN.
 _CURVE = f"""
@@ -65,7 +73,7 @@ class RunSummary(NamedTuple):
     jobs: int
     failed_jobs: int
     started_at: datetime
-    category: str  # of the first root cause
+    category: str  # of the first root cause, or else of a failed loss check
 
 
 def repositories(store: ReadOnlyStore, since: float) -> list[Activity]:
@@ -83,6 +91,15 @@ def recent_runs(store: ReadOnlyStore, repos: Sequence[Repo], limit: int) -> list
         RunSummary(Run(Repo(name, host), run, attempt, workflow, sha, branch, pr=pr), *rest)
         for host, name, run, attempt, workflow, sha, branch, pr, *rest in rows
     ]
+
+
+def latest_failure(
+    store: ReadOnlyStore, repo: Repo, signatures: Sequence[str], branch: str, runner: str
+) -> tuple[Run, str] | None:
+    """Return the run and the key of the last job with one of the signatures, if possible in that place."""
+    where = {**repo_columns(repo), "signatures": list(signatures), "branch": branch, "runner": runner}
+    _, rows = store.select(_LATEST_FAILURE, where)
+    return next(((Run(repo, run_id, attempt), job_key) for run_id, attempt, job_key in rows), None)
 
 
 def attempts(store: ReadOnlyStore, repo: Repo, run_id: str) -> list[int]:

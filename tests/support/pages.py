@@ -26,6 +26,13 @@ from tests.support.incidents import Duty, finding
 HOSTILE = "\"'></script></textarea><img src=x onerror=alert(1)><a href='https://evil.example'>{{7*7}}%{y}</a>"
 
 
+class PatientStore(ReadOnlyStore):
+    """On a busy machine, a small query can outlast the time that a panel has."""
+
+    def select(self, sql, parameters=None, seconds=300):
+        return super().select(sql, parameters, seconds)
+
+
 class Pages:
     def __init__(self, toml):
         self.duty = Duty(toml + TOKEN_SETTINGS, now=time.time())
@@ -53,7 +60,7 @@ def served_pages(folder, toml="", boards=DASHBOARDS):
     settings, where = pages.duty.settings, (pages.duty.settings.clickhouse, folder / "store", {})
     with ExitStack() as stack:
         pages.store = stack.enter_context(closing(Store(*where)))
-        reader = stack.enter_context(closing(ReadOnlyStore(*where, pages.store)))
+        reader = stack.enter_context(closing(PatientStore(*where, pages.store)))
         pages.host = stack.enter_context(closing(EmbeddedHost(folder / "events")))
         pages.host.start([incident_stage(settings)])
         access = Access(settings.server, TOKENS)

@@ -40,16 +40,27 @@ PROBE = Dashboard(
         panel("Broken", Kind.STAT, "no_such_column"),
         panel("Count", Kind.STAT, "count()"),
         panel("None", Kind.TABLE, "job", "AND 0"),
-        panel("Lines", Kind.LINES, "started_at AS time, job, 1 AS n", "AND run_id = '77'", annotated=True),
+        panel(
+            "Lines",
+            Kind.LINES,
+            "started_at AS time, job, 1 AS n, 2 AS m",
+            "AND run_id = '77'",
+            annotated=True,
+        ),
         panel("Bars", Kind.BARS, "job, count()", "GROUP BY job"),
         panel(
             "Table",
             Kind.TABLE,
-            "job, branch, job_url, run_url",
+            "job, branch, job_url, run_url, result AS Result",
             links=(Link("job", "job_url"), Link("branch", "run_url", outside=True)),
         ),
     ),
-    (Annotation("Jobs", f"SELECT started_at AS time, branch AS text FROM jobs WHERE {of_jobs()}"),),
+    (
+        Annotation(
+            "Jobs", f"SELECT started_at AS time, branch AS text FROM jobs WHERE {of_jobs()} AND pr = 5"
+        ),
+        Annotation("Not for it", "SELECT now() AS time, 'elsewhere' AS text", panels=("Another",)),
+    ),
 )
 
 
@@ -111,7 +122,7 @@ def assert_fits_a_phone(tab):
 
 
 def wait_for_panels(tab):
-    tab.locator("[aria-busy]").first.wait_for(state="detached")
+    tab.wait_for_function("() => !document.querySelector('[aria-busy]')", polling=100)
 
 
 def test_from_the_overview_to_the_cause_its_knock_on_and_its_loss(visit):
@@ -119,7 +130,7 @@ def test_from_the_overview_to_the_cause_its_knock_on_and_its_loss(visit):
     assert tab.evaluate("document.cookie") == ""
     assert_inert(tab)
     tab.get_by_role("link", name="#77").click()
-    tab.locator("#losses .scatterlayer .trace").nth(2).wait_for(state="attached")
+    tab.locator("#losses .trace").nth(2).wait_for(state="attached")
     assert tab.locator(".cause > pre").inner_text() == HOSTILE
     assert "Probably this change." in tab.locator(".cause").inner_text()
     assert "Checkpoint missing" in tab.locator(".causes > li > .branches").inner_text()
@@ -193,9 +204,11 @@ def test_a_failing_panel_leaves_the_others_and_filters_apply(visit):
     assert "no_such_column" in body("Broken").inner_text()
     assert body("Count").inner_text() == "2"
     assert body("None").inner_text() == "Nothing here yet."
+    assert body("Table").locator(".badge.bad").all_inner_texts() == ["failure"]
     for title in ("Lines", "Bars", "Table"):
         assert HOSTILE in body(title).inner_text()
-    tab.evaluate("Plotly.Fx.hover(document.querySelector('.chart'), [{curveNumber: 0, pointNumber: 0}])")
+    assert tab.locator(".annotation-text").count() == 1
+    tab.locator(".chart .point").first.hover(force=True)
     tab.locator(".hoverlayer", has_text=HOSTILE[:45]).wait_for(state="attached")
     assert_inert(tab)
     tab.locator(".annotation-text").hover(force=True)

@@ -1,14 +1,16 @@
 """Who may see and do what, and how pages fail."""
 
+import re
 import time
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
 from firstfault.cli.pages.visitors import COOKIE, SESSION_SECONDS
-from firstfault.core.identity import Repo, Run
+from firstfault.core.identity import Job, Repo, Run
 from firstfault.core.links import incident_path, log_path, page_path, run_path
-from tests.support.clickhouse_events import verdict
+from tests.support.clickhouse_events import finding, verdict
 from tests.support.commands import free_port
 from tests.support.gate_api import TOKENS, bearer
 from tests.support.incidents import REPO
@@ -96,6 +98,7 @@ def test_a_repository_that_is_not_covered_is_neither_offered_nor_shown(pages):
         run_path(SECRET),
         log_path(SECRET, "console"),
         incident_path(SECRET.repo, "1"),
+        page_path("/incident/job", SECRET.repo, id="1"),
         *(page_path(page, SECRET.repo) for page in ("/", "/incidents", "/duty-log")),
         "/dashboards/ci-health?repo=github.com/secret/plans",
         "/dashboards/ci-health/1?repo=github.com/secret/plans&repo=github.com/example/models",
@@ -137,6 +140,28 @@ def test_a_proxy_is_believed_only_from_its_own_address(pages, client, incident):
         assert proxy.get(run_path(SECRET), headers={"X-Forwarded-User": "oncall-a"}).status_code == 403
         assert (note("reviewer-a"), note("oncall-a")) == (403, 303)
     assert "oncall-a" in {entry.by for entry in pages.incident_of("build").history}
+
+
+def test_an_incident_leads_to_its_latest_job_on_its_branch(pages, incident):
+    path, problem = incident.replace("?", "/job?"), pages.incident_of("build").problem
+    assert path.replace("&", "&amp;") in pages.get(incident).text
+    assert pages.get(path).status_code == 404
+    runs = [Run(REPO, f"2{n}", branch=branch) for n, branch in enumerate(("main", "main", "topic"))]
+    same = (finding(signature=problem.signatures[0]),)
+    pages.write(*(verdict(run=run, findings=same, started_at=time.time() + n) for n, run in enumerate(runs)))
+    assert pages.get(path).headers["location"] == run_path(runs[1], "unit")
+
+
+def test_a_rerun_that_passed_names_the_failed_jobs_that_it_left_out(pages):
+    def job(name, run, result):
+        return replace(verdict(name, run=run, result=result), job=Job(run, name, id=f"{name}{run.attempt}"))
+
+    first, second = Run(REPO, "3"), Run(REPO, "3", 2)
+    pages.write(job("unit", first, "failure"), job("lint", first, "failure"), job("docs", first, "success"))
+    pages.write(job("unit", second, "success"))
+    notice = pages.get(run_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
+    assert re.findall(r">(\w+)</a>", notice) == ["lint"]
+    assert "not rerun" not in pages.get(run_path(first)).text
 
 
 @pytest.mark.parametrize(

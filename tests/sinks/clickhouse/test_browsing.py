@@ -4,6 +4,7 @@ import math
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.errors import Refused
 from firstfault.core.identity import Repo, Run
@@ -11,6 +12,7 @@ from firstfault.core.losses import LossCheck
 from firstfault.sinks.clickhouse import browsing
 from firstfault.sinks.clickhouse.log_view import LINE_BYTES, StoredLog
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
+from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 from tests.support.clickhouse_events import LONG_AGO, REPO, RUN, chunk, finding, verdict, write
 from tests.support.pages import loss_points
 
@@ -36,10 +38,12 @@ def check_runs(store, reader):
     later, other = Run(REPO, "78", 2), Run(Repo("other/repo"), "1")
     write(store, verdict(result="running"), verdict("lint", result="success"))
     write(store, verdict(version=2, findings=(finding("gpu_oom"),)), verdict(run=other))
-    write(store, verdict(run=later, result="success", started_at=LONG_AGO + 60))
+    moved = replace(finding("loss_diff", role="forgiven"), rule=LOSS_CHECK_RULE)
+    findings = (finding("network", role="forgiven"), moved)
+    write(store, verdict(run=later, result="success", started_at=LONG_AGO + 60, findings=findings))
     runs = browsing.recent_runs(reader, [REPO], 5)
     assert [(one.run.id, one.result, one.jobs, one.failed_jobs, one.category) for one in runs] == [
-        ("78", "success", 1, 0, ""),
+        ("78", "success", 1, 0, "loss_diff"),
         ("77", "failure", 2, 1, "gpu_oom"),
     ]
     active = browsing.repositories(reader, LONG_AGO + 1)
