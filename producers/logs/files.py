@@ -215,12 +215,21 @@ def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
         case "binary" if file.given or file.name == JOB_LIST or _PACKED_LOG.fullmatch(file.name):
             raise InputError(f"{file.source} is not a log: it is {content.describe_binary(sample)}")
         case "log" | "junit":
-            size = checksum = 0
-            for block in chain([first], blocks):
-                size, checksum = size + len(block), zlib.crc32(block, checksum)
-                if allowance:
-                    allowance.take(len(block))
-            file = replace(file, size=size, checksum=checksum, is_report=kind == "junit")
-            if file.is_report:
-                deque(parse(file.blocks(), file.source), maxlen=0)
-            yield replace(file, from_github=bool(_GITHUB_STAMP.match(sample)))
+            file = replace(file, is_report=kind == "junit", from_github=bool(_GITHUB_STAMP.match(sample)))
+            yield _measured(file, chain([first], blocks), allowance)
+
+
+def _measured(file: File, blocks: Iterator[bytes], allowance: _Allowance | None) -> File:
+    """A report is parsed in the same pass, so that a bad one is refused without being read to its end."""
+    size = checksum = 0
+
+    def counted() -> Iterator[bytes]:
+        nonlocal size, checksum
+        for block in blocks:
+            size, checksum = size + len(block), zlib.crc32(block, checksum)
+            if allowance:
+                allowance.take(len(block))
+            yield block
+
+    deque(parse(counted(), file.source) if file.is_report else counted(), maxlen=0)
+    return replace(file, size=size, checksum=checksum)
