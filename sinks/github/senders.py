@@ -1,7 +1,7 @@
 """The courier's senders for GitHub."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from firstfault.core.errors import Refused
@@ -10,14 +10,8 @@ from firstfault.core.settings.github import GitHubSettings
 from firstfault.sinks.github.comments import send_comment
 from firstfault.sinks.github.reruns import send_rerun
 from firstfault.transport.github.client import GitHubClient
-from firstfault.transport.github.connect import connect
 
 MAX_DESCRIPTION = 140
-
-
-def github_senders(settings: GitHubSettings, environ: Mapping[str, str]) -> dict[type, Sender]:
-    """Raise `InputError` if the token is missing. Nothing is sent until a sender is called."""
-    return senders_through(connect(settings, environ), settings)
 
 
 def senders_through(client: GitHubClient, settings: GitHubSettings) -> dict[type, Sender]:

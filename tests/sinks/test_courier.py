@@ -10,9 +10,9 @@ from firstfault.core.identity import Repo
 from firstfault.core.processing import Stage
 from firstfault.sinks import courier as courier_module
 from firstfault.sinks.courier import Courier
-from firstfault.sinks.github.senders import github_senders
 from firstfault.streams.outbox import Outbox
 from tests.support.commands import eventually
+from tests.support.github_fixtures import github_senders
 from tests.support.rig import Rig
 
 REPO = Repo("acme/trainer")

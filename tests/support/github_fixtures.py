@@ -6,6 +6,8 @@ import pytest
 
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.section import Duration
+from firstfault.sinks.github.senders import senders_through
+from firstfault.transport.github.connect import connect
 from tests.support.github_actions import Actions
 from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
@@ -35,6 +37,10 @@ class GitHub(GitHubServer):
     def settings(self, **changes):
         """For this server, with writes unpaced."""
         return GitHubSettings(**{"api_url": self.url, "write_interval": Duration(0)} | changes)
+
+
+def github_senders(settings, environ):
+    return senders_through(connect(settings, environ), settings)
 
 
 @pytest.fixture

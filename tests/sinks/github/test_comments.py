@@ -8,9 +8,9 @@ from firstfault.core.events.effects import Comment
 from firstfault.core.identity import Repo
 from firstfault.core.settings.section import Duration
 from firstfault.sinks.github.comments import MARKER, send_comment
-from firstfault.sinks.github.senders import github_senders
 from firstfault.transport.github.auth import FixedToken
 from firstfault.transport.github.client import GitHubClient
+from tests.support.github_fixtures import github_senders
 from tests.support.github_server import Reply
 
 REPO = Repo("acme/trainer")

@@ -3,7 +3,7 @@ import pytest
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.effects import Rerun
 from firstfault.core.identity import Repo
-from firstfault.sinks.github.senders import github_senders
+from tests.support.github_fixtures import github_senders
 
 REPO = Repo("acme/trainer")
 

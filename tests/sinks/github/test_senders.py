@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.effects import Comment, CommitStatus, ReviewRequest
 from firstfault.core.identity import Repo
-from firstfault.sinks.github.senders import github_senders
+from tests.support.github_fixtures import github_senders
 
 REPO = Repo("acme/trainer")
 STATUS = CommitStatus(repo=REPO, sha="ab" * 20, context="precision", state="pending", description="Waiting")

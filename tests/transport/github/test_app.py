@@ -3,11 +3,11 @@ import pytest
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.effects import Comment
 from firstfault.core.identity import Repo
-from firstfault.sinks.github.senders import github_senders
 from firstfault.transport.github.app import Installations
 from firstfault.transport.github.client import GitHubClient
 from firstfault.transport.github.connect import connect
 from tests.support.github_app import APP_ID, LOGIN, App
+from tests.support.github_fixtures import github_senders
 from tests.support.rig import Rig
 
 REPO = Repo("example/models")
