@@ -40,6 +40,15 @@ def test_every_event_fact_and_state_in_the_data_folder_is_read_whole(recording, 
     assert list(Reader().folder(tmp_path / "firstfault-data")) == []
 
 
+def test_a_format_inside_bytes_is_either_read_too_or_reported(recording, tmp_path, monkeypatch):
+    recording.unpack("data", tmp_path)
+    monkeypatch.delitem(formats.PACKED, "Gate.paths")
+    monkeypatch.setitem(formats.PACKED, "Case.packed", struct(("version", int)))
+    lost = "\n".join(Reader().folder(tmp_path / "firstfault-data"))
+    assert "Gate.paths hides a format of its own" in lost
+    assert "Case.packed/findings is gone" in lost
+
+
 def struct(*fields, name="A", **options):
     return defstruct(name, fields, **options)
 

@@ -11,10 +11,11 @@ from random import Random
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.identity import Stream
-from firstfault.core.settings.clickhouse import ClickHouseSettings
+from firstfault.core.settings.root import parse_settings
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from tests.support.clickhouse_servers import FrontServer
@@ -129,9 +130,10 @@ def test_a_cluster_restores_its_store_and_may_then_store_everything_again(tmp_pa
     backups = f"<backups><allowed_path>{tmp_path}/backups</allowed_path></backups>"
     (tmp_path / "config.xml").write_text(f"<clickhouse>{backups}</clickhouse>")
     monkeypatch.chdir(tmp_path)  # where the engine looks for it
-    with closing(FrontServer(tmp_path / "clickhouse")) as server:
+    with closing(FrontServer(tmp_path / "firstfault-data/store")) as server:
         server.start()
-        with closing(Store(ClickHouseSettings(url=server.url), tmp_path, {})) as store:
+        settings = replace(parse_settings(story.SETTINGS, "").clickhouse, url=server.url)
+        with closing(Store(settings, tmp_path, {})) as store:
             store_all()
             assert all(before := answers())
             run(documented("operations.md", "sql", "BACKUP"))
