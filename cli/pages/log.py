@@ -50,7 +50,7 @@ class LogPage:
         last = min(first + WINDOW - 1, total)
         return visit.page(
             "log.html",
-            200 if total else 404,
+            200 if total or findings else 404,
             repo=repo,
             run=job.job.run if job else run,
             stream=stream,

@@ -77,7 +77,8 @@ function layout(chart, scale) {
     yaxis: {
       ...axis,
       fixedrange: true,
-      rangemode: chart.unit === "exact" ? "normal" : "tozero",
+      // From zero, a marked change of a few percent would not show.
+      rangemode: chart.unit === "exact" || chart.marks.length ? "normal" : "tozero",
       exponentformat: chart.unit === "exact" ? "e" : "SI",
       tickformat: scale.ticks,
       hoverformat: scale.hover,

@@ -2,12 +2,14 @@
 
 import re
 import time
+from html import unescape
 
 import httpx
 import pytest
 from msgspec.structs import replace
 
 from firstfault.cli.pages.visitors import COOKIE, SESSION_SECONDS
+from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Job, Repo, Run
 from firstfault.core.links import incident_path, log_path, page_path, run_path
 from tests.support.clickhouse_events import finding, verdict
@@ -162,6 +164,18 @@ def test_a_rerun_that_passed_names_the_failed_jobs_that_it_left_out(pages):
     notice = pages.get(run_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
     assert re.findall(r">(\w+)</a>", notice) == ["lint"]
     assert "not rerun" not in pages.get(run_path(first)).text
+
+
+def test_no_link_to_a_junit_report_is_dead(pages):
+    run = Run(REPO, "4")
+    reports = tuple(
+        StreamSummary(id=name, kind="rank", source=f"{name}.xml") for name in ("passed", "failed")
+    )
+    failure = finding(stream="failed", excerpt=("def test_sum():", "assert 1 == 2"))
+    pages.write(verdict(run=run, streams=reports, findings=(failure,), settled=True))
+    links = {unescape(link) for link in re.findall(r'href="(/log[^"]+)', pages.get(run_path(run)).text)}
+    assert links == {log_path(run, "failed", failure.line)}
+    assert "def test_sum():\nassert 1 == 2" in pages.get(*links).raise_for_status().text
 
 
 @pytest.mark.parametrize(
