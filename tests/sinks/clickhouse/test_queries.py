@@ -147,3 +147,16 @@ def test_the_manuals_queries_work_for_a_reader(store):
     write(store, recent, recent, chunk(b"fine\nrank 3: NCCL timeout\n"))
     assert store.query(f"{causes} SETTINGS readonly = 1") == [("hang", "hang", "ValueError: no", 1)]
     assert [row[1:] for row in store.query(f"{search} SETTINGS readonly = 1")] == [("77", "console", 2)]
+
+
+@pytest.mark.parametrize("clickhouse_settings", ["embedded"], indirect=True)
+def test_the_manual_lists_every_view_and_the_columns_that_they_have(store):
+    manual = (Path(__file__).parents[3] / "docs" / "storage.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (`.*?) \|(.*)\|$", manual[manual.index("## Querying") :])
+    views = store.query(
+        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View'"
+    )
+    assert {(name,) for names, _ in rows for name in re.findall(r"\w+", names)} == set(views)
+    for name, rest in rows:
+        if columns := set(" ".join(re.findall(r"`(.*?)`", rest)).split()):
+            assert columns <= {column for column, *_ in store.query(f"DESCRIBE TABLE {name}")}, name
