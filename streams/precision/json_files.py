@@ -87,15 +87,17 @@ def _loss_name(names: Iterable[str], metric: str) -> str:
 
 def _golden(metric: dict[str, Any], name: str) -> Series:
     values = metric["values"]
+    check_step_count(len(values if isinstance(values, dict) else _listed(values)))
     if isinstance(values, dict):
         pairs = list(values.items())
     else:  # older files list every `step_interval`th value
         start, every = _step(metric.get("start_step", 0)), _step(metric.get("step_interval", 1))
-        pairs = [(start + index * every, value) for index, value in enumerate(_listed(values))]
+        pairs = [(start + index * every, value) for index, value in enumerate(values)]
     return _series([(step, value) for step, value in pairs if value != "nan"], name)  # "nan": not recorded
 
 
 def _values(found: dict[str, Any] | list[Any], steps: list[Any] | None, name: str) -> Series:
+    check_step_count(len(found))
     if isinstance(found, dict):
         return _series(found.items(), name)
     if steps is not None:
@@ -110,6 +112,7 @@ def _values(found: dict[str, Any] | list[Any], steps: list[Any] | None, name: st
 def _records(records: list[dict[str, Any]], metric: str) -> Series:
     name = _loss_name((key for record in records for key in record), metric)
     records = [record for record in records if name in record]
+    check_step_count(len(records))
     if step := step_name(records[0]):
         return _series(((record.get(step), record[name]) for record in records), name)
     return _series(enumerate((record[name] for record in records), 1), name, counted=True)
@@ -123,7 +126,6 @@ def _series(pairs: Iterable[Iterable[Any]], name: str, counted: bool = False) ->
         number = _loss(value, step)
         if repr(earlier := values.setdefault(_step(step), number)) != repr(number):
             raise InputError(f"step {step} is both {earlier} and {number}; keep one of them")
-        check_step_count(len(values))
     if not values:
         raise InputError("it records no losses")
     steps = tuple(sorted(values))

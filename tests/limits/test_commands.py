@@ -19,7 +19,6 @@ LOWERED = {
     "xml size": {"producers.junit.parser.MAX_BYTES": MIB},
     "xml cases": {"producers.junit.parser.MAX_CASES": 10_000},
     "series file": {"cli.inputs.series_source.MAX_BYTES": 4 * MIB},
-    "steps in json": {"streams.precision.formats.MAX_SERIES_STEPS": 1_000},
 }
 ANALYZE, DIFF = ("analyze", ".", "--format", "json"), ("loss", "diff", "a", "b", "--format", "json")
 TEXT = b"x" * 1023 + b"\n"
@@ -37,7 +36,7 @@ REFUSED = {
     "json": (DIFF, "a", [b"[\n", (b"4.5,\n", 1_000)], "JSON of over 64 MiB"),
     "line of losses": (DIFF, "a", [(b"loss ", 1_000)], "a line of over 64 MiB"),
     "steps in a table": (DIFF, "a", [(b"1 4.5\n", 30)], "over 1,000,000 lines"),
-    "steps in json": (DIFF, "a", [b"[\n", (b"4.5,\n", 6), b"4.5]"], r"over [\d,]+ steps"),
+    "steps in json": (DIFF, "a", [b"[\n", (b"4.5,\n", 6), b"4.5]"], "over 1,000,000 steps"),
 }
 
 

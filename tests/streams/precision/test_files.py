@@ -69,6 +69,13 @@ def test_a_long_log_is_read_across_its_blocks(encoding):
     assert series.values == tuple(step + 0.25 for step in range(200))
 
 
+@pytest.mark.parametrize("form", ["golden", "json by step", "trainer state", "a log in utf-16"])
+def test_too_many_steps_are_refused(monkeypatch, form):
+    monkeypatch.setattr("firstfault.streams.precision.formats.MAX_SERIES_STEPS", 2)
+    with pytest.raises(InputError, match="over 2 steps"):
+        parse_series(SAME[form] if isinstance(SAME[form], bytes) else SAME[form].encode())
+
+
 def test_thousands_of_digits_take_no_quadratic_time():
     with pytest.raises(InputError, match="line 2: the loss '999"):
         parse_series(b"1 2.5\n2 " + b"9" * 120_000 + b"x\n3 2.0\n")
