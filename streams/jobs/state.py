@@ -22,6 +22,8 @@ from firstfault.streams.jobs.reading import Reading
 
 MAX_SHAPES = 4_000
 MAX_READINGS_BYTES = 180 * 1024
+MAX_RANK_TESTS_BYTES = 40 * 1024
+_SURE_FINDINGS = 5  # these stay whatever else the readings take
 
 Described = TypeVar("Described", Job, Run)
 
@@ -130,13 +132,29 @@ def _is_trusted(reading: Reading | None) -> bool:
 
 def _shrink(readings: list[Reading]) -> None:
     """Keep a job with very many failing streams within its state: the weakest findings give way."""
-    excess = len(msgspec.msgpack.encode(readings)) - MAX_READINGS_BYTES
-    if excess <= 0:
+    if len(msgspec.msgpack.encode(readings)) <= MAX_READINGS_BYTES:
         return
+    _list_tests_once([r for r in readings if r.stream.kind == "rank" and not r.is_report])
+    excess = len(msgspec.msgpack.encode(readings)) - MAX_READINGS_BYTES
     found = [(finding, reading) for reading in readings for finding in reading.findings]
     leads = {id(f) for r in readings for f in {f.step: f for f in reversed(r.findings)}.values()}
-    for finding, reading in sorted(found, key=lambda pair: (id(pair[0]) in leads, pair[0].score)):
+    found.sort(key=lambda pair: (id(pair[0]) in leads, pair[0].score))
+    for finding, reading in found[:-_SURE_FINDINGS]:
         if excess <= 0:
             return
         reading.findings.remove(finding)
         excess -= len(msgspec.msgpack.encode(finding))
+
+
+def _list_tests_once(ranks: list[Reading]) -> None:
+    """Every rank of a distributed test run prints the same failed tests."""
+    seen: set[tuple[str | None, str]] = set()
+    room = MAX_RANK_TESTS_BYTES
+    for reading in ranks:
+        step, kept = reading.stream.step, []
+        for test in reading.failed_tests:
+            if (step, test) not in seen and (room := room - len(test.encode())) >= 0:
+                seen.add((step, test))
+                kept.append(test)
+        reading.failed_tests = kept
+        reading.tests_by_step = {name: list(range(len(kept))) for name in reading.tests_by_step}
