@@ -49,3 +49,4 @@ class JUnitSummary(JobEvent, frozen=True, kw_only=True):
     failed: tuple[str, ...] = ()
     retried: tuple[str, ...] = ()
     failures: tuple[CaseFailure, ...] = ()
+    truncated: bool = False  # `failed` or `failures` was cut

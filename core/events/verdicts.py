@@ -28,6 +28,7 @@ class Verdict(RepoEvent, frozen=True, kw_only=True):
     result: Result
     settled: bool = False  # no more input is expected
     partial: bool = False  # some lines never arrived
+    truncated: bool = False  # `findings` or `failed_tests` reached a limit
     vouched: bool = False  # the CI itself has reported this job, and not just a runner
     source: str = ""
     queued_at: float | None = None

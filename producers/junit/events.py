@@ -36,6 +36,9 @@ def report_events(
     retried = [result.test for result in results if result.outcome == "flaky"]
     tests = len(results) + whole.unnamed
     result: Result = "failure" if failed or whole.failures else "success" if tests else "unknown"
+    failures = _one_for_each_test(whole.failures)
+    named = next(_parts(failed, _FAILED_BYTES), ())
+    described = next(_parts(failures[:MAX_FAILURES], _FAILURES_BYTES), ())
     yield JUnitSummary(
         at=at,
         origin=origin,
@@ -43,9 +46,10 @@ def report_events(
         stream=stream,
         result=result,
         tests=tests,
-        failed=next(_parts(failed, _FAILED_BYTES), ()),
+        failed=named,
         retried=next(_parts(retried, _RETRIED_BYTES), ()),
-        failures=next(_parts(_one_for_each_test(whole.failures)[:MAX_FAILURES], _FAILURES_BYTES), ()),
+        failures=described,
+        truncated=len(named) < len(failed) or len(described) < len(failures),
     )
 
 

@@ -28,6 +28,7 @@ class Tally(Struct, omit_defaults=True):
     section: int = 0
     within: str = ""
     changes: int = 0
+    truncated: bool = False  # a failure found no room
 
     def fail(self, test: str, source: str) -> None:
         test = _id(test)
@@ -39,6 +40,8 @@ class Tally(Struct, omit_defaults=True):
                 self.failures[test] = failure
                 self.size += _size(test, failure)
                 self.changes += 1
+            elif test:
+                self.truncated = True
             return
         self.size -= _size(test, known)
         known.source = source

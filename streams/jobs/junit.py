@@ -73,6 +73,7 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
         failed_tests=list(summary.failed),
         retried_tests=list(summary.retried),
         tests_reported=summary.tests,
+        truncated=summary.truncated,
     )
     files = {stream.source: main}
     for failure in summary.failures:

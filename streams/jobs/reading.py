@@ -36,6 +36,7 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     stream: StreamSummary
     ended: bool = False
     partial: bool = False
+    truncated: bool = False  # findings or failed tests were left out
     result: Result = "unknown"  # of the job, as far as this log shows it
     steps: list[Step] = []  # only a finished log has its own
     last_line: tuple[int, str] = (1, "")
@@ -104,6 +105,7 @@ def sum_up(
     return Reading(
         stream=summary,
         ended=ended,
+        truncated=readers.tests.tally.truncated,
         result=result,
         steps=_steps(sections) if summary.kind == "finished" else [],
         last_line=readers.last_line,

@@ -143,6 +143,7 @@ def _shrink(readings: list[Reading]) -> None:
         if excess <= 0:
             return
         reading.findings.remove(finding)
+        reading.truncated = True
         excess -= len(msgspec.msgpack.encode(finding))
 
 
@@ -156,5 +157,6 @@ def _list_tests_once(ranks: list[Reading]) -> None:
             if (step, test) not in seen and (room := room - len(test.encode())) >= 0:
                 seen.add((step, test))
                 kept.append(test)
+        reading.truncated |= room < 0
         reading.failed_tests = kept
         reading.tests_by_step = {name: list(range(len(kept))) for name in reading.tests_by_step}

@@ -7,9 +7,9 @@ from firstfault.core.identity import FAILED, Result, Step
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.jobs.commands import command_steps, worst
 from firstfault.streams.jobs.reading import Reading, has_finished_log
-from firstfault.streams.jobs.selection import job_findings
+from firstfault.streams.jobs.selection import MAX_FINDINGS, job_findings
 from firstfault.streams.jobs.state import JobState
-from firstfault.streams.jobs.tests import job_tests, knock_on_tests
+from firstfault.streams.jobs.tests import MAX_TESTS, job_tests, knock_on_tests
 from firstfault.streams.precision.reader import merge_checks
 
 
@@ -33,6 +33,9 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         result=result,
         settled=result != "running" and (state.abandoned or not waiting),
         partial=any(reading.partial for reading in readings) or (state.abandoned and waiting),
+        truncated=any(reading.truncated for reading in readings)
+        or len(findings) == MAX_FINDINGS
+        or len(failed_tests) == MAX_TESTS,
         vouched=bool(report and report.trusted),
         source=next((reading.stream.source for reading in readings if reading.stream.kind != "rank"), None)
         or next((reading.stream.source for reading in readings), ""),

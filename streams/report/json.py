@@ -23,6 +23,7 @@ def _job(verdict: Verdict, language: Language, explain: bool) -> dict[str, Any]:
         "attempt": verdict.job.run.attempt,
         "settled": verdict.settled,
         "partial": verdict.partial,
+        "truncated": verdict.truncated,
         "result": verdict.result,
         "findings": [_finding(f, sources.get(f.stream, ""), language, explain) for f in verdict.findings],
         "failed_tests": list(verdict.failed_tests),

@@ -21,6 +21,7 @@ LOWERED = {
     "series file": {"cli.inputs.series_source.MAX_BYTES": 4 * MIB},
 }
 ANALYZE, DIFF = ("analyze", ".", "--format", "json"), ("loss", "diff", "a", "b", "--format", "json")
+FAILED_CASE = b'<testcase name="t%d"><failure>no</failure></testcase>'
 TEXT = b"x" * 1023 + b"\n"
 
 
@@ -58,6 +59,7 @@ def shortened_logs():
         "line.log": packed((b"x", 300), b"\nValueError: after the long line\n"),
         "steps.log": "".join(steps).encode(),
         "tests.log": "".join(f"FAILED t.py::test_a[{number}] - no\n" for number in range(5_000)).encode(),
+        "report.xml": b"<testsuite>%b</testsuite>" % b"".join(FAILED_CASE % n for n in range(100)),
         "jobs.json": json.dumps(listed).encode(),
     }
 
@@ -128,6 +130,10 @@ def test_the_first_of_too_many_failed_tests_are_kept(jobs):
     tests = jobs["tests"]["failed_tests"]
     assert 200 <= len(tests) < 5_000
     assert tests == [f"t.py::test_a[{number}]" for number in range(len(tests))]
+
+
+def test_only_the_jobs_that_lost_something_are_marked(jobs):
+    assert {name for name, job in jobs.items() if job["truncated"]} == {"steps", "tests", "report"}
 
 
 def test_every_job_of_too_large_a_run_is_reported(jobs):
