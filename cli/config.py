@@ -12,6 +12,7 @@ from firstfault.core.settings.section import Section
 from firstfault.core.text import decode_file
 
 DEFAULT_CONFIG = Path("firstfault.toml")
+MAX_TEXT_BYTES = 16 * 1024 * 1024
 
 ConfigOption = Annotated[
     Path | None,
@@ -26,9 +27,13 @@ ConfigOption = Annotated[
 
 def read_text(path: Path) -> str:
     try:
-        return decode_file(path.read_bytes())
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} has over {MAX_TEXT_BYTES:,} bytes; is it the right file?")
+    return decode_file(data)
 
 
 def load_settings(path: Path | None) -> Settings:

@@ -23,7 +23,7 @@ Cause = Literal["code", "runner", "environment", "unknown"]
 # "withdrawn": the results behind it turned out not to count.
 Status = Literal["open", "recovered", "accepted", "withdrawn"]
 
-_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.ASCII)
+_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.ASCII)
 
 
 class KpiRule(Struct, frozen=True, kw_only=True):

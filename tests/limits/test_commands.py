@@ -69,6 +69,7 @@ def outcomes(tmp_path_factory):
     long_log = packed(b"step 1 loss 4.5\n", (TEXT, 300), b"step 2 loss 4.25\n")
     cases = {limit: (command, {name: packed(*parts)}) for limit, (command, name, parts, _) in REFUSED.items()}
     cases["files"] = ANALYZE, {"a.zip": zip_of(60_000)}
+    cases["settings"] = ("oncall", "who", "--config", "/dev/zero"), {}
     cases["long log"] = DIFF, {"a": long_log, "b": b"1 4.5\n2 4.25\n"}
     cases["shortened"] = ANALYZE, shortened_logs()
     commands = []
@@ -109,6 +110,11 @@ def test_too_much_is_refused_with_the_file_and_the_limit(outcomes, limit):
 
 def test_an_archive_of_too_many_files_is_refused(outcomes):
     assert outcomes["files"] == [2, "", "firstfault: ./a.zip holds over 50,000 files; unpack it first\n"]
+
+
+def test_endless_settings_are_refused(outcomes):
+    status, _, errors = outcomes["settings"]
+    assert (status, errors) == (2, "firstfault: /dev/zero has over 16,777,216 bytes; is it the right file?\n")
 
 
 def test_losses_are_found_in_a_log_larger_than_memory(outcomes):
