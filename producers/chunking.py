@@ -9,7 +9,7 @@ from firstfault.core.identity import Job, Stream
 from firstfault.core.redaction import Redactor
 from firstfault.core.text import wide_encoding
 
-MAX_LINE_BYTES = 256 * 1024
+MAX_LINE_BYTES = 360 * 1024  # it still fits a chunk when masks have made it a third longer
 # Of each end of a longer line, this much is redacted. The margin next to the cut is then dropped,
 # because it may hold part of a secret that can no longer be recognised.
 _END_BYTES = MAX_LINE_BYTES // 2
