@@ -4,7 +4,6 @@ import gc
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from starlette.applications import Starlette
 from starlette.routing import Route
@@ -23,11 +22,10 @@ from firstfault.cli.routes.incidents import IncidentRoutes
 from firstfault.cli.routes.kpis import kpi_routes
 from firstfault.cli.routes.search import search_routes
 from firstfault.cli.routes.status import job_routes, monitoring_routes
-from firstfault.cli.stages import diagnose_stage, incident_stage, report_stage
+from firstfault.cli.stages import diagnose_stage, incident_stage, notify_stage, report_stage
 from firstfault.core.errors import Unavailable
-from firstfault.core.events.base import Topic
 from firstfault.core.events.effects import Sender
-from firstfault.core.processing import Host, Processor, Sink, Stage
+from firstfault.core.processing import Host, Sink, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
@@ -38,8 +36,6 @@ from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier
 from firstfault.sinks.metrics import Metrics
 from firstfault.sinks.pagers.senders import page_senders
-from firstfault.streams.outbox import Outbox
-from firstfault.streams.page_tracker import PageTracker
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -83,8 +79,7 @@ def running_pipeline(
             all_senders = {**github.senders(host), **pagers, **(senders or {})}
             courier = Courier(host, all_senders, metrics.delivered, metrics.failed)
             using_host.callback(courier.close)
-            outbox: list[Processor[Any]] = [Outbox(), PageTracker(settings.channels)]
-            consumers.append(Stage(Role.NOTIFY.value, Topic.EFFECTS, outbox, courier.dispatch))
+            consumers.append(notify_stage(settings, courier.dispatch))
         # Decoding a state makes thousands of objects, and each full collection would walk every module too.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

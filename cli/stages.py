@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from firstfault.core.events.base import Topic
+from firstfault.core.events.base import Message, Topic
 from firstfault.core.processing import Stage
 from firstfault.core.settings.gate import with_expected_cases
 from firstfault.core.settings.root import Settings
@@ -18,6 +18,8 @@ from firstfault.streams.jobs.streams import Streams
 from firstfault.streams.kpis.samples import KpiSamples
 from firstfault.streams.kpis.series import KpiWatches
 from firstfault.streams.kpis.verdicts import KpiMeter
+from firstfault.streams.outbox import Outbox
+from firstfault.streams.page_tracker import PageTracker
 from firstfault.streams.passing import Passes
 from firstfault.streams.report.movers import BranchLosses
 from firstfault.streams.report.pull_requests import PullRequests
@@ -51,3 +53,7 @@ def report_stage(settings: Settings) -> Stage:
 
 def incident_stage(settings: Settings) -> Stage:
     return Stage("incidents", Topic.RESULTS, incident_processors(settings))
+
+
+def notify_stage(settings: Settings, dispatch: Callable[[Message], None] | None) -> Stage:
+    return Stage("notify", Topic.EFFECTS, [Outbox(), PageTracker(settings.channels)], dispatch)

@@ -24,7 +24,7 @@ from firstfault.producers.api.job_tokens import confined, renamed_streams
 from firstfault.producers.api.limits import Bodies, Rates, decompress, decompress_start
 from firstfault.producers.chunking import split_lines
 from firstfault.producers.junit.events import JUnitEvent, redacted
-from firstfault.transport.ingest import MAX_EVENTS, MEDIA_TYPE, PATH
+from firstfault.transport.ingest import MAX_DECOMPRESSED_BYTES, MAX_EVENTS, MEDIA_TYPE, PATH
 
 _THREADS = 32
 # Checking less than this takes no longer than handing it to a thread.
@@ -55,7 +55,12 @@ def ingest_routes(
         return events if caller.admin else [_as_runners(event) for event in events]
 
     def store_large(body: bytearray, compressed: bool, caller: Caller) -> int:
-        events = admitted(decompress(body) if compressed else body, caller)
+        try:
+            content = decompress(body) if compressed else body
+        except HTTPException:
+            rates.charge(caller.name, MAX_DECOMPRESSED_BYTES)  # the work was done all the same
+            raise
+        events = admitted(content, caller)
         publisher.publish(list(_redacted(events)))
         return len(events)
 

@@ -12,16 +12,12 @@ import msgspec
 from msgspec import inspect
 
 from firstfault.cli.inputs.rule_files import watched_rules
-from firstfault.cli.stages import diagnose_stage, incident_stage, report_stage
+from firstfault.cli.stages import diagnose_stage, incident_stage, notify_stage, report_stage
 from firstfault.core.events import codec
-from firstfault.core.events.base import Topic
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.core.tables import Table
 from firstfault.sinks.clickhouse.schema import migrations
-from firstfault.streams.outbox import Outbox
-from firstfault.streams.page_tracker import PageTracker
 from firstfault.transport.embedded.database import MIGRATIONS
 from firstfault.transport.engine import Row
 
@@ -42,7 +38,7 @@ def state_types():
         diagnose_stage(settings, watched_rules(settings.diagnosis)),
         report_stage(settings),
         incident_stage(settings),
-        Stage("notify", Topic.EFFECTS, [Outbox(), PageTracker(())]),
+        notify_stage(settings, None),
     ]
     return {f"{s.role}.{s.topic}/{p.name}": p.state_type for s in stages for p in s.processors}
 
