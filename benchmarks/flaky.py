@@ -1,4 +1,4 @@
-"""Flake rates: how near they come to known ones, how fast their views are, and how fast reports are read."""
+"""Flake rates: how near they come to known ones, and how fast reports are read."""
 
 import csv
 import random
@@ -12,21 +12,14 @@ from pathlib import Path
 
 from benchmarks.shared import corpus_or_skip
 from firstfault.core.events.base import Event
-from firstfault.core.identity import Step
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.producers.junit.report import read_report
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.store import Store
-from tests.support.clickhouse_events import REPO, finding, write
+from tests.support.clickhouse_events import REPO, write
 from tests.support.flakes import case, failure, ran, suite
 
-COMMITS, SLOTS, TESTS_PER_JOB = 1_000, 50, 100
-JOBS = 100_000
-TREND = """
-SELECT toDate(started_at) AS day, count(), sum(seconds_lost)
-FROM flake_failures(host = 'github.com', repo = 'acme/trainer', since = '2000-01-01', until = '2100-01-01')
-WHERE kind = 'test' AND flaky GROUP BY day
-"""
+COMMITS = 1_000
 
 
 def known_rates() -> dict[str, dict[str, float]]:
@@ -82,57 +75,11 @@ def accuracy(store: Store, projects: dict[str, dict[str, float]]) -> str:
     )
 
 
-def large_history() -> Iterator[Event]:
-    """Of 5,000 tests, one in ten is flaky. About one job in ten fails, and is run again."""
-    chance = random.Random(1)
-    suites = [
-        [f"tests/models/test_suite_{slot}.py::TestModel::test_case_{n}" for n in range(TESTS_PER_JOB)]
-        for slot in range(SLOTS)
-    ]
-    jobs = number = 0
-    while jobs < JOBS:
-        commit, slot = divmod(number := number + 1, SLOTS)
-        for attempt in (1, 2):
-            jobs += 1
-            report = dict.fromkeys(suites[slot], "passed")
-            failed = [test for test in suites[slot][:10] if chance.random() < 0.01]
-            report |= dict.fromkeys(failed, "failed")
-            steps = tuple(Step(f"step {n}", "failure" if failed and n == 8 else "success") for n in range(10))
-            findings = tuple(finding("test_failure", signature=test, step="step 8") for test in failed)
-            runner = f"runner-{chance.randrange(200)}"
-            yield from ran(
-                commit,
-                attempt,
-                name=f"job {slot}",
-                runner=runner,
-                report=report,
-                steps=steps,
-                findings=findings,
-            )
-            if not failed:
-                break
-
-
 def filled(folder: str, name: str, events: Iterator[Event]) -> Store:
     store = Store(ClickHouseSettings(database=name), Path(folder), {})
     while batch := list(islice(events, 10_000)):
         write(store, *batch)
     return store
-
-
-def view_speed(store: Store) -> None:
-    ((results,),) = store.query("SELECT count() FROM test_results")
-    for name, ask in {
-        "flake_rates": lambda: worst_flakes(store, REPO, "test"),
-        "flake_failures by day": lambda: store.query(TREND),
-    }.items():
-        times = []
-        for _ in range(5):
-            wall, cpu = time.perf_counter(), time.process_time()
-            rows = len(ask())
-            times.append((time.perf_counter() - wall, time.process_time() - cpu))
-        wall, cpu = map(min, zip(*times, strict=True))
-        print(f"{name} over {JOBS:,} jobs, {results:,} results: {rows} rows, {wall:.2f} s, {cpu:.2f} CPU s")
 
 
 def reading_speed() -> None:
@@ -150,8 +97,6 @@ def main() -> None:
         for number, (rerun, reports) in enumerate([(1.0, True), (0.5, True), (1.0, False)]):
             with closing(filled(folder, f"rates_{number}", simulated(projects, rerun, reports))) as store:
                 print(f"{'JUnit' if reports else 'logs'}, {rerun:.0%} rerun: {accuracy(store, projects)}")
-        with closing(filled(folder, "large", large_history())) as store:
-            view_speed(store)
 
 
 if __name__ == "__main__":
