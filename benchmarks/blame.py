@@ -22,7 +22,7 @@ from firstfault.streams.blame.rates import wilson
 
 MOST_REGRESSIONS_EXCUSED = 0.005
 LEAST_UNRELATED_EXCUSED = 0.85
-REPORTED_SEEDS = range(201, 205)  # the rules were worked out on seeds below 200
+REPORTED_SEEDS = range(301, 305)  # the rules were worked out on seeds below 300
 
 
 @dataclass

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from benchmarks.shared import corpus_or_skip
-from benchmarks.simulation.assumptions import MINUTE, Assumptions, corpus_flakes
+from benchmarks.simulation.assumptions import DAY, HOUR, MINUTE, Assumptions, corpus_flakes
 from benchmarks.simulation.faults import Problem
 from benchmarks.simulation.replay import replay
-from benchmarks.simulation.world import REPO, World
+from benchmarks.simulation.world import REPO, START, World
 from firstfault.core.events.base import Event, Topic
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.incidents import IncidentCommanded
@@ -26,7 +26,7 @@ from firstfault.streams.blame.rates import wilson
 from firstfault.streams.incidents.processors import incident_processors
 
 LEAST_PRECISION = 0.9
-REPORTED_SEEDS = range(301, 304)  # the rules were worked out on seeds below 300
+REPORTED_SEEDS = range(301, 305)  # the rules were worked out on seeds below 300
 MUST_PAGE = ("base_break", "bad_runner")
 
 SETTINGS = """
@@ -81,7 +81,11 @@ def simulate(seed: int, assumptions: Assumptions, score: Score) -> None:
         score.visible[problem.kind] += problem in first_seen
         score.paged[problem.kind] += problem in paged
         if problem.kind in MUST_PAGE and problem in first_seen and problem not in paged:
-            score.missed.append(f"seed {seed}: a {problem.kind} that failed {problem.failures} jobs")
+            day, hours = (problem.start - START) / DAY, (problem.end - problem.start) / HOUR
+            score.missed.append(
+                f"seed {seed}, day {day:.2f}: a {problem.kind} of {hours:.1f} hours, "
+                f"which failed {problem.failures} jobs"
+            )
 
 
 def _acknowledgement(page: Page, wanted: Wanted) -> IncidentCommanded:
@@ -115,6 +119,7 @@ def main() -> int:
     assumptions, score = Assumptions(corpus_flakes(corpus_or_skip("flaky"))), Score()
     for seed in seeds:
         simulate(seed, assumptions, score)
+        print(f"seed {seed} done; missed so far: {score.missed}", file=sys.stderr)
     print(f"Simulated: {len(seeds)} x {assumptions.days} days, in {time.process_time():.0f} CPU seconds")
     return 0 if report(score) else 1
 
