@@ -67,6 +67,12 @@ def test_it_takes_another_port_when_the_default_is_in_use(demo):
     assert demo.client.base_url.port != DEFAULT_PORT
 
 
+def test_without_tokens_its_pages_answer_only_as_localhost(demo):
+    assert demo.client.get("/incidents").status_code == 200
+    for headers in ({"Host": "ci.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+        assert demo.client.get("/incidents", headers=headers).status_code == 403
+
+
 def test_no_event_of_the_history_is_refused(demo):
     counts = re.findall(r"^firstfault_dead_letters_total\{.*\} (\S+)", demo.client.get("/metrics").text, re.M)
     assert set(map(float, counts)) == {0}

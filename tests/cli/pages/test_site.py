@@ -44,7 +44,7 @@ def incident(pages):
 
 @pytest.fixture
 def client(pages):
-    with httpx.Client(base_url=pages.url, timeout=60) as opened:
+    with httpx.Client(base_url=pages.url, timeout=60, verify=False) as opened:
         yield opened
 
 
