@@ -109,8 +109,15 @@ class IncidentPages:
             days = sections(self.api.duty_log(visit.request, repo, DUTY_LOG_DAYS), links)
         since, until = optional(visit.request, "since"), optional(visit.request, "until")
         others = [repos[key] for key in sorted(repos)]
-        period = {"since": since, "until": until, "usual_days": DUTY_LOG_DAYS}
-        return visit.page("duty_log.html", repo=repo, repos=others, days=days, **period)
+        return visit.page(
+            "duty_log.html",
+            repo=repo,
+            repos=others,
+            days=days,
+            since=since,
+            until=until,
+            usual_days=DUTY_LOG_DAYS,
+        )
 
     def _find(self, visit: Visit) -> Incident:
         return self.api.find(visit.repo(), required(visit.request, "id"))
