@@ -6,7 +6,6 @@ Comments and pages are not sent anywhere; all else is the real thing.
 import signal
 import sys
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -45,7 +44,8 @@ def main(
             if stay or (sys.stdin and sys.stdin.isatty()):
                 with suppress(KeyboardInterrupt):
                     print(f"The pages are at {url} until you press Ctrl-C.", flush=True)
-                    threading.Event().wait()
+                    while True:  # a signal that another thread takes would not end one long wait
+                        time.sleep(0.5)
             else:
                 print(f"The pages were at {url}. To browse them, run this in a terminal or with --stay.")
 
