@@ -56,11 +56,11 @@ def test_a_migration_cut_short_after_any_statement_is_finished_later(store, work
 
 def test_a_later_migration_runs_once_and_shuts_out_older_versions(store, worker, monkeypatch):
     assert works(store)
-    added = schema.Migration(len(KNOWN) + 1, "votes", ("CREATE TABLE votes (n UInt8) ENGINE = Memory",))
+    added = schema.Migration(len(KNOWN) + 1, "later", ("CREATE TABLE later (n UInt8) ENGINE = Memory",))
     monkeypatch.setattr(schema, "migrations", [*KNOWN, added].copy)
     for _ in range(2):
         with worker() as newer:
-            assert newer.query("SELECT (SELECT count() FROM votes), count() FROM jobs") == [(0, 1)]
+            assert newer.query("SELECT (SELECT count() FROM later), count() FROM jobs") == [(0, 1)]
     monkeypatch.undo()
     with worker() as older:
         with pytest.raises(InputError, match=r"newer firstfault.*Upgrade"):
