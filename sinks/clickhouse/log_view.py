@@ -12,6 +12,7 @@ LINE_BYTES = 2_000
 CHOSEN_LINE_BYTES = 200_000
 MATCHES = 100
 MATCH_CHARACTERS = 240
+WORD_CHARACTERS = 40  # multiSearchAny takes at most 255 strings
 
 _LINES = f"log_line_rows WHERE {OF_ATTEMPT} AND stream = {{stream:String}}"
 _PLAIN = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
@@ -25,12 +26,13 @@ SELECT line,
 FROM {_LINES} AND line BETWEEN {{first:UInt64}} AND {{last:UInt64}}
 ORDER BY line LIMIT 1 BY line
 """
-# Only a line that holds the longest word pays for the removal of its colours.
+# Only a line that holds the longest word, or where a colour may break it, pays for the removal of its colours.
 _MATCHES = f"""
 SELECT count(), countIf(line <= {{after:UInt64}}),
     groupArraySortedIf({MATCHES})(line, line > {{after:UInt64}})
 FROM (
-    SELECT DISTINCT line FROM {_LINES} AND FIND(text, {{word:String}}) > 0
+    SELECT DISTINCT line FROM {_LINES}
+        AND (FIND(text, {{word:String}}) > 0 OR multiSearchAny(text, {{breaks:Array(String)}}))
         AND if(position(text, '\\x1b') > 0, FIND({_PLAIN}, {{text:String}}), FIND(text, {{text:String}})) > 0
 )
 """
@@ -65,8 +67,9 @@ class StoredLog:
     def search(self, text: str, after: int = 0) -> Matches:
         """Find the lines that hold the text, in either case."""
         find = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
-        word = max(re.findall(r"[^\W_]+", text), key=len, default=text[0])
-        values = {**self._key, "text": text, "word": word, "after": after}
+        word = max(re.findall(r"[^\W_]+", text), key=len, default=text[0])[:WORD_CHARACTERS]
+        breaks = sorted({f"{letter}\x1b" for letter in word[:-1].lower() + word[:-1].upper()})
+        values = {**self._key, "text": text, "word": word, "breaks": breaks, "after": after}
         _, ((total, skipped, lines),) = self._store.select(_MATCHES.replace("FIND", find), values)
         found = self._store.select(_SURROUNDINGS, values | {"lines": lines})[1] if lines else []
         return Matches(total, skipped, found)

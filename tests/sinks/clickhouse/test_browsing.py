@@ -63,7 +63,7 @@ def check_curve(store, reader):
 
 def check_log(store, reader):
     long, bar = b"a" * 5_000 + b"end", b"1%\r" * 2_000 + b"100%"
-    lines = b"\n".join([long, bar, "Échec\x1b[1m \xff".encode(), *[b"Step ok"] * 150]) + b"\n"
+    lines = b"\n".join([long, bar, "É\x1b[1mchec \xff".encode(), *[b"Step ok"] * 150]) + b"\n"
     write(store, chunk(lines))
     write(store, chunk(lines))
     log = StoredLog(reader, RUN, "console")
@@ -72,6 +72,7 @@ def check_log(store, reader):
     assert log.window(1, 1, 1) == [(1, long, False)]
     assert log.search("échec Ÿ").lines == [(3, "Échec ÿ")]
     assert log.search("aend").lines[0][1].endswith("aaaend")
+    assert log.search("%").total == 1
     assert log.search("1m").total == 0
     rest = log.search("step", after=103)
     assert (rest.total, rest.skipped, [line for line, _ in rest.lines]) == (150, 100, list(range(104, 154)))
