@@ -103,8 +103,8 @@ _PANELS = (
         "Feedback over time",
         Kind.STACKS,
         f"""
-        SELECT $__timeInterval(at) AS time, {_UP} AS "Thumbs up", {_BORNE_OUT} AS "Borne out",
-            {_DOWN} AS "Thumbs down", {_REFUTED} AS "Refuted", {_CORRECTED} AS "Corrected"
+        SELECT $__timeInterval(at) AS time, {_UP} AS "Thumbs up", {_CORRECTED} AS "Corrected",
+            {_BORNE_OUT} AS "Borne out", {_DOWN} AS "Thumbs down", {_REFUTED} AS "Refuted"
         FROM {_JUDGEMENTS} GROUP BY time ORDER BY time""",
         "A later rerun, or a break of the base branch, bears out or refutes the blame of a finding.",
         _NO_FEEDBACK,

@@ -57,7 +57,7 @@ def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
             runner AS "Mostly on", last_at AS "Last flake", {_LATEST}
         FROM {_view("flake_rates")} WHERE kind = '{kind}' AND NOT recovered AND {_FLAKED_THERE}
         ORDER BY rate_low DESC, name LIMIT 20""",
-        f"Ranked by the lower 95% bound of the rate, so one flake in two runs does not lead. {_FILTERS}",
+        f"Ranked by the lower 95% bound of the rate, which discounts a short history. {_FILTERS}",
         _NONE,
         width=24,
         column_units={

@@ -23,6 +23,7 @@ _CHOSEN = f"incidents WHERE {OF_REPO} AND {among('branch', 'workflow')}"
 _OPEN = f"{_CHOSEN} AND status != 'resolved'"
 _RESOLVED = f"{_CHOSEN} AND status = 'resolved' AND $__timeFilter(resolved_at)"
 _TO_RESOLVE = seconds("opened_at", "resolved_at")
+_TITLE = """replaceAll(title, '`', '') AS "Incident\""""
 _LINKS = f"{ci_link('url')}, {page('/incident', id='id')}"
 
 # The others wait for the digest, and nobody is expected to hurry.
@@ -104,7 +105,7 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT
-            title AS "Incident", status AS "Status", if(urgent, 'page', 'digest') AS "Urgency",
+            {_TITLE}, status AS "Status", if(urgent, 'page', 'digest') AS "Urgency",
             owner AS "Owner", category AS "Category", branch AS "Branch", opened_at AS "Opened", {_LINKS}
         FROM {_OPEN} ORDER BY urgent DESC, status NOT IN ('open', 'reopened'), opened_at, id LIMIT 50""",
         "Urgent ones that wait for somebody come first, then the oldest.",
@@ -153,7 +154,7 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT
-            title AS "Incident", owner AS "Owner", resolved_at AS "Resolved", {_TO_RESOLVE} AS "Took",
+            {_TITLE}, owner AS "Owner", resolved_at AS "Resolved", {_TO_RESOLVE} AS "Took",
             if(conclusion = '', 'Passed again; no reason given', conclusion) AS "Conclusion", {_LINKS}
         FROM {_RESOLVED} ORDER BY resolved_at DESC, id LIMIT 15""",
         "With what was concluded.",

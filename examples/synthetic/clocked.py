@@ -10,19 +10,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from firstfault.cli.hosts import events_folder
 from firstfault.cli.inputs.rule_files import watched_rules
-from firstfault.cli.stages import diagnose_stage, incident_stage, report_stage
+from firstfault.cli.stages import diagnose_stage, incident_stage, notify_stage, report_stage
 from firstfault.core.events.base import Event, Message, Topic
 from firstfault.core.events.effects import Sender
 from firstfault.core.events.system import Tick
-from firstfault.core.processing import Processor, Stage
 from firstfault.core.settings.root import Settings
 from firstfault.sinks.courier import Courier
-from firstfault.streams.outbox import Outbox
-from firstfault.streams.page_tracker import PageTracker
 from firstfault.transport.embedded.log import EventLog
 from firstfault.transport.worker import Worker, workers_for
 
@@ -40,12 +36,11 @@ class ClockedPipeline:
         self._senders = senders
         self._log = EventLog(events_folder(data) / "log.sqlite", lambda: self.now)
         self.facts = self._log.facts
-        outbox: list[Processor[Any]] = [Outbox(), PageTracker(settings.channels)]
         stages = [
             diagnose_stage(settings, watched_rules(settings.diagnosis)),
             report_stage(settings),
             incident_stage(settings),
-            Stage("notify", Topic.EFFECTS, outbox, self._deliver),
+            notify_stage(settings, self._deliver),
         ]
         self._positions = {w: self._log.attend(w.name, w.consumer.topic) for w in workers_for(stages)}
         self._unread: set[Worker] = set()

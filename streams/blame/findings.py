@@ -33,7 +33,7 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
         beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
         if _rests_on_a_likeness(own):
             beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
-        weighed = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict.partial)
+        weighed = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict)
         # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
         if (finding, own) in machines and weighed.blame == "this_change" != own.blame:
             weighed = replace(weighed, blame="unknown")
@@ -90,7 +90,7 @@ def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:
     return next((o for o in related if any(evidence.kind == "declared" for evidence in o.evidence)), own)
 
 
-def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], partial: bool) -> Opinion:
+def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], verdict: Verdict) -> Opinion:
     doubts = [(name, opinion) for name, opinion in beside if opinion.blame not in EXCUSES]
     pointed = [(name, o) for name, o in doubts if any(e.kind == "changed_file" for e in o.evidence)]
     if own.blame not in EXCUSES:
@@ -99,7 +99,7 @@ def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], partial: bool)
     if doubts:
         name, doubt = (pointed or doubts)[0]
         return Opinion(doubt.blame, (say.also_fails(name), *doubt.evidence))
-    if partial and own.later != "rerun_passed":
-        return Opinion("unknown", (say.PARTIAL_LOG, *own.evidence))
+    if (verdict.partial or verdict.truncated) and own.later != "rerun_passed":
+        return Opinion("unknown", (say.PARTIAL_LOG if verdict.partial else say.TRUNCATED, *own.evidence))
     # A rerun cannot cure a step that the base branch breaks too.
     return next((o for _, o in [("", own), *beside] if o.blame == "broken_on_base"), own)

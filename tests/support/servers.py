@@ -1,11 +1,16 @@
 """Real `firstfault serve` processes."""
 
+import signal
 import subprocess
 from contextlib import suppress
 
 import httpx
 
 from tests.support.commands import FIRSTFAULT, clean_environment, eventually, free_port
+
+# Tests that run in a shell's background inherit an ignored Ctrl-C, and would pass that on to their servers.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Server:

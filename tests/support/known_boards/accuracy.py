@@ -42,7 +42,7 @@ def expected(scene):
         "Judgements": [(9,)],
         "Coverage": [(3 / 5,)],
         "Failed jobs": [(5,)],
-        "Feedback over time": [(midnight(1), 4, 1, 1, 1, 0), (midnight(2), 0, 0, 2, 0, 1)],
+        "Feedback over time": [(midnight(1), 4, 0, 1, 1, 1), (midnight(2), 0, 1, 0, 2, 0)],
         "Coverage over time": [(midnight(1), 2, 0), (midnight(2), 1, 1), (midnight(3), 0, 1)],
         "By category": [
             ("exception", *exception, 1, 1),
