@@ -26,7 +26,7 @@ SELECT line,
 FROM {_LINES} AND line BETWEEN {{first:UInt64}} AND {{last:UInt64}}
 ORDER BY line LIMIT 1 BY line
 """
-# Only a line that holds the longest word, or where a colour may break it, pays for the removal of its colours.
+# Only a line that holds the longest word, or where a colour may break it, has its colours removed.
 _MATCHES = f"""
 SELECT count(), countIf(line <= {{after:UInt64}}),
     groupArraySortedIf({MATCHES})(line, line > {{after:UInt64}})
