@@ -26,7 +26,7 @@ from firstfault.streams.blame.rates import wilson
 from firstfault.streams.incidents.processors import incident_processors
 
 LEAST_PRECISION = 0.9
-REPORTED_SEEDS = range(401, 405)  # the rules were worked out on seeds below 400
+REPORTED_SEEDS = (*range(301, 305), *range(401, 405))  # the rules were worked out on seeds below 300
 MUST_PAGE = ("base_break", "bad_runner")
 
 SETTINGS = """

@@ -17,8 +17,6 @@ WITNESSES = 2  # authors whose work met the same outage or bad runner
 RUNNER_SHARE = 0.75  # of the recent sightings
 UNLIKELY = 0.002  # failures in a row that chance gives less often than this are no flake
 DECLARED_REPEATS = 2
-# A flake that is quiet for both may have been fixed, and a change is about as likely to have brought it back.
-DORMANT_RUNS, DORMANT_SECONDS = 100, 5 * DAY
 SHOWS_WITHIN = 3 * DAY  # a flake first seen this soon after a merge may have come with it
 # A change that takes too much memory or calls a dead address fails just as a bad day does. For these and
 # for transient faults, the past excuses only a change whose files could not matter.
@@ -165,9 +163,6 @@ def _flake(
         return None
     if change and any(0 <= first_at - landed_at <= SHOWS_WITHIN for landed_at in change.landings):
         return "unknown", [say.LANDED_BEFORE]
-    quiet_for = trial.started_at - max(proof.trial.ended_at for proof in proofs)
-    if quiet_for > DORMANT_SECONDS and standing.quiet_runs >= DORMANT_RUNS:
-        return "unknown", [say.DORMANT]
     # This work's repeats must be likely even at the lowest rate; everybody's, at least at the highest.
     low, high = wilson(standing.flakes, standing.runs)
     surest = max(wilson(s.standing.flakes, s.standing.runs)[0] for s in kin)

@@ -25,7 +25,6 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     streak: int = 1  # failures in a row of the job, whoever's they were
     runs: int = 0  # of other work, before that streak
     flakes: int = 0  # among those runs
-    quiet_runs: int = 0  # the last of them, in which it did not show
     base: Literal["same", "passed", "unknown"] = "unknown"
     base_url: str = ""
     runner_suspect: bool = False  # other runners pass this job, and this one has not lately

@@ -57,7 +57,6 @@ class Record:
                 streak=streak + 1,
                 runs=len(earlier) - began,
                 flakes=sum(self._flaked(earlier[place]) for place in shown),
-                quiet_runs=len(earlier) - (shown[-1] + 1 if shown else 0),
                 base=base,
                 base_url=base_trial.url if base_trial else "",
                 runner_suspect=suspect,

@@ -49,11 +49,6 @@ TRUNCATED = _evidence(
     "The job has more failures than could be compared.",
     "该任务的失败过多，无法逐一比对。",
 )
-DORMANT = _evidence(
-    "dormant",
-    "This has flaked before, but not in this job's recent runs, so that flake may have been fixed.",
-    "它曾偶发失败，但在该任务近期的运行中未再出现，当时的问题可能已修复。",
-)
 _HINDSIGHT = {
     "rerun_passed": Words("The same commit passed on a rerun.", "同一提交重跑后通过。"),
     "rerun_failed": Words("A rerun failed in the same way.", "重跑后仍以相同方式失败。"),

@@ -262,15 +262,6 @@ def test_a_job_whose_failures_were_cut_is_not_excused(repo):
     assert repo.fail(2, truncated=True)[:2] == ("unknown", "truncated")
 
 
-def test_a_flake_excuses_until_it_has_been_quiet_for_many_days_and_many_runs(repo):
-    repo.flake(1)
-    repo.wait(6 * DAY)
-    assert repo.fail(2)[0] == "flaky"
-    for _ in range(100):
-        repo.job(repo.run())
-    assert repo.fail(3) == ("unknown", "dormant")
-
-
 def test_a_check_that_passes_once_it_is_approved_is_not_flaky(repo):
     approval = fault("approve", "approval_missing")
     assert repo.blame(repo.flake(1, approval))[0] == "unknown"
