@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= auto
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -8,7 +9,7 @@ demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest -n $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

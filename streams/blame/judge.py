@@ -17,6 +17,7 @@ WITNESSES = 2  # authors whose work met the same outage or bad runner
 RUNNER_SHARE = 0.75  # of the recent sightings
 UNLIKELY = 0.002  # failures in a row that chance gives less often than this are no flake
 DECLARED_REPEATS = 2
+LONE_PROOF_LASTS = 7 * DAY  # a flake that is rarer than this is hardly likelier than a change that mimics it
 SHOWS_WITHIN = 3 * DAY  # a flake first seen this soon after a merge may have come with it
 # A change that takes too much memory or calls a dead address fails just as a bad day does. For these and
 # for transient faults, the past excuses only a change whose files could not matter.
@@ -163,6 +164,8 @@ def _flake(
         return None
     if change and any(0 <= first_at - landed_at <= SHOWS_WITHIN for landed_at in change.landings):
         return "unknown", [say.LANDED_BEFORE]
+    if len(proofs) == 1 and trial.started_at - proofs[0].trial.ended_at > LONE_PROOF_LASTS:
+        return "unknown", [say.FLAKED_ONCE]
     # This work's repeats must be likely even at the lowest rate; everybody's, at least at the highest.
     low, high = wilson(standing.flakes, standing.runs)
     surest = max(wilson(s.standing.flakes, s.standing.runs)[0] for s in kin)

@@ -49,6 +49,11 @@ TRUNCATED = _evidence(
     "The job has more failures than could be compared.",
     "该任务的失败过多，无法逐一比对。",
 )
+FLAKED_ONCE = _evidence(
+    "flaked_once",
+    "This has flaked only once, over a week ago, which is too little to go on.",
+    "它仅在一周多以前偶发失败过一次，证据不足。",
+)
 _HINDSIGHT = {
     "rerun_passed": Words("The same commit passed on a rerun.", "同一提交重跑后通过。"),
     "rerun_failed": Words("A rerun failed in the same way.", "重跑后仍以相同方式失败。"),

@@ -39,6 +39,14 @@ def test_a_flake_of_another_pull_request_excuses_with_a_link(repo):
     assert finding.transient
 
 
+@pytest.mark.parametrize(("times", "days", "blame"), [(1, 6, "flaky"), (1, 8, "unknown"), (2, 29, "flaky")])
+def test_one_flake_excuses_for_a_week_and_two_for_a_month(repo, times, days, blame):
+    for number in range(times):
+        repo.flake(10 + number)
+    repo.wait(days * DAY)
+    assert repo.fail(2)[0] == blame
+
+
 def test_a_flake_is_forgotten_after_a_month(repo):
     repo.flake(1)
     repo.wait(31 * DAY)
