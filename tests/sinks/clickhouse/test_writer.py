@@ -16,6 +16,7 @@ def test_a_batch_is_one_insert_per_table_and_other_events_pass(store):
     assert [(sink.role, sink.topic) for sink in store_sinks(store)] == [
         ("store", Topic.JOBS),
         ("store", Topic.RESULTS),
+        ("store", Topic.EFFECTS),
     ]
     job = verdict().job
     others = [JobFinished(at=1, job=job), JobPassed(at=1, repo=REPO, job_key="unit", job=job, shapes=())]

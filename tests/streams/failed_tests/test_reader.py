@@ -62,6 +62,7 @@ NODES = {"test_it.py::test_text[a - b]", "test_it.py::test_setup", "test_it.py::
 def test_reads_real_python_runners(tmp_path, monkeypatch, command, expected):
     (tmp_path / "test_it.py").write_text(SUITE)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     run = subprocess.run([sys.executable, "-m", *command.split()], cwd=tmp_path, capture_output=True)
     assert sorted(read(run.stdout + run.stderr)) == sorted(expected)
 
