@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.load.chatter import LINES_PER_SECOND, Chatter
+from benchmarks.load.chatter import Chatter
 from benchmarks.load.deployment import MODES, Deployment, deployed
 from benchmarks.load.jobs import next_job
 from benchmarks.shared import corpus_or_skip
@@ -26,25 +26,25 @@ WARM_UP_SECONDS = 20
 ERROR_EVERY_SECONDS = 0.73  # out of step with every timer
 PATIENCE_SECONDS = 120
 # It chatters like the others until it is told to fail, and then hangs.
-FAILING_JOB = f"""
+FAILING_JOB = """
 import itertools, select, sys, time
 for step in itertools.count():
-    print(f"step {{step}} | loss {{3 / (1 + step):.6f}}", flush=True)
-    if select.select([sys.stdin], [], [], 1 / {LINES_PER_SECOND})[0]:
+    print(f"step {step} | loss {3 / (1 + step):.6f}", flush=True)
+    if select.select([sys.stdin], [], [], 1 / int(sys.argv[1]))[0]:
         break
 print('Traceback (most recent call last):\\n  File "/work/train.py", line 17, in main')
-print(f"KeyError: 'printed_at_{{time.time() * 1000:.0f}}'", flush=True)
+print(f"KeyError: 'printed_at_{time.time() * 1000:.0f}'", flush=True)
 sys.stdin.read()
 """
 _STAMP = re.compile(r"printed_at_(\d+)")
 
 
-def start_agent(deployment: Deployment, spool: str) -> subprocess.Popen[bytes]:
+def start_agent(deployment: Deployment, spool: str, rate: int) -> subprocess.Popen[bytes]:
     run = next_job(own_run=True).run
     where = ["--server", deployment.url, "--repo", run.repo.name, "--run", run.id, "--sha", run.sha]
     command = [FIRSTFAULT, "run", *where, "--pr", str(run.pr), "--job", "train", "--"]
     return subprocess.Popen(
-        [*command, Path(FIRSTFAULT).with_name("python"), "-IS", "-c", FAILING_JOB],
+        [*command, Path(FIRSTFAULT).with_name("python"), "-IS", "-c", FAILING_JOB, str(rate)],
         env=clean_environment(FIRSTFAULT_SPOOL=spool),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -71,11 +71,11 @@ def watch_topic(deployment: Deployment, seen: list[tuple[float, str]], done: thr
             seen += ((time.time(), str(event)) for event in next(reads) if b"printed_at_" in event)
 
 
-def measure(mode: str, jobs: int, errors: int, lines: list[bytes]) -> None:
+def measure(mode: str, jobs: int, errors: int, rate: int, lines: list[bytes]) -> None:
     seen: list[tuple[float, str]] = []
     done = threading.Event()
     with deployed(mode) as deployment, tempfile.TemporaryDirectory() as spool:
-        chatter = Chatter(deployment.url, lines)
+        chatter = Chatter(deployment.url, lines, rate)
         threads = [
             threading.Thread(target=watch_topic, args=(deployment, seen, done)),
             threading.Thread(target=lambda: asyncio.run(chatter.run(jobs - errors, done))),
@@ -83,7 +83,7 @@ def measure(mode: str, jobs: int, errors: int, lines: list[bytes]) -> None:
         agents = []
         try:
             for _ in range(errors):
-                agents.append(start_agent(deployment, spool))
+                agents.append(start_agent(deployment, spool, rate))
                 time.sleep(0.4)
             for thread in threads:
                 thread.start()
@@ -94,7 +94,7 @@ def measure(mode: str, jobs: int, errors: int, lines: list[bytes]) -> None:
                 chatter.add_job()
                 time.sleep(ERROR_EVERY_SECONDS)
             seconds, cpu = time.monotonic() - began, deployment.cpu_seconds() - cpu
-            rate = (chatter.bytes_sent - sent) / 1e6 / seconds
+            speed = (chatter.bytes_sent - sent) / 1e6 / seconds
             eventually(lambda: len(comment_delays(deployment)) == errors, "every comment", PATIENCE_SECONDS)
         finally:
             done.set()
@@ -103,7 +103,7 @@ def measure(mode: str, jobs: int, errors: int, lines: list[bytes]) -> None:
             for agent in agents:
                 agent.communicate()
         assert not chatter.failures, chatter.failures[0]
-        print(f"{mode}, {jobs} jobs printing {rate:.2f} MB/s, {errors} errors")
+        print(f"{mode}, {jobs} jobs printing {rate} lines a second each, {speed:.2f} MB/s, {errors} errors")
         print(f"  to the comment:     {spread(comment_delays(deployment))}")
         print(f"  to a bare consumer: {spread(delays(iter(seen)))}")
         print("  cores in use:", ", ".join(f"{name} {used / seconds:.2f}" for name, used in cpu.items()))
@@ -119,12 +119,13 @@ def main() -> None:
     parser.add_argument("--mode", choices=MODES)
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--errors", type=int, default=40)
+    parser.add_argument("--lines", type=int, default=2, help="that each job prints in a second")
     options = parser.parse_args()
     folder = corpus_or_skip("training")
     logs = sorted(path for path in folder.rglob("*") if path.suffix in (".log", ".out"))
     lines = [line + b"\n" for log in logs for line in log.read_bytes().split(b"\n") if len(line) < 4096]
     for mode in [options.mode] if options.mode else MODES:
-        measure(mode, options.jobs, options.errors, lines)
+        measure(mode, options.jobs, options.errors, options.lines, lines)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from benchmarks.load.deployment import Deployment, deployed
 from benchmarks.load.jobs import CHUNK_BYTES, corpus_logs, job_events, pieces_of, side_by_side
 from benchmarks.load.sending import Drained, drain
 
-JOBS, MEGABYTES, STEPS = 200, 100, 20_000
+JOBS, MEGABYTES, STEPS = 200, 50, 10_000
 FAILING_SHARE = 5  # one job in so many
 ROUTINE = b"".join(b"tests/test_ops.py::test_shape[%d] PASSED\n" % n for n in range(200))
 

@@ -11,7 +11,7 @@ from benchmarks.load.sending import drain
 
 JOBS_AT_ONCE = 50
 FAILING_SHARE = 5  # one job in so many
-PASSES = 3
+PASSES = 1
 # The corpus's logs are short, and a job costs something whatever its size. So they are also sent joined.
 SHAPES = {"short": 0, "long": 2_000_000}
 WARM_UP_LOGS = 40

@@ -1,6 +1,7 @@
 """Joins an event log, the stages, the sinks and the HTTP routes into one running process."""
 
 import gc
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -83,6 +84,8 @@ def running_pipeline(
         # Decoding a state makes thousands of objects, and each full collection would walk every module too.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        # An alert passes through several threads, and each may wait this long for the GIL after any call.
+        sys.setswitchinterval(0.001)
         host.start(consumers)
         using_host.enter_context(github.polling(host))
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

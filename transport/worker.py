@@ -24,7 +24,7 @@ STALL_SECONDS = 60.0
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 5.0
 # Stores prefer few, large inserts. The first event after a quiet spell does not wait.
-SINK_INTERVAL_SECONDS = 0.5
+SINK_INTERVAL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 

@@ -23,14 +23,13 @@ from firstfault.core.identity import Stream, short_hash
 from firstfault.producers.agent.pace import Pace, gathered
 from firstfault.transport.ingest import MEDIA_TYPE, PATH
 
-LINES_PER_SECOND = 10
 RAMP_SECONDS = HEARTBEAT_SECONDS
 
 
 class Chatter:
-    def __init__(self, url: str, lines: list[bytes]) -> None:
+    def __init__(self, url: str, lines: list[bytes], lines_per_second: int) -> None:
         self._address, self._lines, self._chance = urlsplit(url), lines, random.Random(1)
-        self._added = 0
+        self._rate, self._added = lines_per_second, 0
         self.bytes_sent = 0
         self.failures: list[BaseException] = []
 
@@ -71,9 +70,9 @@ class Chatter:
         first = self._chance.randrange(len(self._lines))
         waiting: list[Event] = [CommandStarted(at=start, **about)]
         for line in count(1):
-            now, data = start + line / LINES_PER_SECOND, self._lines[(first + line) % len(self._lines)]
+            now, data = start + line / self._rate, self._lines[(first + line) % len(self._lines)]
             news: list[Event] = [LogChunk(at=now, offset=size, line=line, data=data, **about)]
-            if line % (LINES_PER_SECOND * HEARTBEAT_SECONDS) == 0:
+            if line % (self._rate * HEARTBEAT_SECONDS) == 0:
                 news.append(Heartbeat(at=now, **about))
             pace.note(news, now)
             waiting, size = waiting + news, size + len(data)

@@ -20,6 +20,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.transport.embedded.host import check_unused
 
 SHUTDOWN_SECONDS = 10
+KEEP_ALIVE_SECONDS = 75  # longer than a proxy's usual minute, so that it is the proxy that hangs up
 
 app = typer.Typer(add_completion=False)
 
@@ -99,6 +100,10 @@ def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.so
             print(f"Its pages are at {settings.server.origin or here}/", flush=True)
         # A proxy is trusted by the address it connects from, which its own headers must not replace.
         options = uvicorn.Config(
-            application, log_config=None, proxy_headers=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+            application,
+            log_config=None,
+            proxy_headers=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         uvicorn.Server(options).run([listener])
