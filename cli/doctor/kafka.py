@@ -18,6 +18,7 @@ from firstfault.transport.kafka.topics import partitions_of
 
 def check_kafka(settings: KafkaSettings) -> Iterator[Result]:
     options = client_options(settings, 2 * TIMEOUT)  # half to connect, half for an answer
+    login = f"Check kafka.username, kafka.sasl_mechanism and {settings.password_env}."
     try:
         with translated(settings, "look"), closing(KafkaAdminClient(**options)) as admin:
             brokers = len(admin.describe_cluster()["brokers"])
@@ -31,11 +32,13 @@ def check_kafka(settings: KafkaSettings) -> Iterator[Result]:
                 yield warn("the password is sent in the clear", "Set kafka.tls.")
             yield from _check_topics(admin, settings)
     except Refused as error:
-        login = f"Check kafka.username, kafka.sasl_mechanism and {settings.password_env}."
         rights = f"Grant this user the topics and groups that start with {settings.prefix}."
         yield fix(str(error), login if error.status == 401 else rights)
     except Unavailable as error:
-        yield fix(str(error), "Check kafka.servers and kafka.tls, and the brokers' advertised.listeners.")
+        address = "Check kafka.servers and kafka.tls, and the brokers' advertised.listeners."
+        # A broker hangs up right after refusing a login, and its reason can get lost.
+        may_be_login = settings.sasl_mechanism and "disconnected" in str(error)
+        yield fix(str(error), f"{login} {address}" if may_be_login else address)
 
 
 def _check_topics(admin: Any, settings: KafkaSettings) -> Iterator[Result]:
