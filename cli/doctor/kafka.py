@@ -36,8 +36,7 @@ def check_kafka(settings: KafkaSettings) -> Iterator[Result]:
         yield fix(str(error), login if error.status == 401 else rights)
     except Unavailable as error:
         address = "Check kafka.servers and kafka.tls, and the brokers' advertised.listeners."
-        # A broker hangs up right after refusing a login, and its reason can get lost.
-        may_be_login = settings.sasl_mechanism and "disconnected" in str(error)
+        may_be_login = "authentication" in str(error)
         yield fix(str(error), f"{login} {address}" if may_be_login else address)
 
 

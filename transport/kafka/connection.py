@@ -61,6 +61,9 @@ def translated(settings: KafkaSettings, doing: str) -> Iterator[None]:
             raise Refused(message, 401) from error
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
             raise Refused(message, 413) from error
+        # A broker hangs up right after refusing a login, and its reason can get lost.
+        if settings.sasl_mechanism and "disconnected" in str(error):
+            message += "; authentication may have failed"
         raise Unavailable(message) from error
 
 

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
@@ -117,9 +117,8 @@ def test_every_client_speaks_tls_and_sasl(secure_site, monkeypatch):
 def test_a_wrong_password_or_an_unknown_certificate_is_named(secure_site, monkeypatch):
     monkeypatch.setenv("FIRSTFAULT_KAFKA_PASSWORD", "wrong")
     publisher = KafkaPublisher(replace(secure_site.kafka, sasl_mechanism="PLAIN"), timeout=4)
-    with pytest.raises(Refused, match="Authentication"):
-        for _ in range(10):
-            with suppress(Unavailable):  # the broker's hanging up can overtake its reason
-                publisher.publish([chunk("a")])
+    # The broker's hanging up can overtake its reason.
+    with pytest.raises((Refused, Unavailable), match=r"(?i)authentication"):
+        publisher.publish([chunk("a")])
     with pytest.raises(Unavailable, match="certificate"):
         KafkaPublisher(replace(secure_site.kafka, ca_file=""), timeout=4).publish([chunk("a")])
