@@ -5,22 +5,18 @@ ClickHouse copies it into the past nine times, which is much quicker.
 """
 
 import random
-import tempfile
 from collections.abc import Callable, Iterator, Sized
-from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count, islice
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from benchmarks.store import timed
+from benchmarks.store import scratch_store, timed
 from firstfault.core.events.base import Event
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Step
 from firstfault.core.losses import LossCheck
-from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.dashboards.boards import DASHBOARDS
 from firstfault.dashboards.macros import expand
 from firstfault.sinks.clickhouse.flakes import worst_flakes
@@ -176,10 +172,7 @@ def measure(store: Store) -> None:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store(ClickHouseSettings(), Path(folder), {})) as store,
-    ):
+    with scratch_store() as store:
         fill(store)
         measure(store)
 

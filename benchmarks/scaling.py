@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 
 from benchmarks.load.deployment import Deployment, deployed
-from benchmarks.load.jobs import CHUNK_BYTES, corpus_logs, job_events, pieces_of, side_by_side
+from benchmarks.load.jobs import CHUNK_BYTES, job_events, pieces_of, side_by_side
 from benchmarks.load.sending import Drained, drain
+from benchmarks.shared import corpus_logs
 
 JOBS, MEGABYTES, STEPS = 200, 50, 10_000
 FAILING_SHARE = 5  # one job in so many

@@ -1,14 +1,10 @@
 """Searching the embedded store. The corpus is stored several times over, a day apart, as one repository."""
 
-import tempfile
-from contextlib import closing
 from functools import partial
-from pathlib import Path
 
-from benchmarks.store import corpus_chunks, report, write_all
+from benchmarks.store import corpus_chunks, report, scratch_store, write_all
 from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Run
-from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.sinks.clickhouse.search import search_logs
 from firstfault.sinks.clickhouse.store import Store
 from tests.support.clickhouse_events import LONG_AGO, REPO, chunk, verdict
@@ -43,10 +39,7 @@ def measure(store: Store) -> None:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store(ClickHouseSettings(), Path(folder), {})) as store,
-    ):
+    with scratch_store() as store:
         fill(store)
         measure(store)
 

@@ -4,11 +4,11 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.shared import corpus_or_skip
+from benchmarks.shared import corpus_logs
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo, Run, Step
@@ -29,11 +29,7 @@ PANELS = {
 
 
 def corpus_chunks() -> Iterator[LogChunk]:
-    corpus = corpus_or_skip()
-    paths = sorted(path for path in corpus.rglob("*") if path.suffix in (".log", ".txt", ".out"))
-    # Logs of one project compress better side by side than they would arrive.
-    random.Random(1).shuffle(paths)
-    for number, path in enumerate(paths):
+    for number, path in enumerate(corpus_logs()):
         run, line = Run(Repo("acme/logs"), f"{number:011}"), 1
         with path.open("rb") as file:
             while lines := file.readlines(CHUNK_BYTES):
@@ -51,6 +47,15 @@ def history() -> Iterator[Verdict]:
         key, result = f"job {number % 10}", "failure" if faults else "success"
         yield verdict(key, 1, run, result="running", started_at=at, steps=steps[:3])
         yield verdict(key, 2, run, result=result, started_at=at, steps=steps, findings=faults)
+
+
+@contextmanager
+def scratch_store() -> Iterator[Store]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Store(ClickHouseSettings(), Path(folder), {})) as store,
+    ):
+        yield store
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
@@ -96,10 +101,7 @@ def measure_jobs(store: Store) -> None:
 def main() -> None:
     chunks = list(corpus_chunks())
     for measure in [*(partial(measure_logs, chunks=chunks, batch=n) for n in CHUNKS_PER_BATCH), measure_jobs]:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            closing(Store(ClickHouseSettings(), Path(folder), {})) as store,
-        ):
+        with scratch_store() as store:
             store.migrate()
             measure(store)
 

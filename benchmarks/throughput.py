@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from benchmarks.load.deployment import MODES, Deployment, deployed
-from benchmarks.load.jobs import corpus_logs, job_events, pieces_of, side_by_side
+from benchmarks.load.jobs import job_events, pieces_of, side_by_side
 from benchmarks.load.sending import drain
+from benchmarks.shared import corpus_logs
 
 JOBS_AT_ONCE = 50
 FAILING_SHARE = 5  # one job in so many

@@ -1,13 +1,10 @@
 """Logs as the events that a runner's agent would send for them."""
 
-import random
 import time
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import count, islice
-from pathlib import Path
 
-from benchmarks.shared import corpus_or_skip
 from firstfault.core.events.jobs import (
     CommandFinished,
     CommandStarted,
@@ -25,13 +22,6 @@ JOBS_PER_RUN = 10
 REPOSITORIES = 8
 
 _numbers = count()
-
-
-def corpus_logs() -> list[Path]:
-    """Shuffled, since logs of one project compress better side by side than they would arrive."""
-    paths = sorted(path for path in corpus_or_skip().rglob("*") if path.suffix in (".log", ".txt", ".out"))
-    random.Random(1).shuffle(paths)
-    return paths
 
 
 def next_job(own_run: bool = False) -> Job:
