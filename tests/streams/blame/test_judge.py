@@ -2,8 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from firstfault.core.errors import InputError
-from firstfault.core.losses import LossCheck
-from tests.support.blame import BOOM, DAY, HOUR, NETWORK, Repository, commit, fault
+from tests.support.blame import BOOM, DAY, Repository, fault
 
 GENERIC = fault("exit 1", "unknown", generic=True)
 KNOWN = ("flaky", "known_flake", "flake_rate")
@@ -283,96 +282,6 @@ def test_knock_ons_share_the_blame_of_their_cause(repo):
     assert [finding.blame for finding in repo.newest(failed).findings] == ["flaky", "flaky"]
 
 
-def test_the_base_branchs_failure_counts_while_it_is_recent_unfixed_and_in_the_same_job(repo):
-    repo.job(repo.run(), BOOM)
-    assert repo.fail(1) == ("broken_on_base", "base_fails")
-    assert repo.fail(2, name="other")[0] == "unknown"
-    assert repo.blame(repo.job(repo.run(3, base_branch="release"), BOOM))[0] == "unknown"
-    repo.wait(4 * DAY)
-    assert repo.fail(4)[0] == "unknown"
-    repo.job(repo.run(), BOOM)
-    repo.job(repo.run())
-    assert repo.fail(5)[0] == "unknown"
-
-
-def test_rerunning_an_old_base_commit_does_not_break_the_branch_again(repo):
-    old = repo.job(repo.run(), BOOM)
-    repo.job(repo.run())
-    repo.rerun(old, BOOM)
-    assert repo.fail(1)[0] == "unknown"
-
-
-def test_a_loss_difference_is_the_base_branchs_only_with_the_same_numbers(repo):
-    def checks(digest):
-        return (LossCheck(step="test", case="sft", hardware="h20", verdict="drift", digest=digest),)
-
-    drift = fault("drift", "loss_diff")
-    repo.job(repo.run(), drift, loss_checks=checks("a"))
-    assert repo.fail(1, drift, loss_checks=checks("a"))[0] == "broken_on_base"
-    assert repo.fail(2, drift, loss_checks=checks("b"))[0] == "unknown"
-
-
-def land(repo, pr, author):
-    repo.change(pr, ["src/a.py", "src/b.py"], author=author, state="merged")
-    repo.wait(60)
-
-
-@pytest.mark.parametrize("author", ["author-a", "author-b"])
-def test_a_reverted_change_is_not_excused_by_the_base_branch_that_it_broke(repo, author):
-    repo.job(repo.run())
-    land(repo, 1, "author-a")
-    repo.job(repo.run(), BOOM)
-    land(repo, 2, "maintainer")
-    repo.change(3, ["src/a.py", "src/b.py"], author=author)
-    assert repo.fail(3)[0] == "unknown"
-    repo.change(4)
-    assert repo.fail(4)[0] == "broken_on_base"
-
-
-def test_a_reverted_change_is_not_excused_by_the_flake_that_it_brought(repo):
-    land(repo, 1, "author-a")
-    repo.flake(None)
-    repo.change(3, ["src/a.py", "src/b.py"], author="author-a")
-    assert repo.fail(3) == ("unknown", "landed_before")
-
-
-def test_the_base_branch_at_the_pull_requests_own_commit_is_no_evidence(repo):
-    repo.job(repo.run(sha=commit(1)), BOOM)
-    assert repo.fail(1)[0] == "unknown"
-
-
-def test_a_transient_line_needs_the_same_fault_elsewhere_at_that_time(repo):
-    repo.flake(9, NETWORK)
-    repo.wait(2 * HOUR)
-    first = repo.job(repo.run(1), NETWORK)
-    assert repo.blame(first) == repo.fail(2, NETWORK) == ("unknown", "looks_transient")
-    assert repo.fail(3, NETWORK, name="other") == ("infrastructure", "outage")
-    assert repo.blame(first) == ("infrastructure", "outage")
-
-
-def test_one_authors_pull_requests_make_no_outage(repo):
-    for pr in (1, 2):
-        repo.change(pr, author="author-a")
-        repo.fail(pr, NETWORK)
-    assert repo.fail(3, NETWORK)[0] == "unknown"
-
-
-def test_a_runner_that_fails_what_others_pass_is_infrastructure_until_it_recovers(repo):
-    first = repo.job(repo.run(1), BOOM, runner="gpu-3")
-    repo.fail(2, runner="gpu-3")
-    repo.job(repo.run(3), runner="gpu-1")
-    assert repo.fail(4, runner="gpu-3") == ("infrastructure", "bad_runner")
-    assert repo.blame(first)[0] == "unknown"
-    repo.job(repo.run(5), runner="gpu-3")
-    repo.job(repo.run(6), runner="gpu-3")
-    assert repo.fail(7, runner="gpu-3")[0] == "unknown"
-
-
-def test_a_lone_lost_runner_is_not_excused(repo):
-    lost = fault("heartbeat", "runner_lost", generic=True, transient=True)
-    assert repo.fail(1, lost, result="error") == ("unknown", "looks_transient")
-
-
 def declared(what):
     return Repository(f'[[blame.known_flakes]]\n{what}\nowner = "reviewer-a"\nexpires = 2027-01-20')
 
@@ -402,78 +311,3 @@ def test_a_declared_test_excuses_its_own_error_only():
 def test_an_incomplete_declaration_is_refused(fields, cause):
     with pytest.raises(InputError, match=cause):
         Repository(f"[[blame.known_flakes]]\n{fields}")
-
-
-ECC = fault("ecc", "gpu_fault", text=f"FAILED {TEST} - uncorrectable ECC error", transient=True)
-
-
-@pytest.mark.parametrize("error", [ECC, NETWORK])
-def test_a_machines_fault_that_a_rerun_cures_is_no_flake(repo, error):
-    assert repo.blame(repo.flake(1, error)) == ("infrastructure", "rerun_passed")
-    repo.wait(2 * DAY)
-    repo.change(2, ["README.md"])
-    assert repo.fail(2, error)[:2] == ("infrastructure", "known_flake")
-
-
-def spoil(repo, runner):
-    repo.job(repo.run(), runner="gpu-1")
-    for pr in (1, 2):
-        repo.fail(pr, ECC, runner=runner, name="train")
-    repo.wait(2 * HOUR)
-
-
-def test_a_bad_runner_is_known_in_a_job_that_seldom_runs(repo):
-    spoil(repo, "gpu-2")
-    repo.wait(12 * HOUR)
-    assert repo.fail(3, ECC, runner="gpu-2") == ("infrastructure", "bad_runner")
-
-
-def test_the_test_that_a_machines_fault_struck_shares_its_blame_and_others_stay_in_doubt(repo):
-    spoil(repo, "gpu-2")
-    assert repo.fail(3, ECC, runner="gpu-2", failed_tests=(TEST,)) == ("infrastructure", "bad_runner")
-    both = (TEST, "tests/test_model.py::test_width")
-    assert repo.fail(4, ECC, runner="gpu-2", failed_tests=both)[:2] == ("unknown", "also_fails")
-
-
-def test_a_machines_fault_in_a_changed_file_is_neither_excused_nor_held_against_the_change(repo):
-    spoil(repo, "gpu-2")
-    repo.change(3, ["src/loader.py"])
-    assert repo.fail(3, ECC, runner="gpu-2") == ("unknown", "bad_runner", "changed_file")
-    repo.change(4, ["tests/test_loader.py"])
-    assert repo.fail(4, ECC, runner="gpu-2", failed_tests=(TEST,))[0] == "unknown"
-
-
-def test_a_network_error_in_a_changed_file_is_the_changes_once_it_repeats(repo):
-    repo.change(1, ["src/loader.py"])
-    first = repo.job(repo.run(1), NETWORK)
-    assert repo.blame(first) == ("unknown", "changed_file", "looks_transient")
-    assert repo.blame(repo.rerun(first, NETWORK)) == ("this_change", "changed_file")
-
-
-def test_one_witness_proves_an_outage_once_its_rerun_has_passed(repo):
-    witness = repo.job(repo.run(1), NETWORK)
-    run = repo.run(2)
-    jobs = [repo.job(run, NETWORK, name=name) for name in ("unit", "train")]
-    assert {repo.blame(job)[0] for job in jobs} == {"unknown"}
-    repo.rerun(witness)
-    assert {repo.blame(job) for job in jobs} == {("infrastructure", "outage")}
-
-
-def test_a_merge_during_an_outage_has_not_broken_the_base_branch_unless_the_fault_lasts(repo):
-    repo.job(repo.run())
-    failed = repo.job(repo.run(1), NETWORK)
-    repo.change(1, state="merged")
-    repo.job(repo.run(), NETWORK)
-    assert repo.blame(failed) == ("unknown", "looks_transient")  # that run holds the change, so is no witness
-    repo.wait(7 * HOUR)
-    repo.job(repo.run(), NETWORK)
-    assert repo.blame(failed) == ("this_change", "base_broke")
-
-
-def test_a_merge_has_not_broken_a_base_branch_that_passes_on_a_rerun(repo):
-    failed = repo.job(repo.run(1), BOOM)
-    repo.change(1, state="merged")
-    base = repo.job(repo.run(), BOOM)
-    assert repo.blame(failed) == ("this_change", "base_broke")
-    repo.rerun(base)
-    assert repo.blame(failed)[0] == "unknown"

@@ -1,0 +1,69 @@
+"""When the base branch's failure excuses a pull request."""
+
+import pytest
+
+from firstfault.core.losses import LossCheck
+from tests.support.blame import BOOM, DAY, Repository, commit, fault
+
+
+@pytest.fixture
+def repo():
+    return Repository()
+
+
+def test_the_base_branchs_failure_counts_while_it_is_recent_unfixed_and_in_the_same_job(repo):
+    repo.job(repo.run(), BOOM)
+    assert repo.fail(1) == ("broken_on_base", "base_fails")
+    assert repo.fail(2, name="other")[0] == "unknown"
+    assert repo.blame(repo.job(repo.run(3, base_branch="release"), BOOM))[0] == "unknown"
+    repo.wait(4 * DAY)
+    assert repo.fail(4)[0] == "unknown"
+    repo.job(repo.run(), BOOM)
+    repo.job(repo.run())
+    assert repo.fail(5)[0] == "unknown"
+
+
+def test_rerunning_an_old_base_commit_does_not_break_the_branch_again(repo):
+    old = repo.job(repo.run(), BOOM)
+    repo.job(repo.run())
+    repo.rerun(old, BOOM)
+    assert repo.fail(1)[0] == "unknown"
+
+
+def test_a_loss_difference_is_the_base_branchs_only_with_the_same_numbers(repo):
+    def checks(digest):
+        return (LossCheck(step="test", case="sft", hardware="h20", verdict="drift", digest=digest),)
+
+    drift = fault("drift", "loss_diff")
+    repo.job(repo.run(), drift, loss_checks=checks("a"))
+    assert repo.fail(1, drift, loss_checks=checks("a"))[0] == "broken_on_base"
+    assert repo.fail(2, drift, loss_checks=checks("b"))[0] == "unknown"
+
+
+def land(repo, pr, author):
+    repo.change(pr, ["src/a.py", "src/b.py"], author=author, state="merged")
+    repo.wait(60)
+
+
+@pytest.mark.parametrize("author", ["author-a", "author-b"])
+def test_a_reverted_change_is_not_excused_by_the_base_branch_that_it_broke(repo, author):
+    repo.job(repo.run())
+    land(repo, 1, "author-a")
+    repo.job(repo.run(), BOOM)
+    land(repo, 2, "maintainer")
+    repo.change(3, ["src/a.py", "src/b.py"], author=author)
+    assert repo.fail(3)[0] == "unknown"
+    repo.change(4)
+    assert repo.fail(4)[0] == "broken_on_base"
+
+
+def test_a_reverted_change_is_not_excused_by_the_flake_that_it_brought(repo):
+    land(repo, 1, "author-a")
+    repo.flake(None)
+    repo.change(3, ["src/a.py", "src/b.py"], author="author-a")
+    assert repo.fail(3) == ("unknown", "landed_before")
+
+
+def test_the_base_branch_at_the_pull_requests_own_commit_is_no_evidence(repo):
+    repo.job(repo.run(sha=commit(1)), BOOM)
+    assert repo.fail(1)[0] == "unknown"
