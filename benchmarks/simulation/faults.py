@@ -22,6 +22,7 @@ class Symptom:
     test: str = ""
     generic: bool = False
     transient: bool = False
+    rule: str = ""  # the built-in one that reads this text, where later stages ask
 
     @property
     def signature(self) -> str:
@@ -42,7 +43,7 @@ class Symptom:
             excerpt=(f'  File "/work/models/{self.file or "main.py"}", line 7, in run', self.text),
             cause=Words(self.text, self.text),
             advice=Words("Read the log.", "请查看日志。"),
-            rule=f"simulated.{self.category}",
+            rule=self.rule or f"simulated.{self.category}",
         )
 
 
@@ -64,7 +65,7 @@ class Problem:
 CONNECTION = Symptom("network", "Connection reset by peer", transient=True)
 SERVER_ERROR = Symptom("network", "503 Service Unavailable", transient=True)
 DISK_FULL = Symptom("disk_full", "No space left on device", transient=True)
-GPU_FAULT = Symptom("gpu_fault", "Xid 79: GPU has fallen off the bus", transient=True)
+GPU_FAULT = Symptom("gpu_fault", "Xid 79: GPU has fallen off the bus", transient=True, rule="gpu.hardware")
 RUNNER_LOST = Symptom("runner_lost", "The runner sent no heartbeat", generic=True, transient=True)
 EXIT_ONLY = "Process completed with exit code 1"
 

@@ -53,6 +53,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tests: tuple[str, ...] = ()  # keys of those that failed
     generic: bool = False
     transient: bool = False
+    broken_gpu: bool = False  # the device reports a fault of its own, which no code can cause
     blame: Blame = "unknown"
     touched: bool = False  # its pull request changes a file that it names
     far_from_merge: bool = False  # the merge that it tests changes no such file

@@ -19,6 +19,7 @@ from firstfault.streams.report.markdown import shorten
 
 MAX_SYMPTOMS = 4  # of one job
 MAX_TESTS = 6
+BROKEN_GPU_RULE = "gpu.hardware"
 STALE = DAY  # news of a job that ended this long ago is history, whatever its origin
 
 
@@ -103,6 +104,7 @@ class Intake:
                 generic=finding.generic,
                 # Blame calls a flake transient too. Here it means a fault of the network or the machine.
                 transient=finding.transient and finding.category != "test_failure",
+                broken_gpu=finding.rule == BROKEN_GPU_RULE,
                 blame=finding.blame,
                 touched=any(evidence.kind == "changed_file" for evidence in finding.evidence),
                 far_from_merge=bool(branch)

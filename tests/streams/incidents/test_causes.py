@@ -17,6 +17,7 @@ from firstfault.core.processing import MAX_STATE_BYTES
 from firstfault.transport.engine import Record, run_batch
 from firstfault.transport.memory import MemoryRows
 from tests.support.incidents import DAY, HOUR, MINUTE, NOON, REPO, Duty, finding
+from tests.support.marked_logs import first_finding
 
 XID = finding("the GPU fell off the bus", "gpu_fault", transient=True)
 DISK = finding("no space left", "disk_full", transient=True)
@@ -148,6 +149,24 @@ def test_a_second_runner_that_goes_bad_in_the_same_way_is_paged_too():
             duty.job("train", XID, runner=name, pr=next(prs))
         duty.wait(2 * HOUR)
     assert [one.problem.runner for one in duty.incidents() if one.urgent] == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("line", "paged"),
+    [
+        ("NVRM: Xid (PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus.", ["bad"]),
+        ("RuntimeError: CUDA error: uncorrectable ECC error encountered", ["bad"]),
+        ("NVRM: Xid (PCI:0000:3b:00): 31, pid=77, name=python, Ch 00000008, MMU Fault", []),
+        ("RuntimeError: No CUDA GPUs are available", []),
+        ("OSError: [Errno 28] No space left on device", []),
+    ],
+)
+def test_one_failed_job_pages_for_its_runner_only_if_no_code_can_cause_the_error(line, paged):
+    duty = with_runners("good", "bad")
+    duty.job("train", first_finding(f"▶9 {line}"), runner="bad", pr=1)
+    duty.pass_time(2 * MINUTE)
+    assert [one.problem.runner for one in duty.incidents() if one.urgent] == paged
+    assert len(duty.pages()) == len(paged)
 
 
 def test_a_pull_request_that_fills_every_disk_accuses_no_runner():

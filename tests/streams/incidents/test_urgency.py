@@ -148,7 +148,9 @@ def test_side_branches_forks_that_are_called_main_and_cancelled_jobs_open_nothin
     assert duty.incidents() == []
 
 
-@pytest.mark.parametrize("error", [TEST, BLIP, finding("GPU lost", "gpu_fault", transient=True)])
+@pytest.mark.parametrize(
+    "error", [TEST, BLIP, finding("GPU is lost", "gpu_fault", transient=True, rule="gpu.hardware")]
+)
 def test_strangers_cannot_page_until_a_known_author_is_hit_too(error):
     duty = Duty()
     duty.pull_request(1, "author-a", "merged")
