@@ -70,7 +70,8 @@ def _github(env: _Variables) -> Surroundings:
     server = (env["GITHUB_SERVER_URL"] or "https://github.com").rstrip("/")
     merge_ref = re.fullmatch(r"refs/pull/(\d+)/merge", env["GITHUB_REF"])
     return Surroundings(
-        host=_split_remote(server)[0],
+        # Webhooks and polls name the host without its port, and a job must be the same to all.
+        host=_split_remote(server)[0].partition(":")[0],
         repo=env["GITHUB_REPOSITORY"],
         run=env["GITHUB_RUN_ID"],
         attempt=env["GITHUB_RUN_ATTEMPT"],
