@@ -1,7 +1,6 @@
 """[[gates]] and [baselines]: who approves changed losses, and who may fetch baselines."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.settings.names import check_unique
 from firstfault.core.settings.precision import CaseSettings, PrecisionSettings
 from firstfault.core.settings.section import Section
 
@@ -46,7 +46,7 @@ class GateSettings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         _named_repo(self.repo)
         _check_logins(self.admins)
-        _check_unique((group.name for group in self.groups), "groups are named")
+        check_unique((group.name for group in self.groups), "groups are named")
         if not any(group.losses for group in self.groups):
             raise ValueError(f"the gate of {self.repo} needs a group that approves losses")
 
@@ -64,7 +64,7 @@ class BaselineSettings(Section, frozen=True, kw_only=True):
 
 def gates_by_repo(gates: Sequence[GateSettings]) -> dict[str, GateSettings]:
     """By `Repo.key`. Raise ValueError if a repository has two."""
-    _check_unique((gate.repo.lower().removeprefix(f"{DEFAULT_HOST}:") for gate in gates), "gates are for")
+    check_unique((gate.repo.lower().removeprefix(f"{DEFAULT_HOST}:") for gate in gates), "gates are for")
     return {_named_repo(gate.repo).key: gate for gate in gates}
 
 
@@ -87,8 +87,3 @@ def _check_logins(logins: Iterable[str]) -> None:
             raise ValueError(
                 f"{login!r} is not one person's login; leave out the @, and list a team's members"
             )
-
-
-def _check_unique(names: Iterable[str], what: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"two {what} {repeated[0]!r}")

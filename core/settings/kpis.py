@@ -2,11 +2,11 @@
 
 import math
 import re
-from fnmatch import fnmatchcase
 
 from msgspec import structs
 
 from firstfault.core.kpis import Direction, KpiRule, Source
+from firstfault.core.settings.names import fits
 from firstfault.core.settings.section import Section
 
 MAX_WARMUP = 20
@@ -53,13 +53,13 @@ class KpiSettings(Section, frozen=True, kw_only=True):
     rules: tuple[KpiPattern, ...] = ()
 
     def watches(self, branch: str) -> bool:
-        return any(_fits(branch, pattern) for pattern in self.branches)
+        return any(fits(branch, pattern) for pattern in self.branches)
 
     def rule(self, name: str, source: Source, job: str, step: str | None) -> KpiRule:
         """Later entries beat earlier ones."""
         chosen = KpiPattern(name=name)
         for entry in self.rules:
-            if _fits(name, entry.name) and _fits(job, entry.job) and _fits(step or "", entry.step):
+            if fits(name, entry.name) and fits(job, entry.job) and fits(step or "", entry.step):
                 given = {key: value for key, value in structs.asdict(entry).items() if value is not None}
                 chosen = structs.replace(chosen, **given)
         better = chosen.better or direction_of(name)
@@ -80,7 +80,3 @@ def direction_of(name: str) -> Direction | None:
     words = " ".join(re.findall("[a-z]+", re.sub(r"/(?=(?:s|sec)\b)", " per ", spaced)))
     shown = [direction for direction, pattern in _SHOWN_BY_NAME.items() if pattern.search(words)]
     return shown[0] if len(shown) == 1 and not _UNCLEAR.search(words) else None
-
-
-def _fits(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern.replace("[", "[[]"))

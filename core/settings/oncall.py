@@ -1,10 +1,8 @@
 """[[rotations]], [[people]], [[channels]], [[routes]] and [paging]: who is told of an incident, and how."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo
 
@@ -12,6 +10,7 @@ from msgspec import Meta
 
 from firstfault.core.events.pages import Severity
 from firstfault.core.identity import DEFAULT_HOST, Repo
+from firstfault.core.settings.names import check_unique, fits
 from firstfault.core.settings.section import Duration, Section
 from firstfault.core.settings.urls import check_service_url
 
@@ -198,8 +197,7 @@ def route_for(
 
 
 def _matches(text: str, patterns: Sequence[str]) -> bool:
-    # Brackets are common in the names of workflows, so they stand for themselves.
-    return not patterns or any(fnmatchcase(text, pattern.replace("[", "[[]")) for pattern in patterns)
+    return not patterns or any(fits(text, pattern) for pattern in patterns)
 
 
 def check_oncall(
@@ -210,13 +208,13 @@ def check_oncall(
 ) -> None:
     """Raise ValueError if a name is repeated or refers to nothing, or a person could not be reached."""
     for what, entries in (("rotations", rotations), ("people", people), ("channels", channels)):
-        if repeated := [name for name, count in Counter(e.name for e in entries).items() if count > 1]:
-            raise ValueError(f"two {what} are named {repeated[0]!r}")
+        check_unique((entry.name for entry in entries), f"{what} are named")
     members = {rotation.name: rotation.people for rotation in rotations}
     ids = {person.name: person.ids for person in people}
     by_name = {channel.name: channel for channel in channels}
-    for name in members if people else ():
-        _check_known(members[name], ids, f"the rotation {name!r}", "people")
+    if people:  # without any, members are only names
+        for name in members:
+            _check_known(members[name], ids, f"the rotation {name!r}", "people")
     for person in people:
         _check_known(person.ids, by_name, f"the person {person.name!r}", "channels")
         for name, handle in person.ids.items():

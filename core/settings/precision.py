@@ -1,13 +1,13 @@
 """[precision]: how losses are read and compared."""
 
 import math
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, structs
 
 from firstfault.core.identity import Job
+from firstfault.core.settings.names import fits
 from firstfault.core.settings.section import Section
 
 _LIMITS = ("atol", "rtol", "diverged_abs", "diverged_rel")
@@ -94,7 +94,7 @@ class PrecisionSettings(Section, frozen=True, kw_only=True):
         """Return the case and hardware of a CI step. Flags beat settings, and later settings earlier ones."""
         case, hardware = step or job.name, job.name
         for naming in self.names:
-            if _fits(job.name, naming.job) and _fits(step or "", naming.step):
+            if fits(job.name, naming.job) and fits(step or "", naming.step):
                 case, hardware = naming.case or case, naming.hardware or hardware
         return flag or case, job.hardware or hardware
 
@@ -111,7 +111,7 @@ class PrecisionSettings(Section, frozen=True, kw_only=True):
         return Comparison(**{name: chosen[name] for name in Comparison.__struct_fields__ if name in chosen})
 
     def _entries(self, case: str, hardware: str) -> list[CaseSettings]:
-        return [entry for entry in self.cases if _fits(case, entry.case) and _fits(hardware, entry.hardware)]
+        return [entry for entry in self.cases if fits(case, entry.case) and fits(hardware, entry.hardware)]
 
 
 @lru_cache(maxsize=256)
@@ -127,11 +127,6 @@ def compile_pattern(regex: str) -> Any:
     except re2.error as error:
         reason = error.args[0]
         raise ValueError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from error
-
-
-def _fits(name: str, pattern: str) -> bool:
-    # Only * and ? are special: the names of matrix jobs often hold brackets.
-    return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _check_limits(section: Section, names: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from firstfault.core.settings.names import check_unique
 from firstfault.core.settings.section import Section
 from firstfault.core.settings.urls import check_service_url
 
@@ -56,9 +57,7 @@ class ServerSettings(Section, frozen=True, kw_only=True):
     proxy: ProxySettings | None = None
 
     def __post_init__(self) -> None:
-        names = [token.name for token in self.tokens]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"two tokens are named {repeated[0]!r}")
+        check_unique((token.name for token in self.tokens), "tokens are named")
         if self.proxy and not self.tokens:
             raise ValueError("behind a proxy, the API needs [[server.tokens]]")
         if self.public_url:
