@@ -7,6 +7,7 @@ import httpx
 import pytest
 from msgspec.structs import replace
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 
 from firstfault.cli.commands import job_started
 from firstfault.core.errors import Refused
@@ -107,7 +108,7 @@ def test_it_is_good_for_nothing_else(site):
     assert site.log.events == []
     request = SimpleNamespace(headers={"authorization": f"Bearer {token}"})
     for permission in ("read", "write", "admin"):
-        with pytest.raises(Exception, match="403"):
+        with pytest.raises(HTTPException, match="403"):
             site.access.require(request, Repo(REPO), permission)
 
 

@@ -45,6 +45,7 @@ def test_an_untrusted_server_gets_nothing(mail_server, security, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE")
     with pytest.raises(Unavailable, match="certificate"):
         mailer(server.toml()).send(page())
+    assert not server.messages
 
 
 def test_starttls_is_never_skipped(mail_server):
