@@ -136,7 +136,9 @@ def level_key(repo: Repo, series_id: str = "") -> str:
 def worse_by(value: float, level: float, better: Direction | None) -> float:
     """Return the share of the level by which the value is worse. With no direction, a rise is positive."""
     excess = level - value if better == "higher" else value - level
-    return excess / abs(level) if level else excess and excess * math.inf
+    if level:
+        return excess / abs(level)
+    return excess * math.inf if excess else 0.0  # any move from zero is beyond every threshold
 
 
 def kpi_json(kpi: Kpi) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Small text files, as editors and spreadsheets save them."""
+"""Text from outside: small files as editors and spreadsheets save them, and names that are not UTF-8."""
 
 import codecs
 
@@ -27,6 +27,11 @@ def wide_encoding(head: bytes) -> str | None:
 def decode_file(data: bytes) -> str:
     """Return a file's text with no byte order mark and with `\\n` for `\\r\\n`."""
     return _decode(data).lstrip("\ufeff").replace("\r\n", "\n")
+
+
+def encodable(name: str) -> str:
+    """A file's name or an error's message may hold bytes that are not UTF-8, which no event can carry."""
+    return name.encode(errors="replace").decode()
 
 
 def _decode(data: bytes) -> str:

@@ -14,6 +14,7 @@ from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.base import Message
 from firstfault.core.events.effects import Attempt, Attempted, Sender, Wanted, Withheld
 from firstfault.core.processing import Publisher
+from firstfault.core.text import encodable
 
 # Counted for each kind of effect, so that a stalled GitHub leaves room for pages.
 MAX_IN_FLIGHT = 256
@@ -135,4 +136,4 @@ class Courier:
 
 
 def _brief(error: Exception) -> str:
-    return str(error)[:1_000].encode(errors="replace").decode()
+    return encodable(str(error)[:1_000])

@@ -100,9 +100,7 @@ def retry_after(response: httpx.Response, now: float) -> float | None:
 def _cause(error: httpx.RequestError) -> str:
     if isinstance(error, httpx.TimeoutException):
         return "timed out"
-    # Only the system's own words, such as for a refused connection or an untrusted certificate.
-    return (
-        str(error)
-        if isinstance(error, httpx.ConnectError)
-        else f"the connection broke ({type(error).__name__})"
-    )
+    if isinstance(error, httpx.ConnectError):
+        # Only the system's own words, such as for a refused connection or an untrusted certificate.
+        return str(error)
+    return f"the connection broke ({type(error).__name__})"

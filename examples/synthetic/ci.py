@@ -1,6 +1,6 @@
 """The invented CI service: it queues each workflow's jobs on runners, and reports them as they end."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from random import Random
 
@@ -26,9 +26,7 @@ class Ci:
         self._run_ids, self._job_ids = count(1001), count(50_001)
         self.truth: dict[tuple[int | None, str], Fault | None] = {}  # by pull request and job, as it last ran
 
-    def check(
-        self, commit: Run, code: Code, workflows: Iterable[str], dice: Random
-    ) -> Generator[float, None, None]:
+    def check(self, commit: Run, code: Code, workflows: Iterable[str], dice: Random) -> Activity:
         """Run the workflows. Somebody reruns the jobs whose failures are not the commit's doing."""
         due = {replace(commit, id=str(next(self._run_ids)), workflow=w): WORKFLOWS[w] for w in workflows}
         for attempt in range(1, MAX_ATTEMPTS + 1):
@@ -87,7 +85,7 @@ class Ci:
     def _report(self, played: PlayedJob, also: Sequence[Event]) -> Activity:
         self.truth[played.job.run.pr, played.job.name] = played.fault
         self._pipeline.publish([*played.events(), *also])
-        yield from ()
+        yield from ()  # an activity with no wait in it
 
 
 def _worth_a_rerun(plans: Sequence[JobPlan], jobs: Sequence[PlayedJob], code: Code) -> tuple[JobPlan, ...]:

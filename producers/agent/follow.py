@@ -44,8 +44,7 @@ class Follower:
             cursor = self._cursors[file_id] = _Cursor(next(self._serials))
             cursor.offset = status.st_size
             with suppress(OSError), _open(path) as file:
-                kept = min(cursor.offset, _CHECKED_BYTES)
-                cursor.before = os.pread(file.fileno(), kept, cursor.offset - kept)
+                cursor.before = _preceding(file, cursor.offset, min(cursor.offset, _CHECKED_BYTES))
 
     def poll(self) -> Iterator[Addition]:
         """Yield what is new, up to READ_BYTES of each file."""
@@ -69,10 +68,7 @@ class Follower:
             status = os.fstat(file.fileno())
             if (status.st_dev, status.st_ino) != file_id:
                 return b""
-            if (
-                os.pread(file.fileno(), len(cursor.before), cursor.offset - len(cursor.before))
-                != cursor.before
-            ):
+            if _preceding(file, cursor.offset, len(cursor.before)) != cursor.before:
                 cursor = self._cursors[file_id] = _Cursor(next(self._serials))
             data = os.pread(file.fileno(), READ_BYTES, cursor.offset)
         cursor.offset += len(data)
@@ -92,6 +88,10 @@ def matching_files(patterns: Sequence[str]) -> dict[_FileId, tuple[str, os.stat_
                 if stat.S_ISREG(status.st_mode):  # reading a named pipe would steal from the job
                     found.setdefault((status.st_dev, status.st_ino), (path, status))
     return found
+
+
+def _preceding(file: BinaryIO, offset: int, size: int) -> bytes:
+    return os.pread(file.fileno(), size, offset - size)
 
 
 def _open(path: str) -> BinaryIO:

@@ -57,9 +57,12 @@ def gathered(events: Iterable[Event]) -> list[Event]:
             joined.append(event)
             continue
         known = ends.pop((event.stream.id, event.offset), None) if len(event.data) < ENOUGH_BYTES else None
-        place, before = known or (len(joined), None)
-        chunk = replace(before, at=event.at, data=before.data + event.data) if before else event
-        joined[place : place + 1] = [chunk]
+        if known:
+            place, before = known
+            joined[place] = chunk = replace(before, at=event.at, data=before.data + event.data)
+        else:
+            place, chunk = len(joined), event
+            joined.append(chunk)
         if len(chunk.data) < ENOUGH_BYTES:
             ends[chunk.stream.id, chunk.offset + len(chunk.data)] = place, chunk
     return joined

@@ -16,6 +16,7 @@ from firstfault.core.events.jobs import (
     JobFinished,
 )
 from firstfault.core.identity import Job, Stream
+from firstfault.core.text import encodable
 from firstfault.producers.agent.follow import READ_BYTES, Follower
 from firstfault.producers.agent.masks import JobMasks
 from firstfault.producers.agent.reports import Reports
@@ -118,7 +119,7 @@ class Recorder:
                 self._console,
                 id=f"{self._console.id}-{len(self._files) + 1}",
                 kind="rank",
-                source=path.encode(errors="replace").decode(),
+                source=encodable(path),
                 rank=rank_of(path),
             )
         return self._files[serial]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from firstfault.core.errors import InputError
+from firstfault.core.text import encodable
 from firstfault.producers.agent.follow import READ_BYTES, matching_files
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Reports:
         deadline = self._clock() + READING_SECONDS
         reports, problems = {}, []
         for path in paths:
-            source = path.encode(errors="replace").decode()
+            source = encodable(path)
             try:
                 reports[source] = read_report(self._blocks(path, source, deadline), source, secrets)
             except InputError as error:

@@ -154,16 +154,16 @@ class Shipper:
                 self._pace = Pace()  # what was due stays so
                 known = isinstance(error, InputError | Refused | Unavailable)
                 self._problem = str(error) if known else f"sending failed: {error!r}"
-                asked = error.retry_after if isinstance(error, Unavailable) else None
-                if asked:
-                    if time.monotonic() + asked > self._deadline:
+                if isinstance(error, Unavailable) and error.retry_after:
+                    if time.monotonic() + error.retry_after > self._deadline:
                         return
-                    time.sleep(min(asked, LONGEST_RETRY_SECONDS))
+                    time.sleep(min(error.retry_after, LONGEST_RETRY_SECONDS))
                 elif not finishing:
                     # Uneven, so that a fleet of runners does not come back all at once.
                     self._finishing.wait(pause * random.uniform(0.5, 1))
                     pause = min(pause * 2, LONGEST_RETRY_SECONDS)
-                elif isinstance(error, Unavailable) and (tries_left := tries_left - 1):
+                elif isinstance(error, Unavailable) and tries_left > 1:
+                    tries_left -= 1
                     time.sleep(FIRST_RETRY_SECONDS)
                 else:
                     return

@@ -3,6 +3,7 @@
 The path ties each backlog to where it was meant to go. It holds only hashes, and no token is ever stored.
 """
 
+import math
 import os
 import stat
 import time
@@ -105,7 +106,7 @@ def _sweep(folder: Path, oldest: float) -> list[tuple[Path, int]]:
         if status.st_mtime < oldest:
             _delete(path)
         else:
-            kept.append((path, -(-status.st_size // _BLOCK_BYTES) * _BLOCK_BYTES))
+            kept.append((path, math.ceil(status.st_size / _BLOCK_BYTES) * _BLOCK_BYTES))
     if not kept and (empty := Backlog.adopt(folder)) is not None:
         empty.close()
     return kept

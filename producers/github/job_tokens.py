@@ -67,6 +67,5 @@ def _running_job(client: GitHubClient, settings: GitHubSettings, asked: _Asked) 
         raise HTTPException(
             409, f"GitHub shows {len(running)} jobs of this run on the runner {asked.runner!r}"
         )
-    return running[0].job(
-        runs.describe(client, repo, runs.read_run(client, repo, asked.run, asked.attempt)).run
-    )
+    found = runs.read_run(client, repo, asked.run, asked.attempt)
+    return running[0].job(runs.describe(client, repo, found).run)

@@ -24,6 +24,9 @@ from firstfault.producers.logs.github_jobs import seconds
 from firstfault.transport.github.client import GONE, GitHubClient, User
 
 MAX_PATH_BYTES = 512 * 1024  # of all of a pull request's paths
+# GitHub's times are whole seconds, and two changes within one must still be in order.
+_INSTANT = 0.001
+
 _REVIEW_STATES: dict[str, ReviewState] = {
     "APPROVED": "approved",
     "CHANGES_REQUESTED": "changes_requested",
@@ -122,8 +125,7 @@ def _change(
     if digest == seen.pull or (at < int(seen.pull_at) and not pull.merged_at):
         return
     paths = _paths(client, repo, pr, pull)
-    # GitHub's times are whole seconds, and two changes within one must still be in order.
-    seen.pull, seen.pull_at = digest, max(at, seen.pull_at + 0.001)
+    seen.pull, seen.pull_at = digest, max(at, seen.pull_at + _INSTANT)
     yield replace(change, at=seen.pull_at, paths=paths)
 
 
@@ -167,7 +169,7 @@ def _commands(
         commands = commands_of(comment.body)
         last_at, digest = seen.commands.get(number, (0.0, short_hash(())))
         if short_hash(commands) != digest:
-            at = max(seconds(comment.updated_at) or 0.0, last_at + 0.001)
+            at = max(seconds(comment.updated_at) or 0.0, last_at + _INSTANT)
             seen.commands[number] = (at, short_hash(commands))
             author = _writer(client, repo, comment)
             yield PullRequestCommented(
@@ -181,7 +183,7 @@ def _commands(
             )
     for number in sorted(seen.commands.keys() - comments.keys()):
         if _is_deleted(client, repo, number):  # and not just missed between two pages
-            at = max(seconds(pull.updated_at) or 0.0, seen.commands.pop(number)[0] + 0.001)
+            at = max(seconds(pull.updated_at) or 0.0, seen.commands.pop(number)[0] + _INSTANT)
             yield PullRequestCommented(at=at, repo=repo, pr=pr, id=str(number), author="")
 
 
@@ -203,17 +205,17 @@ def _writer(client: GitHubClient, repo: Repo, comment: _Comment) -> str:
 
 def _is_insider(client: GitHubClient, repo: Repo, pull: _Pull, login: str) -> bool:
     """A comment's `author_association` will not do: it hides private members, and counts mere readers."""
-    if not login or (pull.user and pull.user.login == login):
-        return bool(login)
+    if not login:
+        return False
+    if pull.user and pull.user.login == login:
+        return True
     try:
-        return client.get(repo, f"collaborators/{login}/permission", _Permission).permission in (
-            "admin",
-            "write",
-        )
+        granted = client.get(repo, f"collaborators/{login}/permission", _Permission)
     except Refused as error:
         if error.status not in (403, 404):
             raise
         return False
+    return granted.permission in ("admin", "write")
 
 
 def _is_deleted(client: GitHubClient, repo: Repo, number: int) -> bool:

@@ -171,10 +171,11 @@ def _pull_request(client: GitHubClient, repo: Repo, found: GitHubRun) -> PullLin
     listed = client.items(repo, "pulls", PullLink, {"head": found.head_label, "state": "all"})
     created = seconds(found.created_at) or 0.0
 
-    def fit(pull: PullLink) -> tuple[bool, bool, int]:
+    def signs(pull: PullLink) -> tuple[bool, bool]:
         """A branch can be used again, and a stale run's commit is no longer the head of any."""
         was_open = (seconds(pull.created_at) or 0.0) <= created <= (seconds(pull.closed_at) or math.inf)
-        return was_open, pull.head.sha == found.head_sha, pull.number
+        return was_open, pull.head.sha == found.head_sha
 
     ours = [pull for pull in listed if pull.head.repo and pull.head.repo.id == found.head_repository.id]
-    return max((pull for pull in ours if any(fit(pull)[:2])), key=fit, default=None)
+    likely = [pull for pull in ours if any(signs(pull))]
+    return max(likely, key=lambda pull: (signs(pull), pull.number), default=None)

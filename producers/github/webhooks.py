@@ -85,9 +85,8 @@ def webhook_routes(
         return len(chores)
 
     async def post(request: Request) -> Response:
-        event, signature = (
-            request.headers.get(name, "") for name in ("x-github-event", "x-hub-signature-256")
-        )
+        event = request.headers.get("x-github-event", "")
+        signature = request.headers.get("x-hub-signature-256", "")
         if not signature:
             raise HTTPException(401, "the delivery is not signed; give the webhook its secret")
         with move_on_after(ANSWER_WITHIN):
@@ -125,9 +124,8 @@ def _chores(event: str, payload: _Payload, repo: Repo, now: float) -> list[Wante
         return [want_run(repo, run.id, run.run_attempt, True, now)] if payload.action == "completed" else []
     if event == "issue_comment":
         issue, comment = _required(payload.issue, "issue"), _required(payload.comment, "comment")
-        commands = commands_of(comment.body) or commands_of(
-            payload.changes.body.text if payload.changes else None
-        )
+        before_edit = payload.changes.body.text if payload.changes else None
+        commands = commands_of(comment.body) or commands_of(before_edit)
         return [want_pull(repo, issue.number, now)] if commands and issue.pull_request is not None else []
     return [want_pull(repo, _required(payload.pull_request, "pull_request").number, now)]
 

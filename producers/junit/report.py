@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from firstfault.core.events.test_results import MAX_TEST_ID, CaseFailure, CaseResult, TestOutcome
 from firstfault.producers.junit.cases import failure_of, from_pytest, id_of, redact_lines
 from firstfault.producers.junit.parser import Case, Suite, parse
@@ -36,34 +38,32 @@ class _Listing(NamedTuple):
 
 
 def read_report(blocks: Iterable[bytes], source: str, secrets: Sequence[str] = ()) -> Report:
-    report, described = Report(), 0
+    report, failures = Report(), 0
     suites: dict[Suite, dict[str, list[_Listing]]] = {}
     results: list[CaseResult] = []
     for item in parse(blocks, source):
         if isinstance(item, Case):
-            described += item.failed
-            failure = (
-                failure_of(item, source, secrets) if item.failed and described <= _MAX_DESCRIBED else None
-            )
+            failures += item.failed
+            to_describe = item.failed and failures <= _MAX_DESCRIBED
+            failure = failure_of(item, source, secrets) if to_describe else None
             listing = _Listing(_outcome(item), item.seconds, item.earlier_tries, failure)
             if test := id_of(item)[:_LONGEST_ID]:
                 suites.setdefault(item.suite, {}).setdefault(test, []).append(listing)
             else:
                 report.unnamed += 1
-                report.failures += [failure] if failure else []
+                if failure:
+                    report.failures.append(failure)
         elif not item.cases and not item.has_suites:
             report.unnamed += item.stated_tests
-            report.failures += [_only_counted(item, source)] if item.stated_failures else []
+            if item.stated_failures:
+                report.failures.append(_only_counted(item, source))
         else:
             for test, listings in suites.pop(item, {}).items():
                 results.append(_result(test, listings, item))
                 if results[-1].outcome == "failed":
                     report.failures += [one.failure for one in listings if one.failure][:1]
     ids = redact_lines([result.test for result in results], secrets)
-    report.add(
-        CaseResult(test[:MAX_TEST_ID], one.outcome, one.tries, one.seconds, one.retry_seconds)
-        for test, one in zip(ids, results, strict=True)
-    )
+    report.add(replace(one, test=test[:MAX_TEST_ID]) for test, one in zip(ids, results, strict=True))
     report.failures.sort(key=lambda failure: failure.line)
     return report
 

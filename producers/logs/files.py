@@ -17,6 +17,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 from firstfault.core.errors import InputError
+from firstfault.core.text import encodable
 from firstfault.producers.junit.parser import parse
 from firstfault.producers.logs import content
 from firstfault.producers.logs.content import Opener, reading
@@ -54,7 +55,7 @@ class File:
     @property
     def name(self) -> str:
         """Without the suffix of its compression."""
-        return _PACKED.sub("", printable(self.path.name))
+        return _PACKED.sub("", encodable(self.path.name))
 
     @property
     def stem(self) -> str:
@@ -87,18 +88,13 @@ def find_files(paths: Sequence[str]) -> list[File]:
     """Return the logs, JUnit reports and job lists, in the order given and each once."""
     files: dict[PurePath, File] = {}
     for path in dict.fromkeys(paths):
-        with reading(printable(path)):
+        with reading(encodable(path)):
             found = list(_expand(path))
         if not found:
-            raise InputError(f"{printable(path)} holds no logs")
+            raise InputError(f"{encodable(path)} holds no logs")
         for file in found:
             files.setdefault(file.path, file)
     return list(files.values())
-
-
-def printable(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which no event can carry."""
-    return name.encode(errors="replace").decode()
 
 
 def natural_order(name: str) -> list[str]:
@@ -123,7 +119,7 @@ def _expand(given: str) -> Iterator[File]:
 
 
 def _folder(folder: str) -> Iterator[File]:
-    with reading(printable(folder)), os.scandir(folder) as listing:
+    with reading(encodable(folder)), os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: natural_order(entry.name))
     resolved = Path(folder).resolve()
     for entry in entries:
@@ -140,7 +136,7 @@ def _may_be_wanted(name: str) -> bool:
 
 
 def _on_disk(source: str, path: Path, given: bool) -> Iterator[File]:
-    file = File(printable(source), path, lambda: path.open("rb"), given)
+    file = File(encodable(source), path, lambda: path.open("rb"), given)
     return _unpack(file, lambda: zipfile.ZipFile(path))
 
 
@@ -155,7 +151,7 @@ def _piped(source: str, path: Path, pipe: IO[bytes]) -> Iterator[File]:
         os.lseek(copy.fileno(), 0, os.SEEK_SET)
         return os.fdopen(copy.fileno(), "rb", closefd=False)
 
-    return _unpack(File(printable(source), path, rewound, True), lambda: zipfile.ZipFile(rewound()))
+    return _unpack(File(encodable(source), path, rewound, True), lambda: zipfile.ZipFile(rewound()))
 
 
 def _unpack(file: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterator[File]:

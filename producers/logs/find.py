@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from firstfault.core.errors import InputError
 from firstfault.core.identity import Job, Run, Stream, short_hash
-from firstfault.producers.logs.files import File, find_files, printable
+from firstfault.core.text import encodable
+from firstfault.producers.logs.files import File, find_files
 from firstfault.producers.logs.github_jobs import GitHubJob
 from firstfault.producers.logs.layouts import Group, Part, group_files
 
@@ -30,12 +31,12 @@ def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[I
     """Check every path, and name the jobs. With `name`, all logs that no job list claims are one job."""
     groups = group_files(find_files(paths))
     if not groups:
-        raise InputError(f"there are no jobs or logs in {printable(', '.join(paths))}")
+        raise InputError(f"there are no jobs or logs in {encodable(', '.join(paths))}")
     listed = [group for group in groups if group.listed]
     others = [group for group in groups if not group.listed]
     if name and others:
         others = [
-            Group(printable(name), others[0].folder, [part for group in others for part in group.parts])
+            Group(encodable(name), others[0].folder, [part for group in others for part in group.parts])
         ]
     attempts = {group.listed.run_attempt for group in listed if group.listed}
     # 1 is also what a run has when nobody named its attempt.

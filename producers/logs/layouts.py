@@ -8,9 +8,9 @@ from pathlib import PurePath
 
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import FACTOR_BASELINES
-from firstfault.core.text import decode_file
+from firstfault.core.text import decode_file, encodable
 from firstfault.producers.logs.factors import as_kpi_lines
-from firstfault.producers.logs.files import JOB_LIST, File, printable
+from firstfault.producers.logs.files import JOB_LIST, File
 from firstfault.producers.logs.github_jobs import GitHubJob, parse_job_list
 
 MAX_JOB_LIST_BYTES = 64 * 1024 * 1024
@@ -73,7 +73,7 @@ def _by_name(files: Sequence[File]) -> list[Group]:
     groups: dict[object, Group] = {}
 
     def add(key: object, name: str, folder: PurePath, part: Part) -> None:
-        groups.setdefault(key, Group(printable(name) or part.file.stem, folder)).parts.append(part)
+        groups.setdefault(key, Group(encodable(name) or part.file.stem, folder)).parts.append(part)
 
     for file in files:
         folder, label = file.path.parent, numbered.get(file.path)

@@ -77,6 +77,7 @@ def _edit(client: GitHubClient, comment: Comment, posted: Posted, body: str) -> 
 
 
 def _change(client: GitHubClient, method: str, comment: Comment, posted: Posted, body: object = None) -> bool:
+    """Return whether the comment was still there to be changed."""
     try:
         client.write(method, comment.repo, f"issues/comments/{posted.id}", body)
     except Refused as error:

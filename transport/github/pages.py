@@ -22,19 +22,19 @@ class PageCache:
         self._pages: OrderedDict[str, Page] = OrderedDict()
         self._lock = threading.Lock()
 
-    def take(self, url: str) -> Page | None:
+    def take(self, key: str) -> Page | None:
         with self._lock:
-            return self._remove(url)
+            return self._remove(key)
 
-    def put(self, url: str, page: Page) -> None:
+    def put(self, key: str, page: Page) -> None:
         with self._lock:
-            self._remove(url)
-            self._pages[url] = page
+            self._remove(key)
+            self._pages[key] = page
             self._room -= len(page.content) + _OVERHEAD
             while self._room < 0:
                 self._remove(next(iter(self._pages)))
 
-    def _remove(self, url: str) -> Page | None:
-        if page := self._pages.pop(url, None):
+    def _remove(self, key: str) -> Page | None:
+        if page := self._pages.pop(key, None):
             self._room += len(page.content) + _OVERHEAD
         return page
