@@ -10,7 +10,7 @@ from firstfault.cli.doctor.results import TIMEOUT, Result, note, ok, warn
 from firstfault.core.identity import Repo
 from firstfault.producers.github.runs import GitHubRun, newest_runs
 from firstfault.streams.blame.standing import BASE_FRESH_FOR
-from firstfault.streams.blame.trials import _FOREIGN_TRIGGERS
+from firstfault.streams.blame.trials import FOREIGN_TRIGGERS
 from firstfault.transport.github.client import PAGE_SIZE, GitHubClient
 
 _DAY = 86_400
@@ -43,7 +43,7 @@ def check_github_workflows(client: GitHubClient, repo: Repo, base: str) -> Itera
         runs = islice(
             client.items(repo, f"{path}/runs", GitHubRun, {"branch": base}, "workflow_runs"), PAGE_SIZE
         )
-        own = (run for run in runs if not (run.from_fork or any(w in run.event for w in _FOREIGN_TRIGGERS)))
+        own = (run for run in runs if not (run.from_fork or any(w in run.event for w in FOREIGN_TRIGGERS)))
         on_base = next((run.started_at for run in own), 0.0)
         if _lacks_evidence(tried.started_at, on_base):
             problems.append(_warning(client.get(repo, path, _Workflow).name, base, tried.started_at, on_base))
@@ -55,7 +55,7 @@ def check_github_workflows(client: GitHubClient, repo: Repo, base: str) -> Itera
 
 def check_stored_workflows(client: Client, base: str, skipped_host: str, now: float) -> Iterator[Result]:
     since = int(now - _STORED_DAYS * _DAY)
-    values = {"base": base, "skipped": skipped_host, "since": since, "foreign": list(_FOREIGN_TRIGGERS)}
+    values = {"base": base, "skipped": skipped_host, "since": since, "foreign": list(FOREIGN_TRIGGERS)}
     for repo, workflow, tried, on_base in client.query(
         _STORED, values, {"max_execution_time": 2 * TIMEOUT}
     ).result_rows:

@@ -35,7 +35,7 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
             beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
         weighed = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict)
         # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
-        if (finding, own) in machines and weighed.blame == "this_change" != own.blame:
+        if (finding, own) in machines and weighed.blame == "this_change" and own.blame != "this_change":
             weighed = replace(weighed, blame="unknown")
         calls[id(finding)] = weighed
         by_step.setdefault(finding.step, weighed)
@@ -63,14 +63,14 @@ def _struck(
     opinions = dict(tests)
     for finding, opinion in machines:
         named = [test for test, _ in tests if names(finding, test)]
-        if len(named) == 1 and all(e.kind != "changed_file" for e in opinions[named[0]].evidence):
+        if len(named) == 1 and not opinions[named[0]].cites("changed_file"):
             opinions[named[0]] = opinion
     return list(opinions.items())
 
 
 def _rests_on_a_likeness(opinion: Opinion) -> bool:
     """Then the lesser findings must have been part of that other failure too."""
-    is_alike = any(evidence.kind in ("known_flake", "base_fails") for evidence in opinion.evidence)
+    is_alike = opinion.cites("known_flake", "base_fails")
     return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
 
 
@@ -84,18 +84,16 @@ def _doubted(own: Opinion, tests: Sequence[Opinion]) -> Opinion:
 
 
 def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:
-    barred = {"changed_file", "too_often"}
-    if own.blame in EXCUSES or any(evidence.kind in barred for evidence in own.evidence):
+    if own.blame in EXCUSES or own.cites("changed_file", "too_often"):
         return own
-    return next((o for o in related if any(evidence.kind == "declared" for evidence in o.evidence)), own)
+    return next((opinion for opinion in related if opinion.cites("declared")), own)
 
 
 def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], verdict: Verdict) -> Opinion:
     doubts = [(name, opinion) for name, opinion in beside if opinion.blame not in EXCUSES]
-    pointed = [(name, o) for name, o in doubts if any(e.kind == "changed_file" for e in o.evidence)]
+    pointed = [(name, opinion) for name, opinion in doubts if opinion.cites("changed_file")]
     if own.blame not in EXCUSES:
-        touched = any(evidence.kind == "changed_file" for evidence in own.evidence)
-        return pointed[0][1] if pointed and not touched else own
+        return pointed[0][1] if pointed and not own.cites("changed_file") else own
     if doubts:
         name, doubt = (pointed or doubts)[0]
         return Opinion(doubt.blame, (say.also_fails(name), *doubt.evidence))

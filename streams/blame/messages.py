@@ -35,6 +35,10 @@ class Opinion(Struct, frozen=True, omit_defaults=True):
     evidence: tuple[Evidence, ...]
     later: Hindsight | None = None
 
+    def cites(self, *kinds: str) -> bool:
+        """Whether any of its evidence is of one of these kinds."""
+        return any(evidence.kind in kinds for evidence in self.evidence)
+
 
 class Note(Message, frozen=True, kw_only=True):
     repo: Repo

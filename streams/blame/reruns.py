@@ -52,11 +52,11 @@ class EndedRuns:
     state_type = RunState
 
     def keys(self, message: Message) -> list[str]:
-        news = message if isinstance(message, RunEnded) else newest_verdict(message)
+        news = _news(message)
         return [_run(news).key] if self.settings.enabled and news and _run(news).pr is not None else []
 
     def handle(self, state: RunState | None, message: Message, context: Context) -> Outcome[RunState]:
-        news = message if isinstance(message, RunEnded) else newest_verdict(message)
+        news = _news(message)
         if news is None:
             return Outcome(None)
         state = state or RunState()
@@ -83,6 +83,10 @@ class EndedRuns:
         return "curable" in statuses and statuses <= {"curable", "fine"}
 
 
+def _news(message: Message) -> RunEnded | Verdict | None:
+    return message if isinstance(message, RunEnded) else newest_verdict(message)
+
+
 def _run(news: RunEnded | Verdict) -> Run:
     return news.run if isinstance(news, RunEnded) else news.job.run
 
@@ -95,7 +99,8 @@ def _learn(state: RunState, verdict: Verdict) -> None:
     """Keep each job's latest attempt: one that was not run again still stands as it ended."""
     key, name = short_hash(verdict.job_key, length=12), short_hash(verdict.job.name, length=12)
     known = state.jobs.get(key)
-    if known.version < verdict.version if known else len(state.jobs) < MAX_JOBS:
+    is_newer = known is not None and known.version < verdict.version
+    if is_newer or (known is None and len(state.jobs) < MAX_JOBS):
         attempt = verdict.job.run.attempt
         state.jobs[key] = JobStatus(verdict.version, attempt, name, verdict.job.id, _status(verdict))
     latest = max((job.attempt for job in state.jobs.values() if job.name == name), default=0)

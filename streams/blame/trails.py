@@ -85,7 +85,7 @@ def _is_retracted(old: Sighting, news: Sighted) -> bool:
     standing = news.standing
     if standing is None or (old.mark, old.trial.author) != (news.mark, news.trial.author):
         return True
-    return old.standing.flaked > standing.flaked or old.standing.vouched > standing.vouched
+    return (old.standing.flaked and not standing.flaked) or (old.standing.vouched and not standing.vouched)
 
 
 def _trim(state: Trail, now: float) -> None:

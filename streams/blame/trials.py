@@ -31,7 +31,7 @@ _MACHINES = frozenset({"collective", "disk_full", "gpu_fault", "network", "runne
 # Their signatures say that a check failed, and not by how much or for whom.
 _MEASURED = frozenset({"approval_missing", "kpi_regression", "loss_diff"})
 # These run on a branch's name, but may check out somebody's unmerged code.
-_FOREIGN_TRIGGERS = ("pull_request", "merge_request", "merge_group", "issue", "workflow_run")
+FOREIGN_TRIGGERS = ("pull_request", "merge_request", "merge_group", "issue", "workflow_run")
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -93,7 +93,7 @@ class Trial(Struct, frozen=True, array_like=True, kw_only=True):
         """Equal for the commits of one pull request or side branch. Each base commit stands alone."""
         if self.pr is not None:
             return self.pr
-        return self.sha or self.run if self.on_base else f"branch {self.branch or self.run}"
+        return (self.sha or self.run) if self.on_base else f"branch {self.branch or self.run}"
 
     @property
     def author(self) -> str:
@@ -113,7 +113,7 @@ def slot_of(verdict: Verdict) -> str:
 
 def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     run = verdict.job.run
-    own_code = run.pr is None and not any(word in run.trigger for word in _FOREIGN_TRIGGERS)
+    own_code = run.pr is None and not any(word in run.trigger for word in FOREIGN_TRIGGERS)
     logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     from_ci = all(log.trusted for log in logs) if logs else verdict.vouched
     marks: dict[str, Mark] = {}
