@@ -65,7 +65,9 @@ def parse_series(
         if document is not None:
             return json_files.read_document(document, metric)
     if table_files.is_table(head, metric):
-        return _table(_gathered(start, blocks, MAX_HELD_BYTES), metric)
+        start = _gathered(start, blocks, MAX_HELD_BYTES)
+        if (table := _table(start, metric)) is not None:
+            return table
     blocks = chain([start], blocks)
     if encoding := wide_encoding(start):
         blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, errors="replace"))
@@ -86,12 +88,14 @@ def _check_held(size: int, what: str) -> None:
         raise InputError(f"{what} of over {MAX_HELD_BYTES >> 20} MiB")
 
 
-def _table(data: bytes, metric: str) -> Series:
+def _table(data: bytes, metric: str) -> Series | None:
     _check_held(len(data), "it is a table")
     text = decode_file(data)
     if max(text.count("\n"), text.count("\r")) > MAX_SERIES_STEPS:
         raise InputError(f"it is a table of over {MAX_SERIES_STEPS:,} lines")
     series = table_files.read_table(text, metric)
+    if series is None:
+        return None
     exportable = not wide_encoding(data) and table_files.is_step_loss_text(text)
     return structs.replace(series, text=data) if exportable else series
 

@@ -39,11 +39,12 @@ def is_table(head: str, metric: str) -> bool:
     return _layout(_rows(head), metric) is not None
 
 
-def read_table(text: str, metric: str) -> Series:
-    """Read a file that `is_table` accepted."""
+def read_table(text: str, metric: str) -> Series | None:
+    """Return None if it is no table. A head with few rows can pass `is_table` and still be a log's."""
     rows = _rows(text)
     layout = _layout(rows, metric)
-    assert layout is not None
+    if layout is None:
+        return None
     columns = layout.columns
     table = [(row.line, _cells(row, columns.separator)) for row in rows if row.line >= layout.first_line]
     if not layout.has_steps:

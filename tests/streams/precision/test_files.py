@@ -50,6 +50,9 @@ SAME = {
             ]
         }
     ),
+    "a log whose head alone looks like a table": (
+        f"8 0.5\n{'x' * 70_000}\nstep 1 loss 12.5\nstep 2 loss -0.25\nstep 1000 loss 1e-05\n"
+    ),
     "a log that ends in numbers": "go\nstep 1 loss 12.5\nstep 2 loss -0.25\nstep 1000 loss 1e-05\n8 0.5\n",
 }
 
