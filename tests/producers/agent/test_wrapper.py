@@ -35,7 +35,9 @@ def crashing(frames):
 def stuck(frames):
     time.sleep(60)
 
-tell = healthy
+tell = hasty = healthy
+if sys.argv[1] == "hasty":
+    wrapper.STUCK_READER_SECONDS = 0.1
 if sys.argv[1] == "stuck":
     tap.STALL_SECONDS = wrapper.RECORDER_SECONDS = 0.2
 if sys.argv[1] == "unborn":
@@ -201,7 +203,7 @@ def test_being_told_to_stop_is_recorded_as_a_cancellation():
 
 
 def test_a_reader_that_is_stuck_does_not_keep_us_from_stopping():
-    with subprocess.Popen(wrapped("yes"), stdout=PIPE) as agent:
+    with subprocess.Popen(wrapped("yes", recorder="hasty"), stdout=PIPE) as agent:
         agent.stdout.readline()
         agent.terminate()
         assert agent.wait(30) == -signal.SIGTERM
