@@ -9,6 +9,7 @@ from typing import TypeVar
 import httpx
 import msgspec
 
+from firstfault.cli.output.text import printable
 from firstfault.cli.where import destination_from, given, token_from
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.producers.agent.ci import detect
@@ -94,6 +95,6 @@ class Client:
         return Unavailable(f"{self._server} answered, but not as a firstfault server does")
 
 
-def printable(text: str) -> str:
-    """Names come from CI, and must not drive the terminal."""
-    return "".join(filter(str.isprintable, text))
+def client_for(server: str | None, repo: str | None, host: str | None) -> Client:
+    """For a command that takes these flags through Typer."""
+    return Client(Namespace(server=server, repo=repo, host=host))

@@ -11,6 +11,7 @@ from firstfault.dashboards.grafana import FOLDER
 from firstfault.dashboards.grafana_panels import Json
 
 _TIMEOUT = 30.0
+_NEEDS_EDITOR = ". It needs a service account's token with the role Editor"
 
 
 def push(url: str, token: str, boards: Sequence[Json]) -> Iterator[str]:
@@ -26,7 +27,7 @@ def push(url: str, token: str, boards: Sequence[Json]) -> Iterator[str]:
             _expect(api.dashboard.update_dashboard(request), board["uid"])
             yield board["title"]
     except GrafanaClientError as error:
-        hint = ". It needs a service account's token with the role Editor" * (error.status_code in (401, 403))
+        hint = _NEEDS_EDITOR if error.status_code in (401, 403) else ""
         raise Refused(f"Grafana would not {doing}: {error.message[:300]}{hint}") from error
     except (GrafanaException, OSError) as error:  # a failed connection is an OSError
         raise Unavailable(f"Grafana could not {doing}: {str(error)[:300]}") from error

@@ -12,9 +12,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.client import Client, add_repository
 from firstfault.cli.config import load_settings
 from firstfault.cli.inputs.series_source import load_series, reading_notes, shown
+from firstfault.cli.output.tables import print_table
+from firstfault.cli.output.text import printable
 from firstfault.core.baselines import PackedLosses
 from firstfault.core.errors import InputError
 from firstfault.streams.baselines.importing import pack_import
@@ -132,11 +134,8 @@ def _print(listing: Listing, form: str, columns: Sequence[str]) -> None:
     if not listing.baselines:
         print("This branch has no baselines.", file=sys.stderr)
         return
-    rows = [[name.upper() for name in columns]]
-    rows += [[printable(str(row.get(name) or "-")) for name in columns] for row in listing.baselines]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    rows = [[str(row.get(name) or "-") for name in columns] for row in listing.baselines]
+    print_table([[name.upper() for name in columns], *rows])
 
 
 def _parser() -> ArgumentParser:

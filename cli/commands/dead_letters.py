@@ -3,15 +3,15 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from firstfault.cli.config import ConfigOption, load_settings
-from firstfault.cli.hosts import DEFAULT_DATA, DataOption, events_folder, open_host
+from firstfault.cli.config import ConfigOption
+from firstfault.cli.hosts import DEFAULT_DATA, DataOption
+from firstfault.cli.inputs.event_log import open_existing_log
+from firstfault.cli.output.text import utc_time
 from firstfault.core.errors import InputError
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event, Topic
@@ -35,14 +35,14 @@ def list_letters(
 ) -> None:
     """Show the letters that have not been replayed, oldest first."""
     count = 0
-    with closing(_open(config, data)) as host:
+    with closing(open_existing_log(config, data)) as host:
         for letter_id, letter in _waiting(host, role):
             count += 1
-            when = datetime.fromtimestamp(letter.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            when = utc_time(letter.at)
             place = f"{letter.source}/{letter.partition}@{letter.offset}"
             event = _event(letter)
             kind = "unreadable" if event is None else type(event).__name__
-            print(_printable(f"{letter_id}  {when}  {letter.role}  {place}  {kind}  {letter.reason}"))
+            print(_escaped(f"{letter_id}  {when}  {letter.role}  {place}  {kind}  {letter.reason}"))
     if not count:
         typer.echo("There are no dead letters.", err=True)
 
@@ -58,7 +58,7 @@ def replay(
     """Publish the original events again. They notify nobody."""
     if bool(ids) == every:
         raise InputError("name the letters to replay, or give --all, but not both")
-    with closing(_open(config, data)) as host:
+    with closing(open_existing_log(config, data)) as host:
         # Chosen beforehand, since an event that fails again makes a new letter.
         chosen = {letter_id for letter_id, _ in _waiting(host, role)}
         if unknown := set(ids or ()) - chosen:
@@ -71,13 +71,6 @@ def replay(
     print(f"Replayed {replayed} of {len(chosen)}.")
     if ids and replayed < len(chosen):
         raise InputError("this version of firstfault cannot read every event that you named")
-
-
-def _open(config: Path | None, data: Path) -> Host:
-    settings = load_settings(config)
-    if settings.kafka is None and not events_folder(data).is_dir():
-        raise InputError(f"there is no event log in {data}; give the --data or --config that the server has")
-    return open_host(settings, data)
 
 
 def _waiting(host: Host, role: str | None) -> Iterator[tuple[str, DeadLetter]]:
@@ -110,6 +103,6 @@ def _event(letter: DeadLetter) -> Event | None:
         return None
 
 
-def _printable(text: str) -> str:
+def _escaped(text: str) -> str:
     """A reason may quote a log, which must not drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,6 +1,5 @@
 """`firstfault feedback`: how often the analyses were right, and the disputed ones as examples."""
 
-from argparse import Namespace
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -8,11 +7,12 @@ import msgspec
 import typer
 
 from firstfault.cli import pattern_cache
-from firstfault.cli.client import Client, printable
+from firstfault.cli.client import client_for
 from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.inputs.rule_files import load_rules
 from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
 from firstfault.cli.output.tables import print_table
+from firstfault.cli.output.text import printable
 from firstfault.core.feedback import Accuracy, Coverage, Dispute, Score, Uncounted
 from firstfault.streams.feedback.export import example_of, examples_toml
 from firstfault.streams.rules.examples import misreadings
@@ -50,7 +50,7 @@ def accuracy(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show accuracy by category, rule and version, then coverage, then corrections that did not count."""
-    answer = Client(Namespace(server=server, repo=repo, host=host)).ask("feedback/accuracy", Accuracy)
+    answer = client_for(server, repo, host).ask("feedback/accuracy", Accuracy)
     if output is Format.JSON:
         typer.echo(msgspec.json.format(msgspec.json.encode(answer)))
         return
@@ -69,7 +69,7 @@ def export(
     """Print the disputed findings that the rules still get wrong, as examples for `firstfault rules test`."""
     pattern_cache.install()
     rules = load_rules(load_settings(config).diagnosis)
-    answer = Client(Namespace(server=server, repo=repo, host=host)).ask("feedback/disputes", _Disputes)
+    answer = client_for(server, repo, host).ask("feedback/disputes", _Disputes)
     failing = []
     for example in (example_of(dispute, rules) for dispute in answer["disputes"]):
         if misreadings(example, rules):

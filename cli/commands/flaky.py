@@ -9,7 +9,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 
-from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.client import Client, add_repository
+from firstfault.cli.output.tables import table_of_figures
 from firstfault.core.errors import InputError
 from firstfault.core.settings.section import Duration
 
@@ -62,10 +63,8 @@ def _table(flakes: Sequence[dict[str, Any]], args: Namespace) -> str:
         return f"No flaky {args.kind}s (--since {args.since})."
     shown = flakes[: args.limit or TABLE_ROWS]
     rows = [("RATE", "95% BOUNDS", "FLAKES/RUNS", "TIME LOST", "LAST", args.kind.upper()), *map(_row, shown)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows]
     more = [f"... and {len(flakes) - len(shown)} more; raise --limit"] if len(shown) < len(flakes) else []
-    return "\n".join(lines + more)
+    return "\n".join(table_of_figures(rows) + more)
 
 
 def _row(flake: dict[str, Any]) -> tuple[str, ...]:
@@ -82,7 +81,7 @@ def _row(flake: dict[str, Any]) -> tuple[str, ...]:
         f"{flake['flakes']}/{flake['runs']}",
         _time(flake["seconds_lost"]),
         flake["last_at"][:10],
-        printable(name),
+        name,
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any, TypedDict
 from urllib.parse import quote
 
-from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.client import Client, add_repository
+from firstfault.cli.output.text import printable
 from firstfault.cli.where import Parser
 from firstfault.core.errors import InputError
 
@@ -45,11 +46,15 @@ def main(argv: list[str]) -> int:
     answer = _ask(verb, args)
     if args.format == "json":
         print(json.dumps(answer, indent=2))
-    elif verb == "list":
-        print(*map(printable, [*map(_summary, answer["incidents"])] or ["No incidents."]), sep="\n")
     else:
-        print(*map(printable, _details(answer) if verb == "show" else [_summary(answer)]), sep="\n")
+        print(*map(printable, _lines(verb, answer)), sep="\n")
     return 0
+
+
+def _lines(verb: str, answer: Json) -> list[str]:
+    if verb == "list":
+        return [_summary(incident) for incident in answer["incidents"]] or ["No incidents."]
+    return list(_details(answer)) if verb == "show" else [_summary(answer)]
 
 
 def _parser(verb: str) -> Parser:
@@ -114,7 +119,9 @@ def _details(incident: Json) -> Iterator[str]:
         "history": [_line(entry) for entry in incident["history"]],
     }
     for name, lines in sections.items():
-        yield from (f"{name}:", *(f"  {line}" for line in lines)) if lines else ()
+        if lines:
+            yield f"{name}:"
+            yield from (f"  {line}" for line in lines)
 
 
 def _line(record: Json, no_text: str = "") -> str:

@@ -11,6 +11,7 @@ import httpx
 import msgspec
 
 from firstfault.cli import where
+from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.producers.agent.ci import Environment, detect, inside_ci
 from firstfault.producers.agent.process import say
@@ -81,6 +82,4 @@ def _granted(server: str, response: httpx.Response) -> _Answer:
     if response.is_success and re.fullmatch(r"[\w.=-]+ \d+", f"{answer.token} {answer.job_id}"):
         return answer
     reason = "github.hook_secret_env is not set there" if response.status_code == 404 else answer.error
-    raise Refused(
-        f"{server} answered {response.status_code}: " + "".join(filter(str.isprintable, reason[:300]))
-    )
+    raise Refused(f"{server} answered {response.status_code}: {printable(reason[:300])}")

@@ -1,7 +1,6 @@
 """`firstfault kpis`: checking a run against factor files, and looking after a server's series."""
 
 import json
-from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -9,11 +8,12 @@ from typing import Annotated, Any, TypedDict
 import typer
 
 from firstfault.cli import pattern_cache
-from firstfault.cli.client import Client, printable
+from firstfault.cli.client import client_for
 from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.inputs.kpi_files import read_sides
 from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
 from firstfault.cli.output.tables import print_table
+from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import finite_or_none
 from firstfault.streams.kpis.check import Check, check_kpis
@@ -76,7 +76,7 @@ def list_series(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show each series of the base branches, with its level and open changes."""
-    answer = _client(server, repo, host).ask("kpis", _Listing)
+    answer = client_for(server, repo, host).ask("kpis", _Listing)
     if output is Format.JSON:
         print(json.dumps(answer, indent=2))
     elif answer["series"]:
@@ -94,12 +94,8 @@ def accept(
     host: HostOption = None,
 ) -> None:
     """Say that a series' new level, slow runner or silence is meant. This closes its open changes."""
-    answer = _client(server, repo, host).ask("kpis/accept", _Acceptance, b"", series=series)
+    answer = client_for(server, repo, host).ask("kpis/accept", _Acceptance, b"", series=series)
     print(f"Accepted {', '.join(answer['accepted'])}.")
-
-
-def _client(server: str | None, repo: str | None, host: str | None) -> Client:
-    return Client(Namespace(server=server, repo=repo, host=host))
 
 
 def _check_json(one: Check) -> dict[str, object]:
@@ -118,7 +114,10 @@ def _check_json(one: Check) -> dict[str, object]:
 
 def _check_row(one: Check) -> tuple[str, ...]:
     result = one.result.replace("_", " ")
-    judged = one.rule.active or one.result in ("no_baseline", "no_direction")
+    if one.failed:
+        result = f"FAIL {result}"
+    elif not (one.rule.active or one.result in ("no_baseline", "no_direction")):
+        result = f"{result} (inactive)"
     return (
         _named(one.name, one.step),
         _number(one.value),
@@ -126,7 +125,7 @@ def _check_row(one: Check) -> tuple[str, ...]:
         one.rule.better or "?",
         _number(finite_or_none(one.worse), "+.2%"),
         f"{one.rule.threshold * 100:.3g}%",
-        f"FAIL {result}" if one.failed else result if judged else f"{result} (inactive)",
+        result,
     )
 
 

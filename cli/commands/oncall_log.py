@@ -1,11 +1,10 @@
 """`firstfault oncall log`."""
 
-from argparse import Namespace
 from typing import Annotated
 
 import typer
 
-from firstfault.cli.client import Client
+from firstfault.cli.client import client_for
 from firstfault.cli.options import HostOption, RepoOption, ServerOption
 
 
@@ -19,7 +18,7 @@ def log(
     rotation: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's incidents.")] = None,
 ) -> None:
     """Print the duty log as Markdown, newest day first."""
-    client = Client(Namespace(server=server, repo=repo, host=host))
+    client = client_for(server, repo, host)
     response = client.send("oncall/log", since=since, until=until, lang=lang, rotation=rotation)
     if not response.headers.get("content-type", "").startswith("text/markdown"):
         raise client.stranger()

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from firstfault.cli import pattern_cache
-from firstfault.cli.client import printable
 from firstfault.cli.config import ConfigOption, load_settings, read_text
 from firstfault.cli.inputs.rule_files import load_rules
+from firstfault.cli.output.tables import print_table
+from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.rules.examples import example_faults, misreadings
@@ -73,6 +74,4 @@ def list_rules(config: ConfigOption = None) -> None:
         notes = {"own": rule.name in rules.team_names, "transient": rule.transient, "generic": rule.generic}
         category = "-" if rule.strength == "harmless" else rule.category
         rows.append((rule.name, category, rule.strength, ", ".join(note for note in notes if notes[note])))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print_table(rows)

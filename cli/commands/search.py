@@ -5,7 +5,8 @@ from datetime import datetime
 
 import msgspec
 
-from firstfault.cli.client import Client, add_repository, printable
+from firstfault.cli.client import Client, add_repository
+from firstfault.cli.output.text import printable
 from firstfault.cli.where import Parser
 
 

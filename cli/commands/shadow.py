@@ -1,14 +1,14 @@
 """`firstfault shadow`: what would have been sent. It works beside a running server."""
 
 from contextlib import closing
-from datetime import UTC, datetime
 
 import msgspec
 import typer
 
-from firstfault.cli.config import ConfigOption, load_settings
-from firstfault.cli.hosts import DEFAULT_DATA, DataOption, events_folder, open_host
-from firstfault.core.errors import InputError
+from firstfault.cli.config import ConfigOption
+from firstfault.cli.hosts import DEFAULT_DATA, DataOption
+from firstfault.cli.inputs.event_log import open_existing_log
+from firstfault.cli.output.text import utc_time
 from firstfault.core.events.base import Topic
 from firstfault.core.events.effects import UNSENT, Comment, Unsent
 from firstfault.core.events.system import Fact
@@ -20,11 +20,8 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def shadow(config: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> None:
     """Show the last thing that shadow mode or a switch held back from each destination, oldest first."""
-    settings = load_settings(config)
-    if settings.kafka is None and not events_folder(data).is_dir():
-        raise InputError(f"there is no event log in {data}; give the --data or --config that the server has")
     facts = MemoryFacts()
-    with closing(open_host(settings, data)) as host:
+    with closing(open_existing_log(config, data)) as host:
         for fact in host.read(Topic.FACTS):
             if isinstance(fact, Fact) and fact.table == UNSENT.name:
                 facts.apply(fact)
@@ -42,6 +39,6 @@ def _would_be_sent(row: Unsent) -> bool:
 
 def _describe(row: Unsent) -> str:
     effect = row.effect
-    when = datetime.fromtimestamp(row.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    when = utc_time(row.at)
     content = effect.bodies[0] if isinstance(effect, Comment) else msgspec.json.encode(effect).decode()
     return f"=== {when}  {effect.destination.replace('%2F', '/')}  ({row.reason})\n{content}\n"

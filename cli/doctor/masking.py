@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import asdict
 
-from firstfault.cli.client import printable
+from firstfault.cli.output.text import printable
 from firstfault.core.redaction import Redactor
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Section

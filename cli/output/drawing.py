@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.sax.saxutils import escape
 
+from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError
 
 XY = tuple[float, float]
@@ -90,7 +91,7 @@ def _svg_element(shape: Line | Dot | Text) -> str:
     if isinstance(shape, Dot):
         x, y = shape.centre
         return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{shape.radius}" fill="{shape.colour}"/>'
-    text = escape("".join(filter(str.isprintable, shape.text)))
+    text = escape(printable(shape.text))
     return (
         f'<text x="{shape.at[0]:.1f}" y="{shape.at[1]:.1f}" fill="{shape.colour}" font-size="{shape.size}" '
         f'text-anchor="{shape.anchor}" dominant-baseline="middle">{text}</text>'

@@ -2,6 +2,7 @@
 
 import math
 
+from firstfault.cli.output.tables import table_of_figures
 from firstfault.core.losses import LossCheck, Series
 from firstfault.core.settings.precision import Comparison
 from firstfault.streams.precision.tally import Gap, gap
@@ -29,9 +30,7 @@ def loss_table(check: LossCheck, observed: Series, baseline: Series, rules: Comp
             rows.append(("...", "", "", "", "", ""))
         rows.append(_row(steps[index], ours.get(steps[index]), theirs.get(steps[index]), rules))
         previous = index
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in rows]
-    return "\n".join([*lines, "", *_summary(check, len(ours.keys() - theirs.keys()), rules)])
+    return "\n".join([*table_of_figures(rows), "", *_summary(check, len(ours.keys() - theirs.keys()), rules)])
 
 
 def _rows_to_show(steps: list[int], check: LossCheck, ours: dict[int, float]) -> list[int]:

@@ -84,7 +84,8 @@ def _details(verdict: Verdict, language: Language, explain: bool) -> list[tuple[
             lines += [(4, _plain(text, "dim")), *_why(other, explain)]
     if tests := verdict.failed_tests:
         lines += [(0, Text()), (2, Text(FAILED_TESTS(language, n=len(tests)), style="bold"))]
-        lines += [(4, _plain(test)) for test in [*tests[:MAX_TESTS], *["…"] * (len(tests) > MAX_TESTS)]]
+        shown = [*tests[:MAX_TESTS], "…"] if len(tests) > MAX_TESTS else tests
+        lines += [(4, _plain(test)) for test in shown]
     if checks := verdict.loss_checks:
         width = max(len(check.case) for check in checks)
         lines += [(0, Text()), (2, Text(LOSSES(language), style="bold"))]

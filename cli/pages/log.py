@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from firstfault.cli.pages.log_text import Line, around_match, read_line
 from firstfault.cli.pages.site import Visit
-from firstfault.cli.routes.queries import number, optional, required
+from firstfault.cli.routes.queries import optional, optional_number, required
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Run, short_hash
 from firstfault.sinks.clickhouse import browsing
@@ -33,8 +33,8 @@ class LogPage:
 
     def show(self, visit: Visit) -> Response:
         request, repo = visit.request, visit.repo()
-        given = {n: number(request, n) for n in ("attempt", "line", "from", "after") if optional(request, n)}
-        run = Run(repo, required(request, "run"), given.get("attempt", 1))
+        given = {name: optional_number(request, name) for name in ("attempt", "line", "from", "after")}
+        run = Run(repo, required(request, "run"), given["attempt"] or 1)
         stream, wanted = required(request, "stream"), optional(request, "q")
         log = StoredLog(self.store, run, stream)
         job = next(iter(browsing.attempt_verdicts(self.store, run, stream)), None)
@@ -43,10 +43,10 @@ class LogPage:
         version = short_hash(total, job and job.version)
         if visit.has_seen(version):
             return Response(status_code=204)
-        matches = log.search(wanted, given.get("after", 0)) if wanted else None
+        matches = log.search(wanted, given["after"] or 0) if wanted else None
         found = matches.lines if matches else []
-        chosen = given.get("line") or next((line for line, _ in found), 0) or _failing_line(findings)
-        first = _first_line(given.get("from"), chosen, total)
+        chosen = given["line"] or next((line for line, _ in found), 0) or _failing_line(findings)
+        first = _first_line(given["from"], chosen, total)
         last = min(first + WINDOW - 1, total)
         return visit.page(
             "log.html",
@@ -65,7 +65,7 @@ class LogPage:
             chosen=chosen,
             rows=_rows(log.window(first, last, chosen), first, chosen, findings),
             wanted=wanted,
-            after=given.get("after"),
+            after=given["after"],
             matches=matches,
             found=[(line, around_match(text, wanted)) for line, text in found],
         )

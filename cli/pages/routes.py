@@ -12,10 +12,12 @@ from firstfault.cli.pages.boards import BoardPages
 from firstfault.cli.pages.home import HomePage
 from firstfault.cli.pages.incidents import IncidentPages
 from firstfault.cli.pages.log import LogPage
+from firstfault.cli.pages.on_call import OnCallPages
 from firstfault.cli.pages.run import RunPage
 from firstfault.cli.pages.sign_in import sign_in, sign_in_page, sign_out
 from firstfault.cli.pages.site import Site
 from firstfault.cli.pages.visitors import Visitors
+from firstfault.cli.routes.duty_log import DutyLogs
 from firstfault.cli.routes.incidents import IncidentRoutes
 from firstfault.core.findings import EXCUSES
 from firstfault.core.identity import FAILED
@@ -58,6 +60,7 @@ def page_routes(
     templates = Templates({**_WORDING, "boards": boards})
     site = Site(Visitors(access, settings.server, clock), templates, settings.report.languages[0], clock)
     incidents = IncidentPages(host, IncidentRoutes(host, access, settings, clock=clock), settings, store)
+    on_call = OnCallPages(host, settings, DutyLogs(settings, clock))
     dashboards = BoardPages(boards, store.select)
     return [
         site.route("/", HomePage(host, store).show, reads_store=True),
@@ -69,8 +72,8 @@ def page_routes(
         site.route("/incident", incidents.show),
         site.route("/incident", incidents.act, post=True),
         site.route("/incident/job", incidents.to_latest_job, reads_store=True),
-        site.route("/rotations", incidents.rotations),
-        site.route("/duty-log", incidents.duty_log),
+        site.route("/rotations", on_call.rotations),
+        site.route("/duty-log", on_call.duty_log),
         site.route("/sign-in", sign_in_page, public=True),
         site.route("/sign-in", sign_in, post=True, public=True),
         site.route("/sign-out", sign_out, post=True, public=True),

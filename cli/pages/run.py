@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from firstfault.cli.pages.site import Visit
-from firstfault.cli.routes.queries import number, optional, required
+from firstfault.cli.routes.queries import optional, optional_number, required
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import FAILED, Result, Run, short_hash
 from firstfault.core.losses import PASSING, LossCheck
@@ -41,7 +41,7 @@ class RunPage:
         request, repo = visit.request, visit.repo()
         run_id, job_key = required(request, "run"), optional(request, "job")
         attempts = browsing.attempts(self.store, repo, run_id)
-        attempt = number(request, "attempt") if optional(request, "attempt") else max(attempts, default=1)
+        attempt = optional_number(request, "attempt") or max(attempts, default=1)
         run = Run(repo, run_id, attempt)
         everything = browsing.attempt_verdicts(self.store, run)
         jobs = [job for job in everything if job.job_key == job_key] or everything

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from firstfault.cli.routes.baselines import branch_of, named_baseline, stored_version
 from firstfault.cli.routes.gate import gate_view
-from firstfault.cli.routes.queries import number, optional, permitted_repo, required
+from firstfault.cli.routes.queries import number, optional, optional_number, permitted_repo, required
 from firstfault.core.baselines import BASELINES, PackedLosses
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.baselines import Action, BaselineEvent, BaselineProposed, PromotionRequested
@@ -70,7 +70,7 @@ class BaselineChanges:
     async def _roll_back(self, request: Request) -> Response:
         repo, by = self._administrator(request)
         key, current = named_baseline(request, repo, self._host.facts, self._settings)
-        version = number(request, "version") if optional(request, "version") else current.version - 1
+        version = optional_number(request, "version") or current.version - 1
         if not version:
             raise Refused("this baseline has only one version")
         earlier = stored_version(self._host.facts, key, current, version)
@@ -136,10 +136,8 @@ class BaselineChanges:
 
     def _receipt(self, request: BaselineEvent) -> Receipt | None:
         """Wait for the row as well, so that whoever gets the answer can read the change at once."""
-        receipt, row = (
-            RECEIPTS.get(self._host.facts, request.request),
-            BASELINES.get(self._host.facts, request.key),
-        )
+        receipt = RECEIPTS.get(self._host.facts, request.request)
+        row = BASELINES.get(self._host.facts, request.key)
         return receipt if receipt and (row.version if row else 0) >= receipt.version else None
 
 

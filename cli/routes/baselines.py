@@ -1,7 +1,6 @@
 """The routes that read baselines: as JSON, and as `step loss` files at addresses that never change."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
@@ -9,7 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from firstfault.cli.routes.queries import number, optional, permitted_repo, required
+from firstfault.cli.output.text import utc_time
+from firstfault.cli.routes.queries import optional, optional_number, permitted_repo, required
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, baseline_key, baseline_version
 from firstfault.core.identity import DEFAULT_HOST, Repo, join_key
 from firstfault.core.processing import Host
@@ -66,11 +66,8 @@ def branch_of(request: Request, settings: Settings) -> str:
 
 
 def named_baseline(request: Request, repo: Repo, facts: Facts, settings: Settings) -> tuple[str, Baseline]:
-    branch, case, hardware = (
-        branch_of(request, settings),
-        required(request, "case"),
-        required(request, "hardware"),
-    )
+    branch = branch_of(request, settings)
+    case, hardware = required(request, "case"), required(request, "hardware")
     key = baseline_key(repo, branch, case, hardware)
     if (row := BASELINES.get(facts, key)) is None:
         raise HTTPException(404, f"{case!r} on {hardware!r} has no baseline on the branch {branch!r}")
@@ -84,9 +81,8 @@ def stored_version(facts: Facts, key: str, current: Baseline, version: int) -> B
 
 
 def _asked_version(request: Request, facts: Facts, key: str, current: Baseline) -> Baseline:
-    if not optional(request, "version"):
-        return current
-    return stored_version(facts, key, current, number(request, "version"))
+    version = optional_number(request, "version")
+    return stored_version(facts, key, current, version) if version else current
 
 
 def _files(facts: Facts, repo: Repo) -> Iterator[tuple[str, str, str]]:
@@ -114,7 +110,7 @@ def _json(row: Baseline) -> dict[str, object]:
         "hardware": row.hardware,
         "version": row.version,
         "steps": row.losses.count,
-        "at": datetime.fromtimestamp(row.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "at": utc_time(row.at),
         "by": row.by,
         "pr": row.pr,
         "sha": row.sha or None,

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, cast
 from uuid import uuid4
 
 import anyio
@@ -16,25 +15,23 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from firstfault.cli.routes.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
+from firstfault.cli.routes.duty_log import DutyLogs
 from firstfault.cli.routes.incident_json import incident_json
-from firstfault.cli.routes.queries import optional, permitted_repo
+from firstfault.cli.routes.queries import choice, permitted_repo
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.incidents import IncidentCommanded
-from firstfault.core.findings import Language
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Verb, incident_key, objection
 from firstfault.core.processing import Host
-from firstfault.core.settings.oncall import RotationSettings
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
+from firstfault.core.tables import Facts
 from firstfault.producers.api.access import Access
 from firstfault.producers.api.limits import Bodies
-from firstfault.streams.incidents.calls import Subject
-from firstfault.streams.incidents.duty_log import DutyLog, zone_of
 from firstfault.streams.incidents.processors import directory_of, writer_of
 
-MAX_DAYS = 366  # of a mitigation, and of one duty log
-USUAL_DAYS = 30
+MAX_DAYS = 366  # of a mitigation
+USUAL_DAYS = 30  # of a duty log
 
 # For each verb: the fields that it needs, and the others that it takes.
 _FIELDS: dict[str, tuple[set[str], set[str]]] = {
@@ -65,7 +62,7 @@ class IncidentRoutes:
     ) -> None:
         self._host, self._access, self._patience, self._clock = host, access, patience, clock
         self._directory, self._writer = directory_of(settings), writer_of(settings)
-        self._bodies = Bodies()
+        self._bodies, self._duty_logs = Bodies(), DutyLogs(settings, clock)
 
     def routes(self) -> list[Route]:
         return [
@@ -77,8 +74,9 @@ class IncidentRoutes:
 
     def _list(self, request: Request) -> Response:
         repo, _ = permitted_repo(request, self._access, "read")
-        everything = _choice(request, "status", ("open", "all")) == "all"
-        chosen = [one for one in self._all(repo) if everything or one.status not in CLOSED]
+        everything = choice(request, "status", ("open", "all")) == "all"
+        known = known_incidents(self._host.facts, repo)
+        chosen = [one for one in known if everything or one.status not in CLOSED]
         chosen.sort(key=lambda incident: -incident.opened_at)
         return JSONResponse({"incidents": [incident_json(one, self._writer) for one in chosen]})
 
@@ -145,38 +143,8 @@ class IncidentRoutes:
 
     def _log(self, request: Request) -> Response:
         repo, _ = permitted_repo(request, self._access, "read")
-        text = self.duty_log(request, repo, USUAL_DAYS)
+        text = self._duty_logs.markdown(request, repo, known_incidents(self._host.facts, repo), USUAL_DAYS)
         return Response(text, media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})
-
-    def duty_log(self, request: Request, repo: Repo, usual_days: int) -> str:
-        """Return the Markdown that the request's query asks for."""
-        language = cast(Language, _choice(request, "lang", get_args(Language)) or self._writer.language)
-        rotation, now = self._rotation(request, repo), self._clock()
-        today = datetime.fromtimestamp(now, zone_of(rotation)).date()
-        last = min(_day(request, "until") or today, today)
-        first = _day(request, "since") or last - timedelta(days=usual_days - 1)
-        if not 0 <= (last - first).days < MAX_DAYS:
-            raise InputError(f"a duty log covers 1 to {MAX_DAYS} days up to today, not {first} to {last}")
-        incidents = self._all(repo)
-        if optional(request, "rotation"):
-            incidents = [one for one in incidents if self._rotation_of(one) is rotation]
-        return DutyLog(repo, incidents, rotation, language, now).markdown(first, last)
-
-    def _rotation(self, request: Request, repo: Repo) -> RotationSettings | None:
-        """Unless one is named, it is the one that takes whatever no narrower route does."""
-        rotations = {rotation.name: rotation for rotation in self._directory.rotations}
-        if name := _choice(request, "rotation", tuple(rotations)):
-            return rotations[name]
-        found = self._directory.find(repo, Subject("", "", ""))
-        return found[1] if found else next(iter(rotations.values()), None)
-
-    def _rotation_of(self, incident: Incident) -> RotationSettings | None:
-        found = self._directory.find(incident.repo, Subject.of(incident.problem))
-        return found[1] if found else None
-
-    def _all(self, repo: Repo) -> list[Incident]:
-        rows = INCIDENTS.scan(self._host.facts, incident_key(repo))
-        return [incident for _, incident in rows if incident.status != "withdrawn"]
 
     def find(self, repo: Repo, name: str) -> Incident:
         if incident := INCIDENTS.get(self._host.facts, incident_key(repo, name.lower())):
@@ -184,16 +152,7 @@ class IncidentRoutes:
         raise HTTPException(404, f"{repo.name} has no incident {name[:40]!r}")
 
 
-def _choice(request: Request, name: str, choices: tuple[str, ...]) -> str:
-    if (value := optional(request, name)) and value not in choices:
-        raise InputError(f"there is no {name} {value!r}; choose from {', '.join(choices) or 'none'}")
-    return value
-
-
-def _day(request: Request, name: str) -> date | None:
-    if not (text := optional(request, name)):
-        return None
-    try:
-        return max(date.fromisoformat(text), datetime.fromtimestamp(0, UTC).date())
-    except ValueError:
-        raise InputError(f"{name} must be a day like 2026-09-01, not {text!r}") from None
+def known_incidents(facts: Facts, repo: Repo | None) -> list[Incident]:
+    """Those of one repository, or else of all, that have not been withdrawn."""
+    rows = INCIDENTS.scan(facts, incident_key(repo) if repo else "")
+    return [incident for _, incident in rows if incident.status != "withdrawn"]

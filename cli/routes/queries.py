@@ -1,6 +1,7 @@
 """Reading a route's query parameters."""
 
 import re
+from collections.abc import Sequence
 
 from starlette.requests import Request
 
@@ -28,6 +29,17 @@ def number(request: Request, name: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", value := required(request, name)):
         raise InputError(f"{name} must be a whole number from 1, not {value!r}")
     return int(value)
+
+
+def optional_number(request: Request, name: str) -> int | None:
+    return number(request, name) if optional(request, name) else None
+
+
+def choice(request: Request, name: str, choices: Sequence[str]) -> str:
+    """Return one of the choices, or nothing if the parameter is left out."""
+    if (value := optional(request, name)) and value not in choices:
+        raise InputError(f"there is no {name} {value!r}; choose from {', '.join(choices) or 'none'}")
+    return value
 
 
 def named_repo(request: Request) -> Repo:

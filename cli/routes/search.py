@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from firstfault.cli.routes.queries import number, optional, permitted_repo
+from firstfault.cli.routes.queries import optional, optional_number, permitted_repo
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.settings.section import Duration
 from firstfault.producers.api.access import Access
@@ -30,7 +30,7 @@ def search_routes(store: Store, access: Access) -> list[Route]:
         text = request.query_params.get("text", "")
         if not text.strip() or len(text) > MAX_TEXT or "\n" in text:
             raise InputError(f"the text must be part of one line, of 1 to {MAX_TEXT} characters")
-        limit = number(request, "limit") if optional(request, "limit") else DEFAULT_LIMIT
+        limit = optional_number(request, "limit") or DEFAULT_LIMIT
         if limit > MAX_LIMIT:
             raise InputError(f"limit must be {MAX_LIMIT} or less")
         if (ignore_case := optional(request, "ignore_case")) not in ("", "true", "false"):

@@ -53,8 +53,13 @@ def note_findings(remarks: Remarks, ids: Iterable[str]) -> None:
 def slips(remarks: Remarks, head: str) -> list[Slip]:
     """Only each person's last comment counts, and only until the next push."""
     last = {typed.author.lower(): typed for typed in remarks.typed.values() if typed.commands}
-    current = (typed for typed in last.values() if typed.head == head)
-    return [s for t in current for command in t.commands for s in _check(t.author, command, remarks.findings)]
+    return [
+        slip
+        for typed in last.values()
+        if typed.head == head
+        for command in typed.commands
+        for slip in _check(typed.author, command, remarks.findings)
+    ]
 
 
 def _check(author: str, command: str, findings: Collection[str]) -> Iterator[Slip]:

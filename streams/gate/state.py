@@ -79,7 +79,8 @@ def hear_change(gate: Gate, event: PullRequestChanged) -> None:
     same_diff = known is not None and (known.head, known.base) == (event.head, event.base)
     if known is None or event.precedence > known.precedence:
         gate.change = replace(event, paths=None)
-        gate.paths = pack_paths(event.paths) if event.paths is not None or not same_diff else gate.paths
+        if event.paths is not None or not same_diff:
+            gate.paths = pack_paths(event.paths)
     elif same_diff and not gate.paths:
         gate.paths = pack_paths(event.paths)
 

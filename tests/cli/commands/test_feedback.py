@@ -79,13 +79,11 @@ def test_feedback_on_two_pushes_is_scored_and_exported(github, api, tmp_path):
         if score["dimension"] == "category"
     } == {"exception": (0, 1, 1), "network": (1, 0, 0)}
     text = command("feedback", "accuracy").stdout
-    print(text)
     assert re.search(r"all +all +33% \(1 of 3\) +6% to 79%.*Coverage.*100% \(2 of 2\)", text, re.DOTALL)
     assert "#7: author-a on '12345': the comment never showed" in text
     assert f"#7: passer-by on '{second}': they are neither" in text
 
     (tmp_path / "disputed.toml").write_text(command("feedback", "export").stdout)
-    print((tmp_path / "disputed.toml").read_text())
     tested = command("rules", "test", "disputed.toml")
     assert tested.returncode == 1
     assert (

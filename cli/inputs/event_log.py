@@ -1,0 +1,16 @@
+"""A server's event log, for the commands that work beside it."""
+
+from pathlib import Path
+
+from firstfault.cli.config import load_settings
+from firstfault.cli.hosts import events_folder, open_host
+from firstfault.core.errors import InputError
+from firstfault.core.processing import Host
+
+
+def open_existing_log(config: Path | None, data: Path) -> Host:
+    """Opening a wrong folder would create an empty log there, and find nothing in it."""
+    settings = load_settings(config)
+    if settings.kafka is None and not events_folder(data).is_dir():
+        raise InputError(f"there is no event log in {data}; give the --data or --config that the server has")
+    return open_host(settings, data)

@@ -1,0 +1,74 @@
+"""The rotations and the duty log. Neither needs ClickHouse."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from firstfault.cli.pages.incidents import readable_incidents
+from firstfault.cli.pages.site import Visit
+from firstfault.cli.routes.duty_log import DutyLogs
+from firstfault.cli.routes.incidents import known_incidents
+from firstfault.cli.routes.queries import optional
+from firstfault.core.links import incident_path
+from firstfault.core.processing import Host
+from firstfault.core.rotations import escalation_order, next_handover, on_duty
+from firstfault.core.settings.oncall import RotationSettings
+from firstfault.core.settings.root import Settings
+from firstfault.dashboards.pages.markdown import sections
+
+SHIFTS = 8
+DUTY_LOG_DAYS = 7
+
+
+class Shift(NamedTuple):
+    person: str | None
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True)
+class OnCallPages:
+    host: Host
+    settings: Settings
+    duty_logs: DutyLogs
+
+    def rotations(self, visit: Visit) -> Response:
+        if not (visit.visitor and visit.visitor.caller.has("read")):
+            raise HTTPException(403, "the rotations need the permission 'read'")
+        now = visit.site.clock()
+        shown = [
+            (one, list(_shifts(one, now)), escalation_order(one, now)) for one in self.settings.rotations
+        ]
+        return visit.page("rotations.html", repo=visit.optional_repo(), rotations=shown)
+
+    def duty_log(self, visit: Visit) -> Response:
+        incidents = readable_incidents(visit, self.host, None)
+        repos = {one.repo.key: one.repo for one in reversed(incidents)}
+        repo = visit.optional_repo() or (incidents[0].repo if incidents else None)
+        days = []
+        if repo:
+            links = {one.id: incident_path(repo, one.id) for one in incidents if one.repo.key == repo.key}
+            known = known_incidents(self.host.facts, repo)
+            days = sections(self.duty_logs.markdown(visit.request, repo, known, DUTY_LOG_DAYS), links)
+        since, until = optional(visit.request, "since"), optional(visit.request, "until")
+        others = [repos[key] for key in sorted(repos)]
+        return visit.page(
+            "duty_log.html",
+            repo=repo,
+            repos=others,
+            days=days,
+            since=since,
+            until=until,
+            usual_days=DUTY_LOG_DAYS,
+        )
+
+
+def _shifts(rotation: RotationSettings, at: float) -> Iterator[Shift]:
+    for _ in range(SHIFTS):
+        end = next_handover(rotation, at)
+        yield Shift(on_duty(rotation, at), *(datetime.fromtimestamp(t, rotation.zone) for t in (at, end)))
+        at = end
