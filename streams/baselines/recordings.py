@@ -20,6 +20,7 @@ from firstfault.core.losses import LossCheck, Series
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.streams.baselines.receipts import Receipt, answer
+from firstfault.streams.precision.series import series_from
 
 KEEP_SECONDS = 180 * 86400.0
 
@@ -82,7 +83,8 @@ class Recordings:
         chosen = self.precision.comparison(points.case, points.hardware).steps
         values = _values(state.losses)
         for step, value, baseline in zip(points.steps, points.values, points.baseline_values, strict=True):
-            if step in chosen if chosen else (baseline is not None or points.baseline_version is None):
+            in_baseline = baseline is not None or points.baseline_version is None
+            if (step in chosen) if chosen else in_baseline:
                 values[step] = value
         state.losses = _packed(values, points.metric)
         state.closed = bool(values) and state.losses is None
@@ -122,7 +124,6 @@ def _values(losses: PackedLosses | None) -> dict[int, float]:
 
 
 def _packed(values: dict[int, float], metric: str) -> PackedLosses | None:
-    steps = tuple(sorted(values))
     with suppress(InputError):
-        return pack_losses(Series(steps=steps, values=tuple(values[step] for step in steps), metric=metric))
+        return pack_losses(series_from(values, metric))
     return None

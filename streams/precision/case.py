@@ -23,6 +23,7 @@ _CHECKER, _CHECKPOINT = log.OTHER, log.OTHER + 1
 SCANNER = log.scanner(checker.CHECKER_LINE, checkpoints.CHECKPOINT_LINE)
 _MAX_REPORTS = 16
 _KEPT_PER_REPORT = 20  # observed values
+_NO_BASELINE = Expected(None, Comparison())
 
 
 class Checked(Struct, frozen=True, omit_defaults=True):
@@ -61,8 +62,8 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     def metric(self) -> str:
         """The name of the loss to read, unless any training loss will do."""
         stored = self.pin.metric if self.pin else ""
-        rank = standing(stored)
-        return plain(self.rules.metric) or (stored if rank and rank[0] is Standing.EVALUATION else "")
+        claim = standing(stored)
+        return plain(self.rules.metric) or (stored if claim and claim[0] is Standing.EVALUATION else "")
 
 
 def begin(setup: Setup, section: int, step: str | None, taken: set[tuple[str, str]]) -> Case:
@@ -139,7 +140,7 @@ class Reading:
 
     def _read_report(self, report: Report, number: int, text: bytes) -> None:
         if listed := checker.read(report, number, text):
-            report.values = tally.tallied(report.values, [listed], _ANY)
+            report.values = tally.tallied(report.values, [listed], _NO_BASELINE)
             if not self.case.progress.training:  # the training's own output went to a file
                 source = Record(listed[1], "", (Standing.MAIN, 0), listed[0])
                 self._add(Point(0, *listed, number, text[:200].decode(errors="replace").strip(), source))
@@ -148,9 +149,6 @@ class Reading:
 
 def _slim(checked: Checked) -> Checked:
     return checked if len(checked.check.observed) <= _KEPT_PER_REPORT else checked.without_values()
-
-
-_ANY = Expected(None, Comparison())
 
 
 def checks(case: Case, setup: Setup, final: bool) -> list[Checked]:

@@ -6,9 +6,8 @@ import re
 from msgspec import Struct
 
 from firstfault.streams.precision.formats import Record
-from firstfault.streams.precision.names import NUMBER, Standing, best_losses, plain, standing, step_name
+from firstfault.streams.precision.names import CHOSEN, NUMBER_CELL, best_losses, plain, standing, step_name
 
-_NUMBER = re.compile(NUMBER, re.ASCII | re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,15})(?:\.0*)?", re.ASCII)
 
 
@@ -59,7 +58,7 @@ def read_row(columns: Columns, line: str) -> tuple[bool, Record | None]:
     row = cells(line, columns.separator)
     if len(row) != columns.width or not (step := _WHOLE.fullmatch(row[columns.step])):
         return False, None
-    if not _NUMBER.fullmatch(row[columns.loss]):
+    if not NUMBER_CELL.fullmatch(row[columns.loss]):
         return True, None
     return True, row_record(columns, row, int(step[1]), float(row[columns.loss]))
 
@@ -69,5 +68,5 @@ def row_record(columns: Columns, row: list[str], step: int, value: float) -> Rec
         match = _WHOLE.match(row[column]) if column is not None and column < len(row) else None
         return int(match[1]) if match else None
 
-    rank = (not columns.chosen and standing(columns.metric)) or (Standing.CHOSEN, 0)
-    return Record(value, columns.metric, rank, step, whole(columns.epoch), rank=whole(columns.rank))
+    claim = CHOSEN if columns.chosen else standing(columns.metric) or CHOSEN
+    return Record(value, columns.metric, claim, step, whole(columns.epoch), rank=whole(columns.rank))

@@ -76,12 +76,13 @@ def _replaces(training: Training, record: Record) -> bool:
         return True
     if record.standing[0] is Standing.CHOSEN and first.standing[0] is not Standing.CHOSEN:
         return True
-    better = (record.standing[0], record.step is None, record.standing[1])
-    return training.count < ESTABLISHED and better < (
-        first.standing[0],
-        first.step is None,
-        first.standing[1],
-    )
+    return training.count < ESTABLISHED and _preference(record) < _preference(first)
+
+
+def _preference(record: Record) -> tuple[Standing, bool, int]:
+    """Lower is better. Within one standing, a step number counts for more than the name."""
+    standing, place = record.standing
+    return standing, record.step is None, place
 
 
 def _challenge(curve: Curve, training: Training, printed: Printed) -> list[Point]:

@@ -14,8 +14,8 @@ from firstfault.core.text import decode_file, wide_encoding
 from firstfault.streams.framing import framer
 from firstfault.streams.passages import Passage
 from firstfault.streams.precision import json_files, log, table_files
-from firstfault.streams.precision.formats import MAX_SERIES_STEPS, check_step_count
 from firstfault.streams.precision.names import Standing, plain
+from firstfault.streams.precision.series import MAX_SERIES_STEPS, check_step_count, series_from
 
 MAX_HELD_BYTES = 64 * 1024 * 1024  # of what is read in one piece: a table, a JSON document, a line of a log
 
@@ -166,11 +166,4 @@ def _chosen(trainings: list[_Training], number: int | None, metric: str) -> Seri
         notes.append(f"it holds {len(trainings)} trainings, and the last is used; --training picks another")
     if chosen.evaluation:
         notes.append(f"it prints no training loss, so {chosen.metric} is used")
-    steps = tuple(sorted(chosen.values))
-    return Series(
-        steps=steps,
-        values=tuple(map(chosen.values.__getitem__, steps)),
-        metric=chosen.metric,
-        counted=chosen.counted,
-        notes=tuple(notes),
-    )
+    return series_from(chosen.values, chosen.metric, counted=chosen.counted, notes=notes)

@@ -6,13 +6,11 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from firstfault.core.errors import InputError
 from firstfault.core.settings.precision import LossPattern, compile_pattern
-from firstfault.streams.precision.names import EVALUATION, NUMBER, Standing, plain, standing
+from firstfault.streams.precision.names import CHOSEN, EVALUATION, NUMBER, Claim, Standing, plain, standing
 
 MAX_RECORD = 4_000  # characters either side of the loss
 MAX_STEP = 10**15
-MAX_SERIES_STEPS = 1_000_000  # in one file; the pipeline holds no series whole
 
 # For hyperscan: lines that may hold a record.
 LOSS_LINE = (
@@ -59,7 +57,7 @@ _EVALUATION_SPLIT = re.compile(rf"""[:=] ?["'](?:{EVALUATION}|test)["']""")
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     value: float
     metric: str
-    standing: tuple[Standing, int]
+    standing: Claim
     step: int | None = None  # None: the log does not say, so records are counted
     epoch: float | None = None  # or whatever else says how far the training has come
     epoch_steps: int = 0  # set when `step` starts again in each epoch of this length
@@ -73,18 +71,18 @@ def read_record(text: str, metric: str = "") -> Record | None:
     if "train_runtime" in text:  # a trainer's closing summary
         return None
     if ("trl:" in text or "tel:" in text) and (compact := _LLM_C.search(text)):
-        rank = (Standing.CHOSEN, 0) if metric == compact[2] else standing(compact[2])
-        wanted = rank and metric in ("", compact[2])
-        return Record(float(compact[3]), compact[2], rank, int(compact[1])) if rank and wanted else None
+        step, name, printed = compact.groups()
+        claim = CHOSEN if metric == name else standing(name)
+        return Record(float(printed), name, claim, int(step)) if claim and metric in ("", name) else None
     if ":::mllog" in text:
         text = _MLLOG_KEY.sub(r'"\1":', text)
     found = _chosen_loss(text, metric) if metric else _best_loss(text)
     if found is None:
         return None
-    rank, name, value, at = found
+    claim, name, value, at = found
     if value < 0 and value.is_integer() and " tps: " in text:
         return None  # torchtitan's pipeline stages that compute no loss count -1 for each batch
-    return _place(text, at, value, name, rank)
+    return _place(text, at, value, name, claim)
 
 
 def read_own_record(text: bytes, patterns: tuple[LossPattern, ...]) -> Record | None:
@@ -97,7 +95,7 @@ def read_own_record(text: bytes, patterns: tuple[LossPattern, ...]) -> Record | 
             return Record(
                 float(groups[b"loss"]),
                 plain(pattern.name),
-                (Standing.CHOSEN, 0),
+                CHOSEN,
                 step=step and _whole(step),
                 epoch=epoch and float(_whole(epoch.partition(b".")[0])),
                 rank=rank and _whole(rank),
@@ -122,7 +120,7 @@ def _near_loss(text: str) -> str:
     return text[max(at - MAX_RECORD, 0) : at + MAX_RECORD]
 
 
-_Loss = tuple[tuple[Standing, int], str, float, int]  # standing, name, value and offset
+_Loss = tuple[Claim, str, float, int]  # then its name, value and offset
 
 
 def _best_loss(text: str) -> _Loss | None:
@@ -130,12 +128,12 @@ def _best_loss(text: str) -> _Loss | None:
     for match in _LOSS.finditer(text):
         at = match.start()
         name = plain(_name_start(text[max(at - 60, 0) : at][::-1]) + match[1])
-        if not (rank := standing(name)):
+        if not (claim := standing(name)):
             continue
-        if "train" not in name and _is_evaluation(text, at) and rank[0] is not Standing.EVALUATION:
-            rank, name = (Standing.EVALUATION, 0), f"eval_{name}"
-        if best is None or rank < best[0]:
-            best = (rank, name, float(match[2]), at)
+        if "train" not in name and _is_evaluation(text, at) and claim[0] is not Standing.EVALUATION:
+            claim, name = (Standing.EVALUATION, 0), f"eval_{name}"
+        if best is None or claim < best[0]:
+            best = (claim, name, float(match[2]), at)
     return best
 
 
@@ -160,11 +158,11 @@ def _is_evaluation(text: str, at: int) -> bool:
 def _chosen_loss(text: str, metric: str) -> _Loss | None:
     best = _best_loss(text)
     if best and best[1] == metric:
-        return (Standing.CHOSEN, 0), metric, best[2], best[3]
+        return CHOSEN, metric, best[2], best[3]
     match = _metric_pattern(metric).search(text)
     if match is None or (best and best[1] == f"eval_{metric}"):
         return None
-    return (Standing.CHOSEN, 0), metric, float(match[1]), match.start()
+    return CHOSEN, metric, float(match[1]), match.start()
 
 
 @lru_cache(maxsize=64)
@@ -173,7 +171,7 @@ def _metric_pattern(metric: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w/-]){words}{_VALUE}", re.ASCII)
 
 
-def _place(text: str, at: int, value: float, name: str, standing: tuple[Standing, int]) -> Record | None:
+def _place(text: str, at: int, value: float, name: str, claim: Claim) -> Record | None:
     """Work out which step the loss at offset `at` belongs to."""
     bar = _BAR.search(text) if "<" in text else None
     if bar and bar.end() <= at:
@@ -181,28 +179,26 @@ def _place(text: str, at: int, value: float, name: str, standing: tuple[Standing
         text, bar = text[bar.end() :], None
     rank = _rank(text)
     if step := "global" in text and _GLOBAL_STEP.search(text):
-        return Record(value, name, standing, _step_number(step), rank=rank)
+        return Record(value, name, claim, _step_number(step), rank=rank)
     if both := "epoch" in text and "[" in text and _EPOCH_AND_STEP.search(text):
         epoch, within, length = int(both[2]), int(both[3]), int(both[4])
         if both[1]:  # mmengine's epochs start at 1, so a resumed run can be placed too
-            return Record(value, name, standing, max(epoch - 1, 0) * length + within, rank=rank)
-        return Record(value, name, standing, within, epoch, length, rank)
+            return Record(value, name, claim, max(epoch - 1, 0) * length + within, rank=rank)
+        return Record(value, name, claim, within, epoch, length, rank)
     stated = _EPOCH.search(text) if "epoch" in text else None
     progress = float(stated[1]) if stated else None
     step = ("step" in text or "iter" in text or "num_updates" in text) and _STEP.search(text)
     if step := step or (not bar and "batch" in text and _BATCH.search(text)):
-        return Record(value, name, standing, _step_number(step), progress, rank=rank)
+        return Record(value, name, claim, _step_number(step), progress, rank=rank)
     if bar:
         # An empty bar shows a placeholder, or the last epoch's loss.
-        return (
-            Record(value, name, standing, int(bar[1]), progress, int(bar[2]), rank) if int(bar[1]) else None
-        )
+        return Record(value, name, claim, int(bar[1]), progress, int(bar[2]), rank) if int(bar[1]) else None
     if samples := _SAMPLES.search(text):
         progress = float(samples[1])
-    elif standing[0] > Standing.MAIN or not _is_mapping(text):
+    elif claim[0] > Standing.MAIN or not _is_mapping(text):
         return None
     mark = zlib.crc32(text[text.find("{") :].strip().encode(errors="replace"))
-    return Record(value, name, standing, None, progress, rank=rank, mark=mark)
+    return Record(value, name, claim, None, progress, rank=rank, mark=mark)
 
 
 def _is_mapping(text: str) -> bool:
@@ -217,8 +213,3 @@ def _step_number(match: re.Match[str]) -> int:
 def _rank(text: str) -> int | None:
     match = (("rank" in text or "[default" in text) and _RANK.search(text)) or _SLURM_RANK.match(text)
     return int(match[1]) if match else None
-
-
-def check_step_count(steps: int) -> None:
-    if steps > MAX_SERIES_STEPS:
-        raise InputError(f"it holds over {MAX_SERIES_STEPS:,} steps")

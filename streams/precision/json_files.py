@@ -7,19 +7,17 @@ from typing import Any
 
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
-from firstfault.streams.precision.formats import MAX_STEP, check_step_count
+from firstfault.streams.precision.formats import MAX_STEP
 from firstfault.streams.precision.names import best_losses, plain, step_name
+from firstfault.streams.precision.series import check_step_count, series_from
 
 _WRAPPING = re.compile(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a chat's code fence
+# A log's "[12:00:00]" or "[INFO]" starts with a bracket too.
+_OPENING = re.compile(r"""\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$|-?\d+(?:\.\d|[,\]\s])))""")
 
 
 def may_be_document(head: str) -> bool:
-    return (
-        re.match(
-            r"""\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$|-?\d+(?:\.\d|[,\]\s])))""", _WRAPPING.sub("", head)
-        )
-        is not None
-    )
+    return _OPENING.match(_WRAPPING.sub("", head)) is not None
 
 
 def is_one_document(text: str) -> bool:
@@ -128,10 +126,7 @@ def _series(pairs: Iterable[Iterable[Any]], name: str, counted: bool = False) ->
             raise InputError(f"step {step} is both {earlier} and {number}; keep one of them")
     if not values:
         raise InputError("it records no losses")
-    steps = tuple(sorted(values))
-    return Series(
-        steps=steps, values=tuple(map(values.__getitem__, steps)), metric=plain(name), counted=counted
-    )
+    return series_from(values, plain(name), counted=counted)
 
 
 def _step(value: Any) -> int:

@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+NUMBER_CELL = re.compile(NUMBER, re.ASCII | re.IGNORECASE)
 EVALUATION = r"val|valid|validat(?:e|ion|ing)|eval|evaluat(?:e|ion|ing)"
 
 # Best first.
@@ -33,6 +34,10 @@ class Standing(IntEnum):
     EVALUATION = 3
 
 
+Claim = tuple[Standing, int]  # the number orders the names of one standing
+CHOSEN: Claim = (Standing.CHOSEN, 0)
+
+
 @lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """Spell `train/loss`, `Train Loss` and `train-loss` alike."""
@@ -40,7 +45,7 @@ def plain(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def standing(name: str) -> tuple[Standing, int] | None:
+def standing(name: str) -> Claim | None:
     """Rank a plain name among those of losses; None if it is not one."""
     if name in _MAIN:
         return Standing.MAIN, _MAIN.index(name)
@@ -55,9 +60,9 @@ def best_losses(names: Iterable[str], metric: str = "") -> list[str]:
     """Return the names with the best claim: one, unless several are as good."""
     if metric:
         return [name for name in names if plain(name) == plain(metric)]
-    ranked = [(rank, name) for name in names if (rank := standing(plain(name)))]
-    best = min((rank for rank, _ in ranked), default=None)
-    return [name for rank, name in ranked if rank == best]
+    claims = [(claim, name) for name in names if (claim := standing(plain(name)))]
+    best = min((claim for claim, _ in claims), default=None)
+    return [name for claim, name in claims if claim == best]
 
 
 def step_name(names: Iterable[str]) -> str | None:

@@ -10,12 +10,12 @@ from firstfault.streams.precision import columns as csv_columns
 from firstfault.streams.precision import curve
 from firstfault.streams.precision.columns import Columns, cells
 from firstfault.streams.precision.formats import MAX_STEP, read_record
-from firstfault.streams.precision.names import NUMBER, best_losses, plain, step_name
+from firstfault.streams.precision.names import NUMBER_CELL, best_losses, plain, step_name
+from firstfault.streams.precision.series import series_from
 
 _SEPARATORS = "\t;|, :="
 _SAMPLE = 200  # rows that decide whether a file is a table
 _TITLE_ROWS = 20
-_NUMBER = re.compile(NUMBER, re.ASCII | re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,' ]\d{3})+", re.ASCII)
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+", re.ASCII)
@@ -52,21 +52,14 @@ def read_table(text: str, metric: str) -> Series | None:
     points = _points(table, columns)
     if not points:
         raise InputError("its loss column is empty")
-    values = _by_step(points, columns)
-    steps = tuple(sorted(values))
-    return Series(
-        steps=steps,
-        values=tuple(map(values.__getitem__, steps)),
-        metric=columns.metric,
-        counted=not layout.has_steps,
-    )
+    return series_from(_by_step(points, columns), columns.metric, counted=not layout.has_steps)
 
 
 def is_step_loss_text(text: str) -> bool:
     """Whether a script that splits each line on white space can read it."""
     rows = [line.split() for line in text.split("\n") if not line.lstrip().startswith("#")]
     pairs = [row for row in rows if len(row) > 1]
-    return bool(pairs) and all(row[0].isdigit() and _NUMBER.fullmatch(row[1]) for row in pairs)
+    return bool(pairs) and all(row[0].isdigit() and NUMBER_CELL.fullmatch(row[1]) for row in pairs)
 
 
 def _rows(text: str) -> list[Row]:
@@ -81,7 +74,7 @@ def _uncommented(line: str) -> str:
     # numpy and gnuplot write the heading as a comment.
     words = re.split(r"[\s,;]+", line.strip("# "))
     if line.startswith("#") and len(words) > 2 and step_name(words[:2]) and best_losses(words):
-        return line.strip("# ") if not any(map(_NUMBER.fullmatch, words)) else ""
+        return line.strip("# ") if not any(map(NUMBER_CELL.fullmatch, words)) else ""
     return _COMMENT.sub("", line)
 
 
@@ -107,11 +100,13 @@ def _layout(rows: list[Row], metric: str) -> Layout | None:
 
 def _under_heading(heading: list[str], separator: str, below: list[Row], metric: str) -> Layout | None:
     step = step_name(heading) or next((name for name in heading if plain(name) == "epoch"), None)
-    if step is None or len(heading) < 2 or any(_NUMBER.fullmatch(name) for name in heading):
+    if step is None or len(heading) < 2 or any(NUMBER_CELL.fullmatch(name) for name in heading):
         return None
     at = heading.index(step)
     split = [_cells(row, separator) for row in below]
-    if not _mostly([len(row) > max(at, 1) and _step(row[at], True) is not None for row in split]):
+    if not _mostly(
+        [len(row) > max(at, 1) and _step(row[at], decimal_commas=True) is not None for row in split]
+    ):
         return None
     others = [name for name in heading if name and name != step]
     # Weights & Biases puts the run's name first, and adds the range of each point.
@@ -148,7 +143,7 @@ def _without_heading(rows: list[Row], above: list[Row]) -> Layout | None:
         # A first row whose loss is bad must be reported, not passed over as a title.
         start = next((one for one in above if _starts_with_step(_cells(one, separator), step, loss)), first)
         return Layout(Columns(separator, len(row), "", False, loss, step, None, None), start.line)
-    single = all(_NUMBER.fullmatch(row.text.strip()) for row in rows)
+    single = all(NUMBER_CELL.fullmatch(row.text.strip()) for row in rows)
     if single and (not above or best_losses([above[-1].text])) and "." in "".join(row.text for row in rows):
         return Layout(Columns(" ", 2, "", False, 1, 0, None, None), first.line, has_steps=False)
     return None
@@ -163,7 +158,7 @@ def _mostly(votes: list[bool]) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) or _GROUPED.fullmatch(cell))
+    return bool(NUMBER_CELL.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
 def _step(cell: str, decimal_commas: bool) -> int | None:
@@ -208,7 +203,7 @@ def _points(table: list[tuple[int, list[str]]], columns: Columns) -> list[_Point
 def _loss(cell: str, decimal_commas: bool, line: int) -> float:
     if decimal_commas and _DECIMAL_COMMA.fullmatch(cell):
         cell = cell.replace(",", ".")
-    if not _NUMBER.fullmatch(cell):
+    if not NUMBER_CELL.fullmatch(cell):
         hint = "; other rows use a decimal point" if _DECIMAL_COMMA.fullmatch(cell) else ""
         raise InputError(f"line {line}: the loss {cell[:40]!r} is not a number{hint}")
     return float(cell)

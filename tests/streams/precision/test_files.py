@@ -74,7 +74,7 @@ def test_a_long_log_is_read_across_its_blocks(encoding):
 
 @pytest.mark.parametrize("form", ["golden", "json by step", "trainer state", "a log in utf-16"])
 def test_too_many_steps_are_refused(monkeypatch, form):
-    monkeypatch.setattr("firstfault.streams.precision.formats.MAX_SERIES_STEPS", 2)
+    monkeypatch.setattr("firstfault.streams.precision.series.MAX_SERIES_STEPS", 2)
     with pytest.raises(InputError, match="over 2 steps"):
         parse_series(SAME[form] if isinstance(SAME[form], bytes) else SAME[form].encode())
 

@@ -1,0 +1,21 @@
+"""Builds a whole series, and bounds how long one may be."""
+
+from collections.abc import Mapping, Sequence
+
+from firstfault.core.errors import InputError
+from firstfault.core.losses import Series
+
+MAX_SERIES_STEPS = 1_000_000  # in one file; the pipeline holds no series whole
+
+
+def series_from(
+    by_step: Mapping[int, float], metric: str, *, counted: bool = False, notes: Sequence[str] = ()
+) -> Series:
+    steps = tuple(sorted(by_step))
+    values = tuple(by_step[step] for step in steps)
+    return Series(steps=steps, values=values, metric=metric, counted=counted, notes=tuple(notes))
+
+
+def check_step_count(steps: int) -> None:
+    if steps > MAX_SERIES_STEPS:
+        raise InputError(f"it holds over {MAX_SERIES_STEPS:,} steps")
