@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -31,36 +32,38 @@ def link_cascades(
     outputs: dict[str | None, list[str]] = {}
     for section in sections:
         outputs.setdefault(section.step, []).extend(section.outputs)
+    places: dict[str | None, list[int]] = {}  # of each step's root causes in `findings`
+    for place, finding in enumerate(findings):
+        if finding.role == "root_cause":
+            places.setdefault(finding.step, []).append(place)
     roots: dict[str, str] = {}  # each step that broke off, and the step that is to blame for it
     for step in order:
-        own = [finding for finding in findings if finding.step == step and finding.role == "root_cause"]
-        if not own or own[0].category in RESULT_CHECKS:
+        if step not in places or (first := findings[places[step][0]]).category in RESULT_CHECKS:
             continue
-        link = _declared(own[0], depends_on.get(step, ()), roots) or _inferred(own, outputs, roots)
-        roots[step] = roots[link[0]] if link else step
-        if link:
-            findings = [
-                _knock_on(finding, *link, root=roots[step])
-                if finding in own and finding.category not in _INDEPENDENT
-                else finding
-                for finding in findings
-            ]
+        link = _declared(first, depends_on.get(step, ()), roots) or _inferred(first, outputs, roots)
+        if link is None:
+            roots[step] = step
+            continue
+        writer, evidence = link
+        roots[step] = roots[writer]
+        for place in places[step]:
+            if findings[place].category not in _INDEPENDENT:
+                findings[place] = _knock_on(findings[place], writer, evidence, root=roots[step])
     return findings
 
 
 def _declared(first: Finding, needed: Sequence[str], roots: Mapping[str, str]) -> tuple[str, str] | None:
-    if first.category in _INDEPENDENT or first.transient:
+    if not needed or first.category in _INDEPENDENT or first.transient:
         return None
     return next(((step, "the settings declare the dependency") for step in roots if step in needed), None)
 
 
 def _inferred(
-    own: Sequence[Finding], outputs: Mapping[str | None, Sequence[str]], roots: Mapping[str, str]
+    first: Finding, outputs: Mapping[str | None, Sequence[str]], roots: Mapping[str, str]
 ) -> tuple[str, str] | None:
-    first = own[0]
     if first.category in _INDEPENDENT or not roots:
         return None
-    if wanted := _wanted_path(first):
+    if wanted := _wanted_path(first.text):
         # The latest step that set out to write there is the one whose files were expected.
         for step in reversed(list(roots)):
             if written := next((path for path in outputs.get(step, ()) if _provides(path, wanted)), None):
@@ -72,9 +75,10 @@ def _inferred(
     return None
 
 
-def _wanted_path(finding: Finding) -> str | None:
-    rule = builtin_rules().match(finding.text)
-    path = rule.captures(finding.text).get("path") if rule else None
+@lru_cache(maxsize=1024)  # a job's findings are concluded again for each of its verdicts
+def _wanted_path(line: str) -> str | None:
+    rule = builtin_rules().match(line)
+    path = rule.captures(line).get("path") if rule else None
     return path.rstrip(".,:") if path else None
 
 

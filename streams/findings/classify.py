@@ -52,8 +52,7 @@ def _matches(block: Block, rules: RuleSet) -> list[Match]:
     for number, text in block:
         lines[len(data)] = number, text[:MAX_LINE]
         data += text[:MAX_LINE].replace("\n", " ").encode(errors="replace") + b"\n"
-    hits = rules.scan(bytes(data))
-    return [Match(rule, *lines[start]) for rule, start, _ in hits if rule.strength != "harmless"]
+    return [Match(rule, *lines[start]) for rule, start, _ in rules.errors(bytes(data))]
 
 
 def _same_test(matches: list[Match], line: int) -> list[Match]:
@@ -106,8 +105,9 @@ def _read_in_context(match: Match, matches: Sequence[Match], block: Block, line:
         identity += [normalise(place.file) + place.function for place in stack[:1]]
     if rule.strength != "cause" and rule.signature is None and match.line != line and category in _LOCAL:
         # A summary gives only the kind of failure. The ranker's line says which.
-        values.setdefault("message", without_prefix(dict(block)[line]))
-        identity.append(normalise(dict(block)[line]))
+        telling = dict(block)[line]
+        values.setdefault("message", without_prefix(telling))
+        identity.append(normalise(telling))
     place = own_code(stack)
     return _read(match, category, {"test": test or "", "file": str(place or ""), **values}, identity)
 
@@ -151,10 +151,11 @@ def _stable(name: str, capture: str) -> str:
 
 
 def _unmatched(block: Block, line: int) -> Reading:
-    text = dict(block)[line]
+    texts = dict(block)
+    text = texts[line]
     stack = frames(block, line)
     # Rust gives many errors no code. Only the arrow to the source, on the next line, marks them.
-    arrow = dict(block).get(line + 1, "").lstrip().startswith("--> ")
+    arrow = texts.get(line + 1, "").lstrip().startswith("--> ")
     category = "compile_error" if arrow and stack and without_prefix(text).startswith("error") else "unknown"
     values = {"file": str(stack[0]), "message": without_prefix(text)} if stack else {}
     normalised = normalise(text)

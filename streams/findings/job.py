@@ -30,10 +30,8 @@ def conclude(
     ]
     judged = settle_loss_checks(merge_ranks(judged, traces), traces)
     in_log_order = sorted(findings, key=lambda finding: finding.line)
-    names = [step.name for step in steps] + [
-        finding.step for finding in in_log_order if finding.step is not None
-    ]
-    order = list(dict.fromkeys(names))
+    named_by_findings = [finding.step for finding in in_log_order if finding.step is not None]
+    order = list(dict.fromkeys([step.name for step in steps] + named_by_findings))
     sections = [section for trace in traces.values() for section in trace.sections]
     judged = link_cascades(judged, order, sections, depends_on)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
 from firstfault.streams.findings.categories import FATAL
-from firstfault.streams.findings.traces import Traces, trace_of
+from firstfault.streams.findings.traces import Traces, after_training
 from firstfault.streams.precision.findings import LOSS_CHECK_RULE
 
 
@@ -30,7 +30,7 @@ def _settle_step(findings: list[Finding], traces: Mapping[str, Traces]) -> list[
     diffs = measured or [finding for finding in findings if finding.category == "loss_diff"]
     others = [finding for finding in findings if finding.category != "loss_diff" and finding not in diffs]
     crashes = [finding for finding in others if _is_crash(finding, diffs)]
-    if fatal := next((crash for crash in crashes if not _after_training(crash, traces)), None):
+    if fatal := next((crash for crash in crashes if not after_training(crash, traces)), None):
         rest = [f for f in others if f is not fatal and f.category != "approval_missing"]
         return [replace(fatal, score=max(finding.score for finding in findings)), *diffs, *rest]
     if not diffs:
@@ -52,10 +52,6 @@ def _is_crash(finding: Finding, diffs: Sequence[Finding]) -> bool:
         and (finding.certain or finding.rank is not None)
     )
     return ended_a_process and not _among(finding, diffs)
-
-
-def _after_training(finding: Finding, traces: Mapping[str, Traces]) -> bool:
-    return trace_of(finding, traces).finished_before(finding)
 
 
 def _among(finding: Finding, diffs: Sequence[Finding]) -> bool:

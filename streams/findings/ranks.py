@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding
 from firstfault.streams.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.findings.exit_codes import decode_exit
-from firstfault.streams.findings.traces import Traces, trace_of
+from firstfault.streams.findings.traces import Traces, after_training, trace_of
 from firstfault.streams.findings.wording import joined, never_timed_out, took_down
 
 _RAISED = re.compile(r"\w(?:Error|Exception)\b")
+_SIGABRT = decode_exit(-6).signature
 _TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 
 
@@ -63,9 +64,8 @@ def merge_ranks(findings: Sequence[Finding], traces: Mapping[str, Traces]) -> li
             groups.append([finding])
             candidates.append(groups[-1])
     merged = [_merged(group, traces) if len(group) > 1 else group[0] for group in groups]
-    for step, role in dict.fromkeys(
-        (f.step, f.role) for f in merged if f.rank is not None or f.rule in _KINDS
-    ):
+    launches = dict.fromkeys((f.step, f.role) for f in merged if f.rank is not None or f.rule in _KINDS)
+    for step, role in launches:
         peers = [
             finding
             for finding in merged
@@ -125,7 +125,7 @@ def _trained(finding: Finding, traces: Mapping[str, Traces]) -> int:
 def _kind(finding: Finding, traces: Mapping[str, Traces]) -> _Kind:
     if finding.rule in _KINDS:
         return _KINDS[finding.rule]
-    if finding.signature == decode_exit(-6).signature:
+    if finding.signature == _SIGABRT:
         return _Kind.ABORT
     if finding.rule == "launcher.signal":
         return _Kind.SIGNAL
@@ -155,9 +155,7 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     # The driver's report names no rank, and explains why a rank's kernel failed.
     if first.rule == "gpu.kernel":
         first = next((finding for finding in peers if finding.rule == "gpu.hardware"), first)
-    brought_down = bool(_failed_ranks(first.step, traces)) and not trace_of(first, traces).finished_before(
-        first
-    )
+    brought_down = bool(_failed_ranks(first.step, traces)) and not after_training(first, traces)
     echoes = [f for f in peers if f is not first and _is_echo(f, first, kinds, brought_down=brought_down)]
     # What a script does after its training has died matters less. A test that ran the training does not.
     outranked = [f for f in peers if f.rank is not None or (brought_down and f.category != "test_failure")]

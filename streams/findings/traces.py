@@ -20,9 +20,6 @@ class SectionTrace(Struct, frozen=True, kw_only=True, omit_defaults=True):
     finished_line: int | None = None
     failed_rank: int | None = None  # the first to fail, by the launcher's account
 
-    def finished_before(self, finding: Finding) -> bool:
-        return self.finished_line is not None and self.finished_line < finding.line
-
 
 class Traces(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sections: tuple[SectionTrace, ...] = ()
@@ -44,6 +41,12 @@ def trace_of(finding: Finding, traces: Mapping[str, Traces]) -> SectionTrace:
     """Return what is known of the section that holds a finding."""
     sections = traces[finding.stream].sections if finding.stream in traces else ()
     return next((s for s in sections if s.lines[0] <= finding.line <= s.lines[1]), SectionTrace())
+
+
+def after_training(finding: Finding, traces: Mapping[str, Traces]) -> bool:
+    """Whether its section had already said that the training was complete."""
+    finished = trace_of(finding, traces).finished_line
+    return finished is not None and finished < finding.line
 
 
 def _trace(section: Section, context: Context) -> SectionTrace:

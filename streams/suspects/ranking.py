@@ -48,7 +48,7 @@ def worth_reading(keeper: Keeper, sections: Sequence[Section], knowledge: Knowle
     starts = list(accumulate([len(run.text) + 1 for run in passed], initial=0))
     errors = {
         passed[bisect_right(starts, start) - 1]
-        for rule, start, end in knowledge.rules.scan(text)
+        for rule, start, end in knowledge.rules.errors(text)
         if _is_real(rule, text[start:end], knowledge.rules)
         and shape(text[start:end]) not in knowledge.passing
     }
@@ -78,14 +78,14 @@ def _contested(contest: Contest, sections: Sequence[Section]) -> list[Suspect]:
     sheet, by_section = contest.lineup.sheet, dict[int, list[Entrant]]()
     for entrant in contest.entrants():
         row = contest.lineup.rows[entrant.candidate]
-        if sections[entrant.section].result not in _PASSED or _is_real(
-            sheet.rules.get(row), sheet.texts[row], contest.rules
-        ):
+        may_have_failed = sections[entrant.section].result not in _PASSED
+        if may_have_failed or _is_real(sheet.rules.get(row), sheet.texts[row], contest.rules):
             by_section.setdefault(entrant.section, []).append(entrant)
     passed = [index for index in by_section if sections[index].result in _PASSED]
     others = [index for index in by_section if index not in passed]
+    owed = [index for index in others[1:] if sections[index].result in _OWED]
     suspects = []
-    for index in others[:1] + [i for i in others[1:] if sections[i].result in _OWED] + passed[:_MAX_FORGIVEN]:
+    for index in others[:1] + owed + passed[:_MAX_FORGIVEN]:
         forgiven = index in passed
         for pick in contest.picks(by_section[index], alone=forgiven):
             score = contest.model.confidence(pick.entrant.score)

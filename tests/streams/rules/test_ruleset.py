@@ -21,6 +21,9 @@ def team(pattern, name="team.rule", examples=("x",), **fields):
     return RuleSet([Rule(name=name, pattern=pattern, examples=examples, **fields)], BUILTIN)
 
 
+QUOTA = team(r"quota\s+[^x]*exceeded")
+
+
 def test_every_builtin_rule_wins_on_its_examples():
     assert [(rule.name, fault) for rule in BUILTIN.rules for fault in example_faults(rule, BUILTIN)] == []
 
@@ -65,9 +68,6 @@ def test_scanning_a_text_equals_matching_each_of_its_lines(lines):
     text = "".join(f"{line}\n" for line in lines).encode()
     found = [(rule, text[start:end].decode()) for rule, start, end in QUOTA.scan(text)]
     assert found == [(rule, line) for line in lines if (rule := QUOTA.match(line))]
-
-
-QUOTA = team(r"quota\s+[^x]*exceeded")
 
 
 def test_the_line_before_never_changes_a_match():
@@ -116,6 +116,12 @@ def test_example_faults_name_the_rule_that_wins_instead():
 def test_captured_text_stays_text_and_a_missing_capture_drops_its_part():
     words = Wording("Bucket {name} is full[ in {zone}] [sic].").fill({"name": "a`{zone} [x]"})
     assert words.en == words.zh == "Bucket `a'{zone} [x]` is full [sic]."
+
+
+@pytest.mark.parametrize("rules", [BUILTIN, QUOTA, team("No space left", strength="harmless")])
+def test_errors_are_the_lines_whose_best_rule_is_not_harmless(rules):
+    text = "".join(f"{line}\n" for line in EXAMPLES).encode()
+    assert rules.errors(text) == [hit for hit in rules.scan(text) if hit[0].strength != "harmless"]
 
 
 @pytest.mark.parametrize("rules", [BUILTIN, QUOTA])
