@@ -113,10 +113,12 @@ def _skip_to(state: Framing, line: int) -> None:
 def _detect(text: bytes) -> tuple[int, int, AnyDialect | None]:
     """Find the first line that only one CI prints: its start, its end and the dialect."""
     # Timestamps match on every line, so a look at the first spares a call for each of the others.
-    for found in _DETECTOR.scan(text[: text.find(b"\n") + 1]) or _DETECTOR.scan(text):
-        sign, start, end = found
-        return start, end, _SIGNS[sign][1]()
-    return len(text), len(text), None
+    found = _DETECTOR.scan(text[: text.find(b"\n") + 1]) or _DETECTOR.scan(text)
+    if not found:
+        return len(text), len(text), None
+    sign, start, end = found[0]
+    _, dialect = _SIGNS[sign]
+    return start, end, dialect()
 
 
 class _Stamped:

@@ -214,12 +214,14 @@ class GitHub(Dialect):
         code = _EXIT_CODE.match(message)
         outline.stopped(ending or "failure", code and int(code[1]))
         if outline.index in self.matched:
-            self._attribute_error(
-                outline, _time(self._prefix(outline, line)), opened=code is not None or ending is None
-            )
+            at = _time(self._prefix(outline, line))
+            self._attribute_error(outline, at, opened=code is not None or ending is None)
 
     def _attribute_error(self, outline: Outline, at: float | None, opened: bool) -> None:
-        """An error in a step that is listed as passed is `continue-on-error`, or shows a wrong guess."""
+        """An error in a step that is listed as passed is `continue-on-error`, or shows a wrong guess.
+
+        Unless `opened`, it may be the runner's complaint about a step that never printed its opener.
+        """
         candidates = [
             step for step in github_steps.failed_steps_at(outline.steps, at) if step not in self.errored
         ]

@@ -87,20 +87,18 @@ class History(Struct, omit_defaults=True):
         """A new run with a lower number than any before means that numbers no longer give the order."""
         others = [entry.point for entry in self.entries]
         if len(others) >= MIN_LEVEL_RUNS and point.attempt == 1 and point.run.isdecimal():
-            # A run that merely queued for long is not far below the others.
+            # A run that merely queued for long is not far below the others, so it takes a factor of ten.
             low = all(_number(point.run + "0") <= _number(other.run) for other in others[-MIN_LEVEL_RUNS:])
             self.renumbered |= low and all(other.at < point.at for other in others)
 
     def _ordered(self, entries: list[Entry]) -> list[Entry]:
         """Run numbers follow the commits; start times do not, with queues and reruns."""
         if not self.renumbered and all(entry.point.run.isdecimal() for entry in entries):
-            ordered = sorted(entries, key=lambda e: (_number(e.point.run), e.point.attempt, e.point.at))
-        else:
-            began: dict[str, float] = {}
-            for point in (entry.point for entry in entries):
-                began[point.run] = min(point.at, began.get(point.run, point.at))
-            ordered = sorted(entries, key=lambda e: (began[e.point.run], e.point.at))
-        return ordered
+            return sorted(entries, key=lambda e: (_number(e.point.run), e.point.attempt, e.point.at))
+        began: dict[str, float] = {}
+        for point in (entry.point for entry in entries):
+            began[point.run] = min(point.at, began.get(point.run, point.at))
+        return sorted(entries, key=lambda e: (began[e.point.run], e.point.at))
 
     def _era_between(self, earlier: list[Entry], new: Entry, later: list[Entry]) -> int:
         eras = [entry.era for entry in (*earlier[-1:], *later[:1])] or [0]
@@ -117,4 +115,5 @@ class History(Struct, omit_defaults=True):
 
 
 def _number(run: str) -> tuple[int, str]:
+    """Order digits as numbers, however many there are."""
     return len(run), run

@@ -59,10 +59,7 @@ class KpiWatches:
             case Sampled():
                 news = _add(state, message, now)
             case Withdrawn():
-                state.history.remove(message.job_key)
-                news = (
-                    [*examine(state.history, state.series, state.rule, "")] if state.history.entries else []
-                )
+                news = _withdraw(state, message.job_key)
             case KpiAccepted():
                 news = _accept(state, message)
             case Tick():
@@ -91,6 +88,13 @@ def _add(state: Watch, sample: Sampled, now: float) -> list[News]:
         state.silence = None
     history.insert(point)
     return [*news, *examine(history, state.series, state.rule, point.runner)]
+
+
+def _withdraw(state: Watch, job_key: str) -> list[News]:
+    state.history.remove(job_key)
+    if not state.history.entries:
+        return []
+    return [*examine(state.history, state.series, state.rule, runner="")]
 
 
 def _accept(state: Watch, order: KpiAccepted) -> list[News]:

@@ -98,14 +98,13 @@ def describe(
     totals = running_total(np.column_stack([traits.families, traits.strong, traits.cause]))[edges]
     counts = totals[:, 1:] - totals[:, :-1]
     before, after = totals[:, _OWN] - totals[:, 0], totals[:, -1] - totals[:, _OWN + 1]
+    under_heading = counts[:, _OWN - 3 : _OWN, _HEADING].any(axis=1)
     columns = {
         **_section_columns(sheet.numbers[rows], section[places], sections),
         **_ending_columns(traits, places, stop, heads),
         **_order_columns(traits, places, section[places], before, after),
         **_look_columns(sheet, traits, places, edges[:, _OWN - 1], edges[:, _OWN + 2] - 1),
-        **_known_columns(
-            sheet, rows.tolist(), shapes, seen, counts[:, _OWN - 3 : _OWN, _HEADING].any(axis=1)
-        ),
+        **_known_columns(sheet, rows.tolist(), shapes, seen, listed=under_heading),
     }
     values = np.concatenate(
         [
@@ -176,6 +175,7 @@ def _look_columns(sheet: Sheet, traits: Traits, places: Ints, previous: Ints, fo
     rows, lengths, indents = traits.rows[places], traits.lengths[places], traits.indents[places]
     words = np.array([len(sheet.words[row].split()) for row in rows.tolist()])
     openers, ordered = traits.openers[places], np.sort(traits.openers)
+    starting_alike = ordered.searchsorted(openers, "right") - ordered.searchsorted(openers)
     return {
         "its length": np.log(lengths) / 2 - 2,
         "it is very short": lengths < 16,
@@ -187,10 +187,7 @@ def _look_columns(sheet: Sheet, traits: Traits, places: Ints, previous: Ints, fo
         "it heads indented lines": indents < traits.indents[following],
         "it starts a paragraph": rows - traits.rows[previous] != 1,
         "it ends a paragraph": traits.rows[following] - rows != 1,
-        "many lines start like it": np.log(
-            ordered.searchsorted(openers, "right") - ordered.searchsorted(openers)
-        )
-        / 3,
+        "many lines start like it": np.log(starting_alike) / 3,
         "the line before starts like it": (openers == traits.openers[previous]) & (previous != places),
         "the next line starts like it": (openers == traits.openers[following]) & (following != places),
     }

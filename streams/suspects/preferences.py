@@ -30,6 +30,7 @@ _LIST_ENTRY = re.compile(rb"\d+[.)] ")
 _SURVIVAL_LINES = 40
 _QUIET_LINES = 15  # without an alarm, after which a step has evidently gone on
 _STOPPING_STATUSES = {124, 134, 137, 139, 143, 241, 245, 247, 250}  # a time limit, or a signal
+_PLAYED_DOWN = bits("warning", "excused")
 _SUMMARY = bits("exit", "relay", "tally", "referral", "epilogue")
 _REPORTED = _STRUCTURED | bits("heading", "numbered", "cross", "located", "patch", "stalled", "trace")
 
@@ -89,9 +90,7 @@ class Judge:
         self._overruled = self._overruled_exceptions()
         alarms = sorted({*(sheet.cues & ALARM).nonzero()[0].tolist(), *sheet.rules})
         troubles = [row for row in alarms if self._is_trouble(row)]
-        self._troubled = dict(
-            zip(sheet.sections[troubles].tolist(), troubles, strict=True)
-        )  # the last of each
+        self._last_trouble = dict(zip(sheet.sections[troubles].tolist(), troubles, strict=True))  # by section
         self._stopped = {i for i, s in enumerate(sections) if (s.exit_code or 0) in _STOPPING_STATUSES}
         self._tested = set(sheet.sections[sheet.cues & bits("failed_test") != 0].tolist())
         self._last_crash = max(
@@ -117,7 +116,7 @@ class Judge:
             found.append(_BEFORE_REPORTS)
         if row in self._retold and row not in self._blocks.chains:
             found.append(_RETOLD)
-        if self._passing and section in self._troubled and self._is_plain(row) and self._is_plain(head):
+        if self._passing and section in self._last_trouble and self._is_plain(row) and self._is_plain(head):
             found.append(_UNREMARKABLE)
         if self._any_failed and result not in FAILED:
             found.append(_BYSTANDER)
@@ -132,9 +131,7 @@ class Judge:
         if rule.name in self._rules.team_names:
             return [_TEAM]
         if rule.category in _DECISIVE_CATEGORIES:
-            shrugged_off = head not in self._blocks.raised and self._sheet.marks[row] & bits(
-                "warning", "excused"
-            )
+            shrugged_off = head not in self._blocks.raised and self._sheet.marks[row] & _PLAYED_DOWN
             # A search for the largest batch runs out of memory on purpose, and then trains.
             probed = (
                 rule.category == "gpu_oom"
@@ -183,13 +180,14 @@ class Judge:
             return [] if marks & _REPORTED or self._blocks.opening(head) != head else [_BESIDE_TESTS]
         is_specific = rule and rule.strength == "cause" and rule.category in _SPECIFIC_CATEGORIES
         # An entry in a checker's list, such as a dead link, is no fault of the job's own.
-        is_aside = marks & bits("warning", "excused") or _LIST_ENTRY.match(self._sheet.words[row])
+        is_aside = marks & _PLAYED_DOWN or _LIST_ENTRY.match(self._sheet.words[row])
         # Tests provoke such errors on purpose.
         return [_SPECIFIC] if is_specific and not is_aside and section not in self._tested else []
 
     def _ended_quietly(self, row: int) -> bool:
         section = int(self._sheet.sections[row])
-        return section in self._stopped and self._troubled.get(section, -1) < self._resumed.get(section, 0)
+        last_trouble = self._last_trouble.get(section, -1)
+        return section in self._stopped and last_trouble < self._resumed.get(section, 0)
 
     def _gives_a_reason(self, row: int) -> bool:
         """Build tools such as Maven put a plugin's whole message after their own."""
@@ -210,7 +208,7 @@ class Judge:
         gave_up = strength == "wrapper" and not marks & bits("exit") and self._follows_a_complaint(row)
         gave_up |= row in self._blocks.raised
         is_error = strength == "cause" or gave_up or (sounds_so and not marks & _SUMMARY)
-        return bool(is_error) and not marks & bits("warning", "excused") and not self._passes(row)
+        return bool(is_error) and not marks & _PLAYED_DOWN and not self._passes(row)
 
     def _follows_a_complaint(self, wrapper: int) -> bool:
         """A build tool that gives up right after a mild complaint shows that it was not so mild."""
@@ -224,7 +222,7 @@ class Judge:
         for (row, number, index), (later, next_number, next_index) in pairwise([*places, (0, 0, -1)]):
             until = next_number if next_index == index else sections[index].last_line
             if until - number > _QUIET_LINES and (
-                index in self._stopped or row < later <= self._troubled.get(index, 0)
+                index in self._stopped or row < later <= self._last_trouble.get(index, 0)
             ):
                 resumed[index] = row + 1
         return resumed
