@@ -15,6 +15,7 @@ def test_what_passing_runs_print_is_discounted_in_that_job_only():
     rig = pipeline_rig()
     run_job(rig, make_job(run="1"), NOISE.replace("12", "3"), 0)
     assert "schema" in first_line(rig, make_job(run="2"))
+    assert "telemetry" in first_line(rig, make_job("another", run="2"))
     assert passing_shapes(rig.facts, make_job())
     assert not passing_shapes(rig.facts, make_job("another"))
 
