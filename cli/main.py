@@ -42,6 +42,8 @@ def main() -> None:
         _fail(error, 2)
     except (Refused, Unavailable) as error:
         _fail(error, 3)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         # The reader has what it wanted, as `head` does. Python would complain again when it flushes.
         os._exit(128 + signal.SIGPIPE)
