@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from firstfault.cli.pages.boards import BoardPages
 from firstfault.cli.pages.home import HomePage
@@ -15,7 +17,7 @@ from firstfault.cli.pages.log import LogPage
 from firstfault.cli.pages.on_call import OnCallPages
 from firstfault.cli.pages.run import RunPage
 from firstfault.cli.pages.sign_in import sign_in, sign_in_page, sign_out
-from firstfault.cli.pages.site import Site
+from firstfault.cli.pages.site import Site, Visit
 from firstfault.cli.pages.visitors import Visitors
 from firstfault.cli.routes.duty_log import DutyLogs
 from firstfault.cli.routes.incidents import IncidentRoutes
@@ -57,6 +59,7 @@ def page_routes(
     boards: Sequence[Dashboard] = DASHBOARDS,
     clock: Callable[[], float] = time.time,
 ) -> list[Route]:
+    """They go after all other routes, since the last takes any address that a browser asks for."""
     templates = Templates({**_WORDING, "boards": boards})
     site = Site(Visitors(access, settings.server, clock), templates, settings.report.languages[0], clock)
     incidents = IncidentPages(host, IncidentRoutes(host, access, settings, clock=clock), settings, store)
@@ -78,7 +81,23 @@ def page_routes(
         site.route("/sign-in", sign_in, post=True, public=True),
         site.route("/sign-out", sign_out, post=True, public=True),
         Route("/static/{name}", _static),
+        _BrowsersRoute("/{path:path}", site.endpoint(_no_such_page, public=True)),
     ]
+
+
+class _BrowsersRoute(Route):
+    """Scripts and the API keep their JSON errors, and the router still redirects from a final slash."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        path = scope["path"]
+        is_page = not (path.startswith(("/api/", "/webhooks/")) or path.endswith("/"))
+        if is_page and "text/html" in Headers(scope=scope).get("accept", ""):
+            return super().matches(scope)
+        return Match.NONE, {}
+
+
+def _no_such_page(_: Visit) -> Response:
+    raise HTTPException(404, "there is no page at this address")
 
 
 def _static(request: Request) -> Response:

@@ -75,6 +75,12 @@ class Site:
     def route(
         self, path: str, view: View, *, post: bool = False, public: bool = False, reads_store: bool = False
     ) -> Route:
+        answer = self.endpoint(view, post=post, public=public, reads_store=reads_store)
+        return Route(path, answer, methods=["POST" if post else "GET"])
+
+    def endpoint(
+        self, view: View, *, post: bool = False, public: bool = False, reads_store: bool = False
+    ) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             visit = Visit(request, None, self)
             try:
@@ -94,7 +100,7 @@ class Site:
             response.headers.update(HEADERS)
             return response
 
-        return Route(path, answer, methods=["POST" if post else "GET"])
+        return answer
 
     async def _form(self, request: Request) -> dict[str, str]:
         length = request.headers.get("content-length", "")

@@ -200,6 +200,17 @@ def test_an_odd_address_gets_a_reason(pages, path, status, says):
     assert (answer.status_code, says in answer.text) == (status, True), answer.text
 
 
+def test_an_unknown_address_gives_a_browser_the_error_page_and_a_script_json(client):
+    browser = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+    for path in ("/nowhere", "/dashboards/ci-health/first", "/nowhere/"):
+        page = client.get(path, headers=browser, follow_redirects=True)
+        assert (page.status_code, "There is no page at this address." in page.text) == (404, True), path
+        assert "script-src 'self';" in page.headers["content-security-policy"]
+    for answer in (client.get("/nowhere"), client.get("/api/v1/nowhere", headers=browser)):
+        assert (answer.status_code, answer.json()) == (404, {"error": "Not Found"})
+    assert client.get("/incidents/", headers=browser).headers["location"].endswith("/incidents")
+
+
 def test_incidents_work_while_clickhouse_is_down(tmp_path):
     with served_pages(tmp_path, f'[clickhouse]\nurl = "http://127.0.0.1:{free_port()}"\n') as pages:
         incident = incident_path(REPO, pages.incident("build", "no such member").id)
