@@ -21,7 +21,8 @@ LONG_TEXT = 30  # characters, beyond which a cell may wrap
 _STATE_COLUMNS = ("Result", "Verdict", "Latest verdict", "Status")
 _TONES = {
     **dict.fromkeys(("success", "identical", "within tolerance", "resolved", "recovered"), "good"),
-    **dict.fromkeys(("failure", "error", "timeout", "diverged", "non finite", "incomplete", "open"), "bad"),
+    **dict.fromkeys(("failure", "error", "timeout", "diverged", "non finite", "incomplete"), "bad"),
+    **dict.fromkeys(("open", "reopened"), "bad"),
     **dict.fromkeys(("drift", "no baseline", "mitigated"), "warn"),
     **dict.fromkeys(("running", "acknowledged"), "busy"),
 }
