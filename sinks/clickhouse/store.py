@@ -57,14 +57,19 @@ class Store:
             return
         names = list(rows[0])
         types = self._types(table)
-        with self._session() as client:
-            client.insert(
-                table,
-                [[row[name] for row in rows] for name in names],
-                column_names=names,
-                column_type_names=[types[name] for name in names],
-                column_oriented=True,
-            )
+        columns = [[row[name] for row in rows] for name in names]
+        try:
+            with self._session() as client:
+                client.insert(
+                    table,
+                    columns,
+                    column_names=names,
+                    column_type_names=[types[name] for name in names],
+                    column_oriented=True,
+                )
+        finally:
+            # The client leaves this list in a reference cycle, where dozens of batches would await a collection.
+            columns.clear()
 
     def query(
         self, sql: str, parameters: Mapping[str, object] | None = None, *, binary: Sequence[str] = ()

@@ -1,4 +1,6 @@
+import gc
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -19,6 +21,18 @@ def test_threads_share_a_store_from_its_first_use(store):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(18))) == [[(1, b"%d" % number)] for number in range(18)]
+
+
+def test_stored_rows_are_freed_without_the_garbage_collector(store):
+    lines = chunk(b"a line without an end")
+    before = sys.getrefcount(lines.data)
+    gc.disable()
+    try:
+        write(store, lines)
+        after = sys.getrefcount(lines.data)
+    finally:
+        gc.enable()
+    assert after == before
 
 
 def test_rows_outlast_a_close(store, clickhouse_settings, tmp_path):
