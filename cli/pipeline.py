@@ -1,7 +1,5 @@
 """Joins an event log, the stages, the sinks and the HTTP routes into one running process."""
 
-import gc
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -37,8 +35,6 @@ from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.courier import Courier
 from firstfault.sinks.metrics import Metrics
 from firstfault.sinks.pagers.senders import page_senders
-
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @contextmanager
@@ -81,11 +77,6 @@ def running_pipeline(
             courier = Courier(host, all_senders, metrics.delivered, metrics.failed)
             using_host.callback(courier.close)
             consumers.append(notify_stage(settings, courier.dispatch))
-        # Decoding a state makes thousands of objects, and each full collection would walk every module too.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        # An alert passes through several threads, and each may wait this long for the GIL after any call.
-        sys.setswitchinterval(0.001)
         host.start(consumers)
         using_host.enter_context(github.polling(host))
         yield Starlette(routes=routes, exception_handlers=EXCEPTION_HANDLERS)

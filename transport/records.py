@@ -8,6 +8,7 @@ from firstfault.core.events import codec
 from firstfault.core.events.base import Event, Topic
 from firstfault.core.events.system import DeadLetter, Tick
 from firstfault.core.processing import Sink, Stage
+from firstfault.core.text import encodable
 
 # Kafka's brokers refuse more than 1 MB by default. Processors aim far lower: see MAX_STATE_BYTES.
 MAX_VALUE_BYTES = 900 * 1024
@@ -54,7 +55,7 @@ def dead_letter(consumer: Stage | Sink, partition: int, record: Record, reason: 
         source=consumer.topic,
         partition=partition,
         offset=record.offset,
-        reason=reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode(),
+        reason=encodable(reason[:_MAX_REASON_CHARACTERS]),
         payload=payload,
     )
 

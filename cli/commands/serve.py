@@ -1,5 +1,6 @@
 """`firstfault serve`: the whole pipeline in one process, or some roles of a cluster."""
 
+import gc
 import logging
 import os
 import signal
@@ -21,6 +22,7 @@ from firstfault.transport.embedded.host import check_unused
 
 SHUTDOWN_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's usual minute, so that it is the proxy that hangs up
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(add_completion=False)
 
@@ -81,6 +83,14 @@ def _address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def _tune_interpreter() -> None:
+    # Decoding a state makes thousands of objects, and each full collection would walk every module too.
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # An alert passes through several threads, and each may wait this long for the GIL after any call.
+    sys.setswitchinterval(0.001)
+
+
 def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.socket) -> None:
     try:
         import uvicorn
@@ -92,6 +102,7 @@ def _serve(settings: Settings, data: Path, roles: set[Role], listener: socket.so
     # Uvicorn raises the signal again once it has stopped. Leaving by an exception lets the roles drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with running_pipeline(settings, data, roles, os.environ) as application:
+        _tune_interpreter()
         host, port = listener.getsockname()[:2]
         mode = "on Kafka" if settings.kafka else "embedded"
         print(f"firstfault is listening on {_address(host, port)} ({mode})", flush=True)

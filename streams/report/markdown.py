@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -9,6 +10,8 @@ _SPECIAL = re.compile(r"[\\*_\[\]<>&~$`]")
 # Escaping does not stop GitHub from linking these, or from notifying the people they name.
 _AUTOLINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)(?=\.)|(?<=GH)(?=-\d)")
 _WORD_JOINER = "\u2060"
+# A comment is written again for each verdict, in several sizes, and nearly all of its words stay the same.
+_remembered = lru_cache(maxsize=2048)
 
 
 def printable(value: str) -> str:
@@ -20,11 +23,13 @@ def shorten(value: str, limit: int) -> str:
     return value if len(value) <= limit else value[: limit - 1] + "…"
 
 
+@_remembered
 def text(value: str) -> str:
     escaped = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s+", " ", printable(value)))
     return _AUTOLINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
+@_remembered
 def code(value: str, limit: int = 160) -> str:
     value = shorten(" ".join(printable(value).split()), limit)
     if not value:
@@ -33,6 +38,7 @@ def code(value: str, limit: int = 160) -> str:
     return f"{ticks} {value} {ticks}" if "`" in value else f"{ticks}{value}{ticks}"
 
 
+@_remembered
 def prose(words: str) -> str:
     """Render one language of a `Words`, where backticks mark code."""
     parts = words.split("`")
@@ -45,6 +51,7 @@ def fence(lines: Iterable[str]) -> str:
     return f"{ticks}text\n{body}\n{ticks}"
 
 
+@_remembered
 def link(label: str, url: str) -> str:
     """`label` is Markdown. A URL that is not a web address gives the label alone."""
     if not url.startswith(("https://", "http://")):
@@ -69,4 +76,4 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _longest_run(value: str) -> int:
-    return max(map(len, re.findall("`+", value)), default=0)
+    return max(map(len, re.findall("`+", value))) if "`" in value else 0
