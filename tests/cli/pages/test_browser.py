@@ -110,6 +110,12 @@ def visit(pages, tab):
     return open_page
 
 
+@pytest.fixture
+def hurried(tab):
+    """A live page asks for news ten times as often. Playwright's own clock would outlast the test."""
+    tab.add_init_script("{ const wait = setTimeout; setTimeout = (wake, ms) => wait(wake, ms / 10); }")
+
+
 def assert_inert(tab):
     assert tab.locator("main img, main script, main [onerror]").count() == 0
     addresses = tab.eval_on_selector_all("a", "all => all.map(a => a.href.baseVal ?? a.getAttribute('href'))")
@@ -143,7 +149,7 @@ def test_from_the_overview_to_the_cause_its_knock_on_and_its_loss(visit):
     tab.get_by_label("Token").wait_for()
 
 
-def test_a_run_page_follows_its_job_without_a_reload(pages, visit):
+def test_a_run_page_follows_its_job_without_a_reload(pages, visit, hurried):
     run = Run(REPO, "78")
     tab = visit(run_path(run))
     assert "Nothing from this run yet" in tab.inner_text("main")
@@ -185,7 +191,7 @@ def test_a_log_opens_at_its_failure_and_has_anchors_and_search(pages, visit):
     assert_fits_a_phone(tab)
 
 
-def test_a_running_log_follows_its_end(pages, visit):
+def test_a_running_log_follows_its_end(pages, visit, hurried):
     run = Run(REPO, "79")
     pages.write(verdict(run=run, result="running", streams=CONSOLE), chunk(b"early\n" * 600, run=run))
     tab = visit(log_path(run, "console"))
