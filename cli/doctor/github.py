@@ -17,7 +17,7 @@ from firstfault.core.identity import Repo
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
-from firstfault.producers.github.webhooks import _EVENTS, PATH
+from firstfault.producers.github.webhooks import EVENTS, PATH
 from firstfault.transport.github.limits import RateLimited
 
 LOW_QUOTA = 200
@@ -148,7 +148,7 @@ def _check_webhook(client: Inspector, repo: Repo, installation: Installation | N
 
 
 def _check_events(events: list[str], owner: str) -> list[Result]:
-    lacking = [] if "*" in events else [event for event in _EVENTS if event not in events]
+    lacking = [] if "*" in events else [event for event in EVENTS if event not in events]
     return [fix(f"{owner} does not send {', '.join(lacking)}", "Tick them on GitHub.")] if lacking else []
 
 

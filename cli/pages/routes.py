@@ -32,7 +32,7 @@ from firstfault.dashboards.pages.rendering import Templates
 from firstfault.dashboards.panel import Dashboard
 from firstfault.producers.api.access import Access
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.streams.incidents.duty_log import _HAPPENINGS
+from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.pages import PASSED_AGAIN
 from firstfault.streams.report.blame import ANSWERS, next_step
 from firstfault.streams.report.labels import category_label, result_label
@@ -45,7 +45,7 @@ _WORDING = {
     "ANSWERS": ANSWERS,
     "EXCUSES": EXCUSES,
     "FAILED": FAILED,
-    "HAPPENINGS": _HAPPENINGS,
+    "HAPPENINGS": HAPPENINGS,
     "PASSED_AGAIN": PASSED_AGAIN,
     "PASSING": PASSING,
 }

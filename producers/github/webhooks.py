@@ -32,7 +32,7 @@ T = TypeVar("T")
 PATH = "/webhooks/github"
 ANSWER_WITHIN = 8.0  # GitHub hangs up after 10 s
 _THREADS = 16
-_EVENTS = ("workflow_job", "workflow_run", "pull_request", "pull_request_review", "issue_comment")
+EVENTS = ("workflow_job", "workflow_run", "pull_request", "pull_request_review", "issue_comment")
 
 
 class _Issue(Struct):
@@ -72,7 +72,7 @@ def webhook_routes(
 
     def store(event: str, body: bytes, signature: str) -> int:
         _check_signature(secret, body, signature)
-        if event not in _EVENTS:
+        if event not in EVENTS:
             return 0
         payload, now = _decode(event, body), clock()
         if not settings.follows(payload.repository.full_name):

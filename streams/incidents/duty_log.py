@@ -23,7 +23,7 @@ _OPEN_FOR = Words("open for {}", "已持续 {}")
 _OWNER = Words("(owner: {})", "（负责人：{}）")
 _UNTIL = Words("until {}", "期限 {}")
 _FIX = Words("fix", "修复")
-_HAPPENINGS: dict[Happening, Words] = {
+HAPPENINGS: dict[Happening, Words] = {
     "open": Words("opened", "发现"),
     "spread": Words("spread to more jobs", "波及更多任务"),
     "page": Words("paged", "已通知"),
@@ -97,7 +97,7 @@ class DutyLog:
 
     def _entry(self, entry: Entry) -> str:
         person = self._say(_OWNER, entry.person) if entry.action == "mitigate" else entry.person
-        what = [self._clock(entry.at, "%H:%M"), entry.by, self._say(_HAPPENINGS[entry.action]), person]
+        what = [self._clock(entry.at, "%H:%M"), entry.by, self._say(HAPPENINGS[entry.action]), person]
         if entry.until:
             what.append(self._say(_UNTIL, self._clock(entry.until, "%Y-%m-%d %H:%M")))
         text = entry.text or (self._say(PASSED_AGAIN) if entry.action == "resolve" else "")

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.sinks.clickhouse.store import Store
+from firstfault.transport.kafka.publisher import KafkaPublisher, Outgoing
 from firstfault.transport.kafka.topics import create_topics
 from tests.support.clickhouse_events import RUN, verdict, write
 from tests.support.clickhouse_servers import FrontServer
-from tests.support.commands import eventually, free_port
+from tests.support.commands import free_port
 from tests.support.kafka_broker import USERNAME
 
 EMBEDDED_STORE = "the store is embedded"
@@ -32,10 +33,12 @@ def test_kafkas_topics_and_workers(doctor, kafka_settings):
         by_hand = f"{prefix}.state.report.results"
         admin.create_topics({by_hand: {"num_partitions": 2, "replication_factor": 1}})
         admin.wait_for_topics([by_hand])
-    with closing(
-        KafkaConsumer(f"{prefix}.jobs", bootstrap_servers=servers, group_id=f"{prefix}.store.jobs")
-    ) as one:
-        eventually(lambda: one.poll(100) or one.assignment(), "a member")
+    with closing(KafkaPublisher(kafka_settings)) as publisher:
+        publisher.send([Outgoing("jobs", None, b"something to read")])
+    member = {"group_id": f"{prefix}.store.jobs", "auto_offset_reset": "earliest"}
+    with closing(KafkaConsumer(f"{prefix}.jobs", bootstrap_servers=servers, **member)) as one:
+        # In one long poll: kafka-python throws away a join that completes between two.
+        assert one.poll(90_000)
         doctor(toml).says(
             warn=[EMBEDDED_STORE],
             fix=[
