@@ -68,7 +68,7 @@ class Store:
                     column_oriented=True,
                 )
         finally:
-            # The client leaves this list in a reference cycle, where dozens of batches would await a collection.
+            # The client keeps this list in a reference cycle, so dozens of batches would pile up.
             columns.clear()
 
     def query(

@@ -5,14 +5,18 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events import codec
+from firstfault.core.events.base import Event
 from firstfault.core.processing import Progress, Stage
 from firstfault.transport.engine import Batch
 from firstfault.transport.kafka.assignment import Assignment, Claim
 from firstfault.transport.kafka.facts import FactsTail
 from firstfault.transport.kafka.publisher import KafkaPublisher, Outgoing
+from firstfault.transport.kafka.state import PartitionState
 from firstfault.transport.records import Record, encode_for_log
 from firstfault.transport.watch import LONGEST_GAP_SECONDS
 from firstfault.transport.worker import STALL_SECONDS, Worker
@@ -22,6 +26,15 @@ SWEEP_SECONDS = 10.0
 
 class _Revoked(Exception):
     """The partition has gone to another worker, which will handle the batch again."""
+
+
+class _Share(NamedTuple):
+    """One partition's part of a batch."""
+
+    claim: Claim
+    state: PartitionState
+    records: list[Record]
+    batch: Batch
 
 
 class Runner:
@@ -79,50 +92,60 @@ class Runner:
             self.wake.wait(self._tick_seconds / 4)
 
     def _process(self, assignment: Assignment) -> list[Record]:
+        """Partitions share their trips to the brokers, and each keeps its own order of writes."""
         self._keep_house(assignment)
-        waiting = self._next_batch(assignment, one_partition=True)
-        if not waiting:
-            return []
-        claim, records = waiting[0][0], [record for _, record in waiting]
-        assert claim.state
-        batch = self.worker.process(claim.partition, records, claim.state.rows, self._tail.facts)
-        last = records[batch.handled - 1].offset
-        self._publish(assignment, batch)
-        for wave in batch.writes:
-            self._send(assignment, claim.state.messages(wave, last))
-            claim.state.confirm(wave, last, time.time())
-        self.worker.confirm(batch, records)
-        for record in records[: batch.handled]:
-            claim.advance(record)
-        return records
+        shares: list[_Share] = []
+        for claim, records in self._next_batch(assignment):
+            assert claim.state
+            batch = self.worker.process(claim.partition, records, claim.state.rows, self._tail.facts)
+            shares.append(_Share(claim, claim.state, records[: batch.handled], batch))
+            if batch.failed or batch.handled < len(records):
+                break  # dead letters count against the allowance only once they are confirmed
+        self._publish(assignment, [event for share in shares for event in share.batch.outputs])
+        self._store_states(assignment, shares)
+        for claim, _, records, batch in shares:
+            self.worker.confirm(batch, records)
+            for record in records:
+                claim.advance(record)
+        return [record for share in shares for record in share.records]
+
+    def _store_states(self, assignment: Assignment, shares: Sequence[_Share]) -> None:
+        for waves in zip_longest(*(share.batch.writes for share in shares), fillvalue=()):
+            parts = [(s.state, wave, s.records[-1].offset) for s, wave in zip(shares, waves, strict=True)]
+            self._send(assignment, [one for state, wave, last in parts for one in state.messages(wave, last)])
+            for state, wave, last in parts:
+                state.confirm(wave, last, time.time())
 
     def _write(self, assignment: Assignment) -> list[Record]:
-        waiting = self._next_batch(assignment, one_partition=False)
+        waiting = [(claim, record) for claim, some in self._next_batch(assignment) for record in some]
         records = [record for _, record in waiting]
         if records:
             batch = self.worker.write([(claim.partition, record) for claim, record in waiting])
-            self._publish(assignment, batch)
+            self._publish(assignment, batch.outputs)
             self.worker.confirm(batch, records)
             for claim, record in waiting[: batch.handled]:
                 claim.advance(record)
         return records
 
-    def _next_batch(self, assignment: Assignment, *, one_partition: bool) -> list[tuple[Claim, Record]]:
+    def _next_batch(self, assignment: Assignment) -> list[tuple[Claim, list[Record]]]:
         """Start with the partition whose first record has waited longest."""
         claims = sorted((c for c in assignment.each() if c.waiting), key=lambda c: c.waiting[0].received_at)
-        batch: list[tuple[Claim, Record]] = []
-        size = 0
-        for claim in claims[:1] if one_partition else claims:
+        batch: list[tuple[Claim, list[Record]]] = []
+        count = size = 0
+        for claim in claims:
+            records = []
             for record in claim.waiting.copy():
-                if len(batch) >= self.worker.max_records or size >= self.worker.max_bytes:
-                    return batch
-                batch.append((claim, record))
-                size += len(record.payload)
+                if count >= self.worker.max_records or size >= self.worker.max_bytes:
+                    break
+                records.append(record)
+                count, size = count + 1, size + len(record.payload)
+            if records:
+                batch.append((claim, records))
         return batch
 
-    def _publish(self, assignment: Assignment, batch: Batch) -> None:
-        self._send(assignment, [Outgoing(*encode_for_log(event)) for event in batch.outputs])
-        self._tail.published(batch.outputs)
+    def _publish(self, assignment: Assignment, events: Sequence[Event]) -> None:
+        self._send(assignment, [Outgoing(*encode_for_log(event)) for event in events])
+        self._tail.published(events)
 
     def _send(self, assignment: Assignment, messages: Sequence[Outgoing]) -> None:
         """Repeat the very same messages, since some of them may have been stored."""
