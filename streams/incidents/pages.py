@@ -65,7 +65,7 @@ class Brief(Struct, kw_only=True, array_like=True):
 class Writer:
     language: Language
     runbook_url: str
-    pages: str = ""  # the address of the built-in pages
+    pages: str  # the address of the built-in pages, or empty
 
     def title(self, incident: Incident) -> str:
         return shorten(incident.problem.title.say(self.language).replace("`", ""), 160)

@@ -42,4 +42,4 @@ def directory_of(settings: Settings) -> Directory:
 
 
 def writer_of(settings: Settings) -> Writer:
-    return Writer(settings.report.languages[0], settings.incidents.runbook_url)
+    return Writer(settings.report.languages[0], settings.incidents.runbook_url, settings.server.origin)

@@ -5,8 +5,7 @@ import pytest
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.jobs import JobReported
 from firstfault.core.identity import Step
-from firstfault.streams.incidents.pages import Writer
-from tests.support.incidents import Duty
+from tests.support.incidents import DAY, Duty
 from tests.support.runners import TRACEBACK, Command, make_job, pipeline_rig
 
 PUBLIC = '[server]\npublic_url = "https://ci.example/"\n'
@@ -33,8 +32,16 @@ def test_only_the_teams_own_pull_requests_link_to_the_pages(toml, branch, truste
 
 
 def test_a_page_leads_to_its_incident_first():
-    duty = Duty()
+    duty = Duty(PUBLIC)
     incident = duty.broken()
-    first, second, *_ = Writer("en", "", "https://ci.example").page(duty.only()).links
+    first, second = duty.pages()[0].links
     assert first.url == f"https://ci.example/incident?host=github.com&repo=example/models&id={incident}"
     assert second.label == "Log"
+
+
+def test_a_handover_leads_to_the_list_of_incidents():
+    duty = Duty(PUBLIC)
+    duty.broken()
+    duty.wait(DAY)
+    (link,) = duty.pages("notice")[0].links
+    assert link.url == "https://ci.example/incidents?host=github.com&repo=example/models"
