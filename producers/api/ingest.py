@@ -1,6 +1,7 @@
 """POST /api/v1/events. A request is checked whole, and answered only once its events are durable."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
@@ -106,17 +107,17 @@ def _as_runners(event: JobEvent) -> JobEvent:
 
 def _redacted(events: Sequence[JobEvent]) -> Iterator[JobEvent]:
     """Nothing is remembered between requests, since a retry may reach any server in any order."""
-    redactors: dict[tuple[str, str], Redactor] = {}
+    redactors: defaultdict[tuple[str, str], Redactor] = defaultdict(Redactor)
     for event in events:
         if not isinstance(event, LogChunk):
             yield redacted(event) if isinstance(event, JUnitEvent) else event
             continue
-        redactor = redactors.setdefault((event.job.run.attempt_key, event.stream.id), Redactor())
+        masked = redactors[event.job.run.attempt_key, event.stream.id].redact(event.data)
         offset, line = event.offset, event.line
         # A mask can be longer than what it hides, so the chunk may no longer fit.
-        for data in split_lines(redactor.redact(event.data)):
+        for data in split_lines(masked):
             if len(data) > MAX_CHUNK_BYTES:
                 raise InputError(f"line {line} has over {MAX_CHUNK_BYTES} bytes once its secrets are masked")
             yield replace(event, offset=offset, line=line, data=data)
-            if len(data) != len(event.data):
+            if len(data) < len(masked):  # most chunks stay whole, and need no count
                 offset, line = offset + len(data), line + data.count(b"\n")

@@ -141,6 +141,14 @@ def test_a_chunk_that_masks_have_lengthened_is_split(url, stored):
     assert (second.line, second.offset) == (first.data.count(b"\n") + 1, len(first.data))
 
 
+def test_the_rest_of_a_full_chunk_keeps_its_place_when_a_mask_pushes_it_out(url, stored):
+    data = b"SK=x\n".ljust(MAX_CHUNK_BYTES - 3, b".") + b"\nb\n"
+    publish(url, replace(CHUNK, data=data))
+    first, second = stored.events
+    assert (len(first.data), second.data) == (len(data), b"b\n")
+    assert (second.line, second.offset) == (3, len(data))
+
+
 @pytest.mark.parametrize(
     ("event", "cause"),
     [
