@@ -35,9 +35,7 @@ def check_kafka(settings: KafkaSettings) -> Iterator[Result]:
         rights = f"Grant this user the topics and groups that start with {settings.prefix}."
         yield fix(str(error), login if error.status == 401 else rights)
     except Unavailable as error:
-        address = "Check kafka.servers and kafka.tls, and the brokers' advertised.listeners."
-        may_be_login = "authentication" in str(error)
-        yield fix(str(error), f"{login} {address}" if may_be_login else address)
+        yield fix(str(error), "Check kafka.servers and kafka.tls, and the brokers' advertised.listeners.")
 
 
 def _check_topics(admin: Any, settings: KafkaSettings) -> Iterator[Result]:

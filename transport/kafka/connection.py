@@ -2,8 +2,9 @@
 
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -16,6 +17,8 @@ from firstfault.core.settings.section import secret
 TIMEOUT_SECONDS = 10.0
 # Room for the largest event inside a dead letter, in a batch of its own.
 MAX_BATCH_BYTES = 2 << 20
+
+_Received = tuple[bytes, Exception | None]
 
 
 def full_name(settings: KafkaSettings, name: str) -> str:
@@ -61,21 +64,23 @@ def translated(settings: KafkaSettings, doing: str) -> Iterator[None]:
             raise Refused(message, 401) from error
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
             raise Refused(message, 413) from error
-        # A broker hangs up right after refusing a login, and its reason can get lost.
-        if settings.sasl_mechanism and "disconnected" in str(error):
-            message += "; authentication may have failed"
         raise Unavailable(message) from error
 
 
 def _network_client(**options: Any) -> Any:
-    """Mend two faults of kafka-python 3.0, which ignores its own `allow_auto_create_topics`, and reports
-    a wrong password or an unknown certificate as a mere time-out.
+    """Mend the faults of kafka-python 3.0, which ignores its own `allow_auto_create_topics`, and reports
+    a wrong password or an unknown certificate as a mere time-out or hang-up.
     """
     client = KafkaNetClient(**options)
     client.cluster.config["allow_auto_create_topics"] = False
     manager = client._manager
-    connect, bootstrap = manager.get_connection, manager.bootstrap
+    connect, bootstrap, build = manager.get_connection, manager.bootstrap, manager._build_transport
     failures: list[Exception] = []
+
+    async def build_attentive(*arguments: Any, **keywords: Any) -> Any:
+        transport = await build(*arguments, **keywords)
+        transport._sock_recv = partial(_last_words_first, transport._sock_recv)
+        return transport
 
     def connect_and_listen(*arguments: Any, **keywords: Any) -> Any:
         connection = connect(*arguments, **keywords)
@@ -89,14 +94,23 @@ def _network_client(**options: Any) -> Any:
         except errors.KafkaTimeoutError as error:
             for kind in errors.BrokerResponseError, errors.KafkaConnectionError:
                 for failure in failures:
-                    if isinstance(failure, kind):
+                    if isinstance(failure, kind) and not isinstance(failure, errors.RequestTimedOutError):
                         raise failure from error
             raise
         finally:
             manager.get_connection = connect
 
-    manager.bootstrap = bootstrap_or_say_why
+    manager.bootstrap, manager._build_transport = bootstrap_or_say_why, build_attentive
     return client
+
+
+def _last_words_first(receive: Callable[[], _Received]) -> _Received:
+    """A broker hangs up right after refusing a login, and the client drops bytes that come with an error.
+
+    The next read finds the connection closed all the same.
+    """
+    data, error = receive()
+    return data, None if data else error
 
 
 def _ssl_context(settings: KafkaSettings) -> ssl.SSLContext:
