@@ -72,18 +72,8 @@ def check_use(source: str, folder: Path) -> None:
         try:
             address = re.search(r"http://\S+", server.stdout.readline())
             require(address, "serve did not start")
-            run(
-                firstfault,
-                "ingest",
-                "--server",
-                address[0],
-                "--repo",
-                "a/b",
-                "--run",
-                "1",
-                "job.log",
-                cwd=folder,
-            )
+            where = ("--server", address[0], "--repo", "a/b", "--run", "1")
+            run(firstfault, "ingest", *where, "job.log", cwd=folder)
             served = settled_job(f"{address[0]}/api/v1/jobs?repo=a/b&run=1")
             require(
                 served["findings"][0]["signature"] == job["findings"][0]["signature"], f"serve gave {served}"

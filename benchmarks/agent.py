@@ -105,19 +105,8 @@ def main() -> None:
     megabytes, counter = parser.parse_args().megabytes, Counter()
     with tempfile.TemporaryDirectory() as folder, serving(ingest_app(counter)) as url:
         environment = clean_environment(FIRSTFAULT_SPOOL=f"{folder}/spool")
-        agent = [
-            FIRSTFAULT,
-            "run",
-            "--server",
-            url,
-            "--repo",
-            "acme/bench",
-            "--run",
-            "1",
-            "--job",
-            "bench",
-            "--",
-        ]
+        where = ["--server", url, "--repo", "acme/bench", "--run", "1"]
+        agent = [FIRSTFAULT, "run", *where, "--job", "bench", "--"]
         tee = ["sh", "-c", '"$@" | tee "$0"', f"{folder}/copy"]
         lines = write_log(log := Path(folder, "log"), megabytes)
         baseline = bulk(tee, environment, log) | start_and_exit(tee, environment)

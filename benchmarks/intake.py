@@ -5,10 +5,13 @@ import resource
 import tempfile
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 from benchmarks.shared import corpus_or_skip
+from firstfault.core.events.base import Event
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.identity import Job, Repo, Run, Stream
 from firstfault.core.redaction import Redactor
@@ -27,17 +30,17 @@ HOSTILE = [
 
 
 class Discard(Recorder):
-    def publish(self, events):
+    def publish(self, events: Sequence[Event]) -> None:
         pass
 
 
-def cpu_seconds(work, *arguments):
+def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
     started = time.process_time()
     work(*arguments)
     return time.process_time() - started
 
 
-def redaction(logs):
+def redaction(logs: list[Path]) -> None:
     print(f"First call: {cpu_seconds(Redactor().redact, b'') * 1000:.0f} ms")
     for count in (0, 20):
         redactor = Redactor(os.urandom(16).hex() for _ in range(count))
@@ -52,8 +55,8 @@ def redaction(logs):
         print(f"Redaction, {count} known secrets: {speed:.0f} MB/s; {changed} of {lines:,} lines changed")
 
 
-def hostile_lines():
-    def cost(piece, size):
+def hostile_lines() -> None:
+    def cost(piece: bytes, size: int) -> float:
         return cpu_seconds(Redactor(["secretsecret"]).redact, piece * (size // len(piece)) + b"\n")
 
     costs = [(cost(piece, 25_000), cost(piece, 250_000)) for piece in HOSTILE]
@@ -61,8 +64,8 @@ def hostile_lines():
     print(f"Hostile lines: 250 KB takes at most {slowest:.2f} s, and {growth:.0f} times as long as 25 KB")
 
 
-def importing(logs):
-    def read(paths):
+def importing(logs: list[Path]) -> None:
+    def read(paths: Sequence[Path | str]) -> None:
         for job in find_jobs(list(map(str, paths)), RUN):
             deque(job_events(job, origin="import", at=0.0), maxlen=0)
 
@@ -76,10 +79,10 @@ def importing(logs):
     print(f"Import of 1 GB: {speed:.0f} MB/s; the process peaked at {peak:.0f} MB")
 
 
-def api(logs):
+def api(logs: list[Path]) -> None:
     """Clients and server share this process, and the event log is left out."""
 
-    def send(url, number, chunks):
+    def send(url: str, number: int, chunks: list[bytes]) -> None:
         job, stream = Job(RUN, f"job {number}"), Stream(str(number), "console")
         with closing(IngestClient(url, timeout=120)) as client:
             for data in chunks:

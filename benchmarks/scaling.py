@@ -2,13 +2,14 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 
 from benchmarks.load.deployment import Deployment, deployed
 from benchmarks.load.jobs import CHUNK_BYTES, job_events, pieces_of, side_by_side
 from benchmarks.load.sending import Drained, drain
 from benchmarks.shared import corpus_logs
+from firstfault.core.events.jobs import JobEvent
 
 JOBS, MEGABYTES, STEPS = 200, 50, 10_000
 FAILING_SHARE = 5  # one job in so many
@@ -16,7 +17,7 @@ ROUTINE = b"".join(b"tests/test_ops.py::test_shape[%d] PASSED\n" % n for n in ra
 
 
 def send_jobs(deployment: Deployment, count: int, chance: random.Random) -> Drained:
-    def job(number: int):
+    def job(number: int) -> Iterator[JobEvent]:
         if number % FAILING_SHARE:
             return job_events([ROUTINE], 0)
         name = "".join(chance.choices("ghjk", k=4))  # 256 failures, which come again and again
@@ -57,9 +58,9 @@ def jobs_and_history() -> None:
     report(f"{JOBS} jobs after {JOBS} and after {12 * JOBS:,}", early, late)
 
 
-def one_job(what: str, pieces: Callable[[int], Iterator[bytes]]) -> None:
+def one_job(what: str, pieces: Callable[[int], Iterator[bytes]], factors: Sequence[int] = (1, 10)) -> None:
     runs, peaks = [], []
-    for factor in 1, 10:
+    for factor in factors:
         with deployed("embedded") as deployment:
             send_jobs(deployment, 10, random.Random(1))
             runs.append(drain(deployment, job_events(pieces(factor), 1)))
@@ -71,3 +72,5 @@ if __name__ == "__main__":
     jobs_and_history()
     one_job(f"A training of {STEPS:,} and {10 * STEPS:,} steps", training)
     one_job(f"A log of {MEGABYTES} and {10 * MEGABYTES:,} MB", long_log)
+    # The smaller log above ends before the store's buffers and merges have reached their working size.
+    one_job(f"A log of {4 * MEGABYTES} and {40 * MEGABYTES:,} MB", long_log, (4, 40))

@@ -9,6 +9,7 @@ from benchmarks.load.deployment import MODES, Deployment, deployed
 from benchmarks.load.jobs import job_events, pieces_of, side_by_side
 from benchmarks.load.sending import drain
 from benchmarks.shared import corpus_logs
+from firstfault.core.events.jobs import JobEvent
 
 JOBS_AT_ONCE = 50
 FAILING_SHARE = 5  # one job in so many
@@ -27,7 +28,7 @@ def joined(texts: list[bytes], size: int) -> Iterator[bytes]:
             parts = []
 
 
-def events_of(texts: list[bytes]) -> list:
+def events_of(texts: list[bytes]) -> list[JobEvent]:
     jobs = (job_events(pieces_of(text), int(n % FAILING_SHARE == 0)) for n, text in enumerate(texts))
     return list(side_by_side(jobs, JOBS_AT_ONCE))
 
