@@ -15,7 +15,7 @@ BLOCKED = Phrase(
 )
 OUTDATED = Phrase(
     "**Rebase and rerun:** the baseline of {cases} has changed, so earlier results no longer count.",
-    "**请 rebase 后重跑：**{cases} 的基线已变更，此前的结果和审批不再有效。",
+    "**请 rebase 后重跑**：{cases} 的基线已变更，此前的结果和审批不再有效。",
 )
 WAITING = Phrase("The gate is waiting for {cases}.", "门禁正在等待 {cases} 的结果。")
 UNCONFIRMED = Phrase(
@@ -56,19 +56,19 @@ REFUSALS = {
     "baseline_moved": Phrase(
         "**Not updated:** the baseline of {cases} moved before the merge. "
         "Run the base branch, and import its values if they are right.",
-        "**未更新：**{cases} 的基线在合入前已被改动。请在基线分支上重跑，确认数值无误后导入。",
+        "**未更新**：{cases} 的基线在合入前已被改动。请在基线分支上重跑，确认数值无误后导入。",
     ),
     "unapproved": Phrase(
         "**Not updated:** {cases} changed, and the merge came without full approval.",
-        "**未更新：**{cases} 的数值有变化，但合入时尚未通过全部审批。",
+        "**未更新**：{cases} 的数值有变化，但合入时尚未通过全部审批。",
     ),
     "unconfirmed": Phrase(
         "**Not updated:** the CI's own log has not confirmed {cases}.",
-        "**未更新：**CI 的完整日志尚未确认 {cases} 的数值。",
+        "**未更新**：CI 的完整日志尚未确认 {cases} 的数值。",
     ),
     "values_unavailable": Phrase(
         "**Not updated:** the values of {cases} could not be kept. Import them from the job's log.",
-        "**未更新：**{cases} 的数值未能保存，请从任务日志导入。",
+        "**未更新**：{cases} 的数值未能保存，请从任务日志导入。",
     ),
 }
 

@@ -83,7 +83,7 @@ MOVED_ON_BASE = Phrase(
 )
 MOVED_BASELINE = Phrase(
     "**Rebase:** the values equal an older baseline in {cases}.",
-    "**请 rebase：**{cases}的数值与较早版本的基线一致。",
+    "**请 rebase**：{cases}的数值与较早版本的基线一致。",
 )
 CASE_COUNT = Phrase("{n} cases", "{n} 个用例")
 EVERY_CASE = Phrase("all of these cases", "以上全部用例")

@@ -60,9 +60,8 @@ def test_the_diverged_case_leads_and_drift_is_folded(rig):
 
 
 def test_drift_far_larger_than_the_rest_is_in_the_open(rig):
-    opening, _ = comment(rig, *(check(f"d{n}", size=1e-5) for n in range(6)), check("odd", size=0.008)).split(
-        "<det"
-    )
+    usual = [check(f"d{n}", size=1e-5) for n in range(6)]
+    opening, _ = comment(rig, *usual, check("odd", size=0.008)).split("<details>")
     assert "`odd`" in opening
 
 
