@@ -102,6 +102,7 @@ def sum_up(
     worth_ranking = not is_running or suspects_reader.has_known_error(readers.suspects)
     suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted) if worth_ranking else []
     failed_tests = tests_reader.failed_tests(readers.tests, sections)
+    losses = loss_reader.judge(readers.losses, sections, setup, ended)
     return Reading(
         stream=summary,
         ended=ended,
@@ -111,13 +112,13 @@ def sum_up(
         last_line=readers.last_line,
         findings=[
             *findings_reader.stream_findings(suspects, readers.surroundings, sections, setup.stream, rules),
-            *loss_reader.loss_findings(readers.losses, sections, setup, ended),
+            *losses.findings,
         ],
         traces=findings_reader.traces(readers.surroundings, sections),
         failed_tests=failed_tests,
         tests_by_step=tests_reader.tests_by_step(readers.tests, sections, failed_tests),
         retried_tests=tests_reader.retried_tests(readers.tests, sections),
-        loss_checks=loss_reader.loss_checks(readers.losses, sections, setup, ended),
+        loss_checks=losses.checks,
         kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
         analysis=f"rules {rules.version}, ranker {suspects_reader.model_version()}",
     )

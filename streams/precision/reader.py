@@ -19,7 +19,7 @@ from firstfault.streams.precision.findings import finding_for
 from firstfault.streams.precision.names import plain
 from firstfault.streams.precision.setup import Setup
 
-__all__ = ["Fed", "Losses", "Setup", "feed", "loss_checks", "loss_findings", "merge_checks"]
+__all__ = ["Fed", "Judged", "Losses", "Setup", "feed", "judge", "merge_checks"]
 
 MAX_CASES = 64  # in one stream
 _DETAILED_CASES = 24  # later ones keep no excerpt
@@ -34,6 +34,11 @@ class Losses(Struct, omit_defaults=True):
 class Fed(NamedTuple):
     changed: bool  # a verdict may have changed; counts alone move without it
     events: list[Event]
+
+
+class Judged(NamedTuple):
+    checks: list[LossCheck]
+    findings: list[Finding]  # one for each failing case, the gravest first; a crash is left to other readers
 
 
 def feed(state: Losses, passage: Passage, setup: Setup) -> Fed:
@@ -55,14 +60,10 @@ def feed(state: Losses, passage: Passage, setup: Setup) -> Fed:
     return Fed(changed or reading.changed, list(_events(reading, setup)))
 
 
-def loss_checks(state: Losses, sections: Sequence[Section], setup: Setup, ended: bool) -> list[LossCheck]:
-    return [checked.check for checked in _checked(state, sections, setup, ended)]
-
-
-def loss_findings(state: Losses, sections: Sequence[Section], setup: Setup, ended: bool) -> list[Finding]:
-    """One finding for each failing case, the gravest first. A case that crashed is left to its crash."""
-    found = (finding_for(one, sections[one.section]) for one in _checked(state, sections, setup, ended))
-    return sorted(filter(None, found), key=lambda finding: -finding.score)
+def judge(state: Losses, sections: Sequence[Section], setup: Setup, ended: bool) -> Judged:
+    checked = _checked(state, sections, setup, ended)
+    found = filter(None, (finding_for(one, sections[one.section]) for one in checked))
+    return Judged([one.check for one in checked], sorted(found, key=lambda finding: -finding.score))
 
 
 def merge_checks(checks: Sequence[LossCheck]) -> list[LossCheck]:

@@ -84,14 +84,14 @@ class LossStream:
         return self
 
     def checks(self, result="success"):
-        return reader.loss_checks(self.state, *self._view(result))
+        return self._judged(result).checks
 
     def check(self, result="success"):
         (only,) = self.checks(result)
         return only
 
     def findings(self, result="success"):
-        return reader.loss_findings(self.state, *self._view(result))
+        return self._judged(result).findings
 
     def points(self):
         """The rows that a store would keep."""
@@ -103,8 +103,8 @@ class LossStream:
             )
         }
 
-    def _view(self, result):
+    def _judged(self, result):
         sections = framer.sections(self.framing)
         if self.setup.stream.kind != "finished":
             sections = [msgspec.structs.replace(section, result=result) for section in sections]
-        return sections, self.setup, result != "running"
+        return reader.judge(self.state, sections, self.setup, result != "running")
