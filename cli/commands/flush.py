@@ -8,8 +8,8 @@ from pathlib import Path
 from firstfault.cli import where
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.producers.agent.process import say
-from firstfault.producers.agent.shipper import Courier
 from firstfault.producers.agent.spool import Spool
+from firstfault.producers.agent.uploader import Uploader
 
 PATIENCE_SECONDS = 60.0  # for a server that keeps asking us to wait
 
@@ -24,25 +24,25 @@ def main(argv: list[str]) -> int:
     spool.trim()
     refusal = None
     with closing(where.open_publisher(args, os.environ)) as publisher:
-        courier = Courier(publisher)
+        uploader = Uploader(publisher)
         for folder in spool.leftovers(None):
             try:
-                _deliver(courier, folder)
+                _deliver(uploader, folder)
             except Refused as error:  # the token may still be good for another repository
                 refusal = error
-    print(f"Delivered {courier.delivered} event(s).")
-    if courier.losses:
-        say(courier.losses)
+    print(f"Delivered {uploader.delivered} event(s).")
+    if uploader.losses:
+        say(uploader.losses)
     if refusal:
         raise Refused(f"{refusal}; those events stay in the spool", refusal.status)
     return 0
 
 
-def _deliver(courier: Courier, folder: Path) -> None:
+def _deliver(uploader: Uploader, folder: Path) -> None:
     waited = 0.0
     while True:
         try:
-            if not courier.send_leftover(folder):
+            if not uploader.send_leftover(folder):
                 return
             waited = 0.0
         except Unavailable as error:

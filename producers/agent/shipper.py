@@ -1,88 +1,24 @@
 """Drains the spool into the pipeline."""
 
-import gc
 import random
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from pathlib import Path
 
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.base import Event
 from firstfault.core.events.jobs import Heartbeat
 from firstfault.core.identity import Run
 from firstfault.core.processing import Publisher
-from firstfault.producers.agent.backlog import Backlog
-from firstfault.producers.agent.pace import Pace, gathered
+from firstfault.producers.agent.pace import Pace
 from firstfault.producers.agent.spool import Spool, belongs_to
+from firstfault.producers.agent.uploader import BAD_EVENT, Uploader
 
 FINISH_SECONDS = 3.0
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 5.0
 LAST_TRIES = 3
 LEFTOVER_RETRY_SECONDS = 30.0
-# These blame the event. Any other refusal, such as that of a token or an address, may be put right.
-_BAD_EVENT = (400, 413, 422)
-_SUSPICIOUS_REFUSALS = 8
-
-
-class Courier:
-    """Sends batches, leaving out each event that the pipeline will never take.
-
-    It believes a refusal only once some other event was taken: a proxy can answer 400 to everything.
-    """
-
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
-        self.delivered = 0
-        self._refused = 0
-        self._refusal: Refused | None = None
-
-    def send_next(self, backlog: Backlog, extra: Sequence[Event] = ()) -> None:
-        segments, events = backlog.peek()
-        self._send([*gathered(events), *extra])
-        self._doubt_refusals(1)
-        backlog.remove(segments)
-        # httpx leaves each body in a cycle, and we make too few objects for a collection to come soon.
-        gc.collect(1)
-
-    def send_leftover(self, folder: Path) -> bool:
-        """Send one batch of it, unless it is in use. Return whether there is more."""
-        backlog = Backlog.adopt(folder)
-        if backlog is None:
-            return False
-        with closing(backlog):
-            self.send_next(backlog)
-            return bool(backlog)
-
-    @property
-    def losses(self) -> str | None:
-        return (
-            f"{self._refused} event(s) were refused and dropped: {self._refusal}" if self._refused else None
-        )
-
-    def _doubt_refusals(self, count: int) -> None:
-        if self._refusal and self._refused >= count and not self.delivered:
-            self._refused = 0
-            raise self._refusal
-
-    def _send(self, events: Sequence[Event]) -> None:
-        if not events:
-            return
-        try:
-            self._publisher.publish(events)
-            self.delivered += len(events)
-        except Refused as error:
-            if error.status not in _BAD_EVENT:
-                raise
-            if len(events) == 1:
-                self._refused += 1
-                self._refusal = error
-                self._doubt_refusals(_SUSPICIOUS_REFUSALS)
-            else:
-                self._send(events[: len(events) // 2])
-                self._send(events[len(events) // 2 :])
 
 
 class Shipper:
@@ -103,7 +39,7 @@ class Shipper:
         self._untrimmed = 0
         self._pace = Pace()
         self._heartbeats: deque[Heartbeat] = deque(maxlen=1)
-        self._courier: Courier | None = None
+        self._uploader: Uploader | None = None
         self._problem = "the pipeline did not answer in time"
         self._news, self._finishing = threading.Event(), threading.Event()
         self._deadline = float("inf")
@@ -137,7 +73,7 @@ class Shipper:
             return f"{self._problem}, and the spool cannot be written; part of this log is lost"
         if self._backlog.overflowed:
             return "the spool was full, so part of this log was dropped"
-        return self._courier.losses if self._courier else None
+        return self._uploader.losses if self._uploader else None
 
     def _run(self) -> None:
         pause, tries_left = FIRST_RETRY_SECONDS, LAST_TRIES
@@ -173,23 +109,23 @@ class Shipper:
 
     def _step(self) -> bool:
         """Send one batch. Return False if none is due."""
-        courier = self._courier = self._courier or Courier(self._connect())
+        uploader = self._uploader = self._uploader or Uploader(self._connect())
         if self._earlier:
             try:
-                if not courier.send_leftover(self._earlier[0]):
+                if not uploader.send_leftover(self._earlier[0]):
                     self._earlier.popleft()
             except Refused as error:
                 # A job's own token is forbidden to send what the run's other jobs left.
-                if error.status not in (*_BAD_EVENT, 403):
+                if error.status not in (*BAD_EVENT, 403):
                     raise
                 self._others.append(self._earlier.popleft())
         elif self._heartbeats or (self._backlog and not self._gathering()):
             self._pace.sending(time.monotonic())
             beats = [self._heartbeats.pop()] if self._heartbeats else []
-            courier.send_next(self._backlog, [] if self._finishing.is_set() else beats)
-        elif self._others and courier.delivered and time.monotonic() >= self._others_due:
+            uploader.send_next(self._backlog, [] if self._finishing.is_set() else beats)
+        elif self._others and uploader.delivered and time.monotonic() >= self._others_due:
             try:
-                if not courier.send_leftover(self._others[0]):
+                if not uploader.send_leftover(self._others[0]):
                     self._others.popleft()
             except (Refused, Unavailable, OSError):
                 self._others.rotate(-1)
