@@ -6,23 +6,22 @@ from msgspec import Struct
 
 from firstfault.core.feedback import Accuracy, Coverage, Dispute, Score, Uncounted
 from firstfault.core.identity import Repo
-from firstfault.sinks.clickhouse.rows import repo_columns
+from firstfault.sinks.clickhouse.columns import OF_REPO, repo_columns
 from firstfault.sinks.clickhouse.store import Store
 
 T = TypeVar("T", bound=Struct)
 
-_OF_REPO = "host = {host:String} AND repo = {repo:String}"
-_SCORES = f"accuracy WHERE {_OF_REPO} ORDER BY dimension, high, name"
+_SCORES = f"accuracy WHERE {OF_REPO} ORDER BY dimension, high, name"
 _COVERAGE = f"""(
     SELECT analysis AS version, count() AS failed_jobs, countIf(known) AS known_jobs
-    FROM coverage WHERE {_OF_REPO} GROUP BY analysis ORDER BY max(job_started_at) DESC, version
+    FROM coverage WHERE {OF_REPO} GROUP BY analysis ORDER BY max(job_started_at) DESC, version
 )"""
-_UNCOUNTED = f"corrections WHERE {_OF_REPO} AND status != 'counted' ORDER BY at DESC, position LIMIT 100"
-_DISPUTES = f"""(SELECT * FROM disputes WHERE {_OF_REPO}) AS d
+_UNCOUNTED = f"corrections WHERE {OF_REPO} AND status != 'counted' ORDER BY at DESC, position LIMIT 100"
+_DISPUTES = f"""(SELECT * FROM disputes WHERE {OF_REPO}) AS d
 JOIN (
     SELECT pr, version, `claims.finding` AS ids, `claims.excerpt` AS excerpts
     FROM analysis_rows FINAL
-    WHERE {_OF_REPO} AND pr IN (SELECT pr FROM disputes WHERE {_OF_REPO})
+    WHERE {OF_REPO} AND pr IN (SELECT pr FROM disputes WHERE {OF_REPO})
 ) AS a USING (pr, version)
 ORDER BY at DESC, pr, finding LIMIT 1000
 """

@@ -8,13 +8,10 @@ from firstfault.core.events import codec
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo, Result, Run
 from firstfault.core.losses import LossCheck
+from firstfault.sinks.clickhouse.columns import OF_ATTEMPT, OF_RUN, milliseconds, repo_columns, run_columns
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns, run_columns
 
 MAX_CURVE_POINTS = 500
-
-_OF_RUN = "host = {host:String} AND repo = {repo:String} AND run_id = {run_id:String}"
-OF_ATTEMPT = _OF_RUN + " AND attempt = {attempt:Int64}"
 
 # Versions of a job agree on its run, so this needs no FINAL.
 _REPOSITORIES = """
@@ -103,7 +100,7 @@ def latest_failure(
 
 
 def attempts(store: ReadOnlyStore, repo: Repo, run_id: str) -> list[int]:
-    sql = f"SELECT DISTINCT attempt FROM job_rows WHERE {_OF_RUN} ORDER BY attempt"
+    sql = f"SELECT DISTINCT attempt FROM job_rows WHERE {OF_RUN} ORDER BY attempt"
     return [attempt for (attempt,) in store.query(sql, {**repo_columns(repo), "run_id": run_id})]
 
 

@@ -40,6 +40,9 @@ _PERMANENT_CODES = {
     691: "UNKNOWN_ELEMENT_OF_ENUM",
 }
 UNKNOWN_DATABASE = 81
+TIMEOUT_EXCEEDED = 159
+READONLY = 164
+TOO_MANY_ROWS_OR_BYTES = 396
 
 _SESSION = {
     "async_insert": 0,  # batches are ours, and an answer must mean that the rows are stored
@@ -85,6 +88,11 @@ def _open_server(settings: ClickHouseSettings, password: str) -> Client:
 
 def error_code(error: Exception) -> int | None:
     return getattr(error, "code", None)
+
+
+def cause_code(error: Unavailable) -> int | None:
+    """Return the code of the error that it was raised for."""
+    return error_code(error.__cause__) if isinstance(error.__cause__, Exception) else None
 
 
 def explain(error: Exception) -> str:

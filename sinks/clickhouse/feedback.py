@@ -1,6 +1,5 @@
 """Rows for what comments claimed and how that was judged. The views join them."""
 
-from collections.abc import Iterator
 from urllib.parse import unquote
 
 from msgspec.structs import fields
@@ -9,10 +8,8 @@ from firstfault.core.events.blame import CallJudged
 from firstfault.core.events.effects import Attempted
 from firstfault.core.events.feedback import AnalysisChanged, Claim, CorrectionsRead
 from firstfault.core.events.github import Reactions
-from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns, run_columns
-from firstfault.sinks.clickhouse.store import Row
-
-Rows = Iterator[tuple[str, Row]]
+from firstfault.sinks.clickhouse.columns import milliseconds, repo_columns, run_columns
+from firstfault.sinks.clickhouse.store import Rows
 
 
 def analysis_rows(changed: AnalysisChanged) -> Rows:

@@ -1,19 +1,16 @@
-"""Test results as rows, and the flake rates that the views work out from them and from verdicts."""
+"""Reads the flake rates that the views work out from test results and verdicts."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.identity import Repo
-from firstfault.sinks.clickhouse.rows import repo_columns, run_columns
-from firstfault.sinks.clickhouse.store import Row, Store
+from firstfault.sinks.clickhouse.columns import repo_columns
+from firstfault.sinks.clickhouse.store import Store
 
 FlakeKind = Literal["test", "step", "signature"]
 
-_RESULT_FIELDS = ("test", "outcome", "tries", "seconds", "retry_seconds")
 _LAST_SECOND = 2**32 - 1  # of ClickHouse's DateTime
 
 
@@ -47,12 +44,6 @@ FROM flake_rates(
 WHERE kind = {{kind:String}}
 ORDER BY recovered, rate_low DESC, name, jobs
 """
-
-
-def result_rows(event: JUnitResults) -> Iterator[tuple[str, Row]]:
-    columns = {f"tests.{name}": [getattr(one, name) for one in event.results] for name in _RESULT_FIELDS}
-    place = {**run_columns(event.job.run), "stream": event.stream.id, "part": event.part}
-    yield "test_result_rows", place | columns
 
 
 def worst_flakes(

@@ -1,15 +1,13 @@
 """Incidents, their history and the attempts to page as rows."""
 
-from collections.abc import Iterator
-
 from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.pages import PageAttempted
 from firstfault.core.incidents import paged_incident
-from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns
-from firstfault.sinks.clickhouse.store import Row
+from firstfault.sinks.clickhouse.columns import milliseconds, repo_columns
+from firstfault.sinks.clickhouse.store import Rows
 
 
-def incident_rows(event: IncidentChanged) -> Iterator[tuple[str, Row]]:
+def incident_rows(event: IncidentChanged) -> Rows:
     incident, repo = event.incident, repo_columns(event.repo)
     problem, conclusion = incident.problem, incident.conclusion
     row = {
@@ -37,7 +35,7 @@ def incident_rows(event: IncidentChanged) -> Iterator[tuple[str, Row]]:
         yield "incident_entry_rows", {**repo, **own}
 
 
-def page_attempt_rows(attempt: PageAttempted) -> Iterator[tuple[str, Row]]:
+def page_attempt_rows(attempt: PageAttempted) -> Rows:
     copied = ("channel", "person", "action", "step", "outcome", "detail")
     own = {name: getattr(attempt, name) for name in copied}
     own["incident"] = paged_incident(attempt.incident)

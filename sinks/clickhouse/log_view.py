@@ -1,12 +1,11 @@
 """What the log viewer reads. None of it grows with the length of a log, but for the time of a search."""
 
-import re
 from typing import NamedTuple
 
 from firstfault.core.identity import Run
-from firstfault.sinks.clickhouse.browsing import OF_ATTEMPT
+from firstfault.sinks.clickhouse.columns import OF_ATTEMPT, run_columns
+from firstfault.sinks.clickhouse.matching import UNCOLOURED, longest_word, position_ignoring_case
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.sinks.clickhouse.rows import run_columns
 
 LINE_BYTES = 2_000
 CHOSEN_LINE_BYTES = 200_000
@@ -15,7 +14,6 @@ MATCH_CHARACTERS = 240
 WORD_CHARACTERS = 40  # multiSearchAny takes at most 255 strings
 
 _LINES = f"log_line_rows WHERE {OF_ATTEMPT} AND stream = {{stream:String}}"
-_PLAIN = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
 
 # A line that redraws itself, as a progress bar does, matters at its end.
 _WINDOW = f"""
@@ -33,11 +31,12 @@ SELECT count(), countIf(line <= {{after:UInt64}}),
 FROM (
     SELECT DISTINCT line FROM {_LINES}
         AND (FIND(text, {{word:String}}) > 0 OR multiSearchAny(text, {{breaks:Array(String)}}))
-        AND if(position(text, '\\x1b') > 0, FIND({_PLAIN}, {{text:String}}), FIND(text, {{text:String}})) > 0
+        AND if(position(text, '\\x1b') > 0,
+            FIND({UNCOLOURED}, {{text:String}}), FIND(text, {{text:String}})) > 0
 )
 """
 _SURROUNDINGS = f"""
-WITH toValidUTF8({_PLAIN}) AS plain, positionCaseInsensitiveUTF8(plain, {{text:String}}) AS found
+WITH toValidUTF8({UNCOLOURED}) AS plain, positionCaseInsensitiveUTF8(plain, {{text:String}}) AS found
 SELECT line, substringUTF8(plain, greatest(1, found - 60), {MATCH_CHARACTERS} + lengthUTF8({{text:String}}))
 FROM {_LINES} AND line IN {{lines:Array(UInt64)}}
 ORDER BY line LIMIT 1 BY line
@@ -66,8 +65,8 @@ class StoredLog:
 
     def search(self, text: str, after: int = 0) -> Matches:
         """Find the lines that hold the text, in either case."""
-        find = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
-        word = max(re.findall(r"[^\W_]+", text), key=len, default=text[0])[:WORD_CHARACTERS]
+        find = position_ignoring_case(text)
+        word = (longest_word(text) or text[0])[:WORD_CHARACTERS]
         breaks = sorted({f"{letter}\x1b" for letter in word[:-1].lower() + word[:-1].upper()})
         values = {**self._key, "text": text, "word": word, "breaks": breaks, "after": after}
         _, ((total, skipped, lines),) = self._store.select(_MATCHES.replace("FIND", find), values)

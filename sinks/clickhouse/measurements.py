@@ -1,16 +1,14 @@
 """Losses, baselines and the changes of KPIs as rows."""
 
-from collections.abc import Iterator
-
 from firstfault.core.events.baselines import BaselineChanged
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.kpis import KpiChange, KpiSilence
-from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns, run_columns
-from firstfault.sinks.clickhouse.store import Row
+from firstfault.sinks.clickhouse.columns import milliseconds, repo_columns, run_columns
+from firstfault.sinks.clickhouse.store import Rows
 
 
-def loss_point_rows(points: LossPoints) -> Iterator[tuple[str, Row]]:
+def loss_point_rows(points: LossPoints) -> Rows:
     shared = {
         **run_columns(points.job.run),
         "stream": points.stream,
@@ -26,7 +24,7 @@ def loss_point_rows(points: LossPoints) -> Iterator[tuple[str, Row]]:
         yield "loss_point_rows", shared | own
 
 
-def baseline_rows(change: BaselineChanged) -> Iterator[tuple[str, Row]]:
+def baseline_rows(change: BaselineChanged) -> Rows:
     copied = ("branch", "hardware", "version", "origin", "action", "pr", "sha", "reason", "environment")
     row = {
         **repo_columns(change.repo),
@@ -38,7 +36,7 @@ def baseline_rows(change: BaselineChanged) -> Iterator[tuple[str, Row]]:
     yield "baseline_change_rows", row
 
 
-def kpi_change_rows(event: KpiChanged) -> Iterator[tuple[str, Row]]:
+def kpi_change_rows(event: KpiChanged) -> Rows:
     change = event.change
     row = {
         "kind": change.kind,
@@ -56,7 +54,7 @@ def kpi_change_rows(event: KpiChanged) -> Iterator[tuple[str, Row]]:
     yield "kpi_change_rows", _series_columns(event, change) | row
 
 
-def kpi_silence_rows(event: KpiSilent) -> Iterator[tuple[str, Row]]:
+def kpi_silence_rows(event: KpiSilent) -> Rows:
     silence = event.silence
     row = {
         "kind": "silence",

@@ -5,25 +5,24 @@ from typing import cast
 from firstfault.core.events import codec
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo, Run
-from firstfault.sinks.clickhouse.rows import repo_columns, run_columns
+from firstfault.sinks.clickhouse.columns import OF_ATTEMPT, OF_RUN, repo_columns, run_columns
 from firstfault.sinks.clickhouse.store import Store
 
-_OF_RUN = "host = {host:String} AND repo = {repo:String} AND run_id = {run_id:String}"
 _LAST_LINE = 2**63 - 1
 
 _RUN_VERDICTS = f"""
 SELECT verdict FROM job_rows FINAL
-WHERE {_OF_RUN} AND (
-    attempt = (SELECT max(attempt) FROM job_rows WHERE {_OF_RUN})
+WHERE {OF_RUN} AND (
+    attempt = (SELECT max(attempt) FROM job_rows WHERE {OF_RUN})
     OR job_id != ''
-        AND (job, attempt) IN (SELECT job, max(attempt) FROM job_rows WHERE {_OF_RUN} GROUP BY job)
+        AND (job, attempt) IN (SELECT job, max(attempt) FROM job_rows WHERE {OF_RUN} GROUP BY job)
 )
 ORDER BY job, job_key
 """
 # Faster than the view: it reads in the order of the key and needs no merge.
 _LOG_LINES = f"""
 SELECT line, text FROM log_line_rows
-WHERE {_OF_RUN} AND attempt = {{attempt:Int64}} AND stream = {{stream:String}}
+WHERE {OF_ATTEMPT} AND stream = {{stream:String}}
     AND line BETWEEN {{first:UInt64}} AND {{last:UInt64}}
 ORDER BY line LIMIT 1 BY line
 """

@@ -6,7 +6,12 @@ from typing import Any
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.settings.clickhouse import ClickHouseSettings
-from firstfault.sinks.clickhouse.connection import error_code
+from firstfault.sinks.clickhouse.connection import (
+    READONLY,
+    TIMEOUT_EXCEEDED,
+    TOO_MANY_ROWS_OR_BYTES,
+    cause_code,
+)
 from firstfault.sinks.clickhouse.store import Store
 
 MAX_SECONDS = 10.0
@@ -32,15 +37,15 @@ class ReadOnlyStore(Store):
         # 2 forbids writes as 1 does, and still lets the client send its own settings with the query.
         limits = {"max_execution_time": seconds, "max_result_rows": MAX_ROWS, "readonly": 2}
         reasons = {
-            159: f"the query took over {seconds:g} s",
-            164: "the query may only read",
-            396: f"the query gives over {MAX_ROWS:,} rows",
+            TIMEOUT_EXCEEDED: f"the query took over {seconds:g} s",
+            READONLY: "the query may only read",
+            TOO_MANY_ROWS_OR_BYTES: f"the query gives over {MAX_ROWS:,} rows",
         }
         try:
             with self._session() as client:
                 result = client.query(sql, dict(parameters or {}), settings=limits)
                 return result.column_names, [tuple(row) for row in result.result_rows]
         except Unavailable as error:
-            if isinstance(error.__cause__, Exception) and (code := error_code(error.__cause__)) in reasons:
+            if (code := cause_code(error)) in reasons:
                 raise Refused(reasons[code]) from error
             raise

@@ -1,14 +1,14 @@
-"""Events as rows. Each mapper yields the table's name with every row."""
+"""A job's log, verdict and test results as rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from firstfault.core.events import codec
 from firstfault.core.events.jobs import LogChunk
+from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import Repo, Run
-from firstfault.sinks.clickhouse.store import Row
+from firstfault.sinks.clickhouse.columns import milliseconds, run_columns
+from firstfault.sinks.clickhouse.store import Rows
 
-_LAST_SECOND = 10_413_791_999.0  # of the year 2299, where DateTime64 ends
 _STEP_FIELDS = ("name", "number", "result", "exit_code")
 _FINDING_FIELDS = (
     *("id", "category", "signature", "generic", "transient", "role", "caused_by", "blame", "rule"),
@@ -19,18 +19,10 @@ _LOSS_FIELDS = (
     *("max_abs_diff", "max_rel_diff", "baseline_branch", "baseline_version", "stream", "line", "training"),
 )
 _KPI_FIELDS = ("series_id", "name", "step", "source", "unit", "value", "level")
+_TEST_FIELDS = ("test", "outcome", "tries", "seconds", "retry_seconds")
 
 
-def repo_columns(repo: Repo) -> dict[str, object]:
-    """Equal for two repositories exactly when their `Repo.key` is."""
-    return {"host": repo.host.lower(), "repo": repo.name.lower()}
-
-
-def run_columns(run: Run) -> dict[str, object]:
-    return {**repo_columns(run.repo), "run_id": run.id, "attempt": run.attempt}
-
-
-def chunk_rows(chunk: LogChunk) -> Iterator[tuple[str, Row]]:
+def chunk_rows(chunk: LogChunk) -> Rows:
     if chunk.data:
         row = {
             **run_columns(chunk.job.run),
@@ -42,7 +34,7 @@ def chunk_rows(chunk: LogChunk) -> Iterator[tuple[str, Row]]:
         yield "log_chunk_input", row
 
 
-def verdict_rows(verdict: Verdict) -> Iterator[tuple[str, Row]]:
+def verdict_rows(verdict: Verdict) -> Rows:
     job, run = verdict.job, verdict.job.run
     row = {
         **run_columns(run),
@@ -85,12 +77,10 @@ def verdict_rows(verdict: Verdict) -> Iterator[tuple[str, Row]]:
     yield "job_rows", row
 
 
+def junit_rows(event: JUnitResults) -> Rows:
+    place = {**run_columns(event.job.run), "stream": event.stream.id, "part": event.part}
+    yield "test_result_rows", place | _arrays("tests", event.results, _TEST_FIELDS)
+
+
 def _arrays(prefix: str, items: Sequence[object], fields: Sequence[str]) -> dict[str, object]:
     return {f"{prefix}.{field}": [getattr(item, field) for item in items] for field in fields}
-
-
-def milliseconds(seconds: float | None) -> int | None:
-    """Clamp, since a runner's broken clock is no reason to lose its log. NaN becomes 0."""
-    if seconds is None:
-        return None
-    return round(min(seconds, _LAST_SECOND) * 1000) if seconds > 0 else 0

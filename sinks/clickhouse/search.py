@@ -7,18 +7,16 @@ from msgspec import Struct
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.identity import Repo
-from firstfault.sinks.clickhouse.connection import error_code
-from firstfault.sinks.clickhouse.rows import milliseconds, repo_columns
+from firstfault.sinks.clickhouse.columns import OF_REPO, milliseconds, repo_columns
+from firstfault.sinks.clickhouse.connection import TIMEOUT_EXCEEDED, cause_code
+from firstfault.sinks.clickhouse.matching import UNCOLOURED, longest_word, position_ignoring_case
 from firstfault.sinks.clickhouse.store import Store
 
 MAX_SECONDS = 30.0
 SHOWN_CHARACTERS = 300
 SHOWN_BEFORE = 100
 
-_TIMEOUT_EXCEEDED = 159
-_OF_REPO = "host = {host:String} AND repo = {repo:String}"
 _SINCE = "fromUnixTimestamp64Milli({since:Int64})"
-_UNCOLOURED = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
 
 # Duplicate rows cannot change a minimum, so this needs no FINAL. `at` is read before the text, which is
 # then never decompressed for older logs. A colour code can split what a reader sees as one string; only
@@ -26,10 +24,10 @@ _UNCOLOURED = r"replaceRegexpAll(text, '\\x1b\\[[0-9;]*[A-Za-z]', '')"
 _STREAMS = f"""
 SELECT run_id, attempt, stream, min(line) AS first_line, argMin(at, (line, at)) AS received_at
 FROM log_line_rows
-PREWHERE {_OF_REPO} AND at >= {_SINCE}
+PREWHERE {OF_REPO} AND at >= {_SINCE}
 WHERE POSITION(text, {{word:String}}) > 0 AND (
     POSITION(text, {{text:String}}) > 0
-    OR position(text, '\\x1b') > 0 AND POSITION({_UNCOLOURED}, {{text:String}}) > 0
+    OR position(text, '\\x1b') > 0 AND POSITION({UNCOLOURED}, {{text:String}}) > 0
 )
 GROUP BY run_id, attempt, stream
 """
@@ -46,7 +44,7 @@ SELECT * FROM (
         FROM ({_STREAMS}) AS hits
         ANY LEFT JOIN (
             SELECT run_id, attempt, arrayJoin(streams) AS stream, job_key, job, job_url, finished_at
-            FROM job_rows FINAL WHERE {_OF_REPO}
+            FROM job_rows FINAL WHERE {OF_REPO}
         ) AS owners USING (run_id, attempt, stream)
     )
     WHERE seen_at >= {_SINCE} AND (job_key != '' OR nothing_else)
@@ -56,8 +54,8 @@ WHERE place = 1 OR place + {{limit:UInt32}} > jobs
 ORDER BY place DESC
 """
 _TEXTS = f"""
-SELECT run_id, attempt, stream, line, toValidUTF8({_UNCOLOURED}) FROM log_line_rows
-WHERE {_OF_REPO} AND (run_id, attempt, stream, line) IN {{lines:Array(Tuple(String, UInt32, String, UInt64))}}
+SELECT run_id, attempt, stream, line, toValidUTF8({UNCOLOURED}) FROM log_line_rows
+WHERE {OF_REPO} AND (run_id, attempt, stream, line) IN {{lines:Array(Tuple(String, UInt32, String, UInt64))}}
 """
 
 
@@ -91,16 +89,14 @@ def search_logs(
     seconds: float = MAX_SECONDS,
 ) -> Found:
     """Raise `Refused` if it takes too long: part of an answer could not say what came first."""
-    position = "position"
-    if ignore_case:
-        position = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
-    word = max(re.findall(r"[^\W_]+", text), key=len, default=text)
+    position = position_ignoring_case(text) if ignore_case else "position"
+    word = longest_word(text) or text
     values = {**repo_columns(repo), "text": text, "word": word, "since": milliseconds(since), "limit": limit}
     sql = f"{_JOBS.replace('POSITION', position)} SETTINGS max_execution_time = {seconds:f}"
     try:
         rows = store.query(sql, values)
     except Unavailable as error:
-        if isinstance(error.__cause__, Exception) and error_code(error.__cause__) == _TIMEOUT_EXCEEDED:
+        if cause_code(error) == TIMEOUT_EXCEEDED:
             raise Refused(f"the search took over {seconds:g} s; narrow it with --since") from error
         raise
     if not rows:

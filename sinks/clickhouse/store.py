@@ -16,6 +16,7 @@ from firstfault.sinks.clickhouse import schema
 from firstfault.sinks.clickhouse.connection import UNKNOWN_DATABASE, classify, connector, error_code, explain
 
 Row = Mapping[str, object]
+Rows = Iterator[tuple[str, Row]]  # each with the name of its table
 
 _FAILURES = (ClickHouseError, StreamCompleteException, HTTPError, OSError)
 

@@ -1,7 +1,7 @@
 """The sinks that fill the store. To store another event, add its migration and list its mapper here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,14 +19,14 @@ from firstfault.core.events.pages import PageAttempted
 from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.processing import Sink
-from firstfault.sinks.clickhouse import feedback, flakes, incidents, measurements
-from firstfault.sinks.clickhouse.rows import chunk_rows, verdict_rows
-from firstfault.sinks.clickhouse.store import Row, Store
+from firstfault.sinks.clickhouse import feedback, incidents, measurements
+from firstfault.sinks.clickhouse.rows import chunk_rows, junit_rows, verdict_rows
+from firstfault.sinks.clickhouse.store import Row, Rows, Store
 
-_MAPPERS: Mapping[type[Event], Callable[[Any], Iterable[tuple[str, Row]]]] = {
+_MAPPERS: Mapping[type[Event], Callable[[Any], Rows]] = {
     LogChunk: chunk_rows,
     Verdict: verdict_rows,
-    JUnitResults: flakes.result_rows,
+    JUnitResults: junit_rows,
     LossPoints: measurements.loss_point_rows,
     BaselineChanged: measurements.baseline_rows,
     KpiChanged: measurements.kpi_change_rows,

@@ -1,0 +1,25 @@
+"""The columns that tables share: their values, and the conditions that take those values as parameters."""
+
+from firstfault.core.identity import Repo, Run
+
+OF_REPO = "host = {host:String} AND repo = {repo:String}"
+OF_RUN = OF_REPO + " AND run_id = {run_id:String}"
+OF_ATTEMPT = OF_RUN + " AND attempt = {attempt:Int64}"
+
+_LAST_SECOND = 10_413_791_999.0  # of the year 2299, where DateTime64 ends
+
+
+def repo_columns(repo: Repo) -> dict[str, object]:
+    """Equal for two repositories exactly when their `Repo.key` is."""
+    return {"host": repo.host.lower(), "repo": repo.name.lower()}
+
+
+def run_columns(run: Run) -> dict[str, object]:
+    return {**repo_columns(run.repo), "run_id": run.id, "attempt": run.attempt}
+
+
+def milliseconds(seconds: float | None) -> int | None:
+    """Clamp, since a runner's broken clock is no reason to lose its log. NaN becomes 0."""
+    if seconds is None:
+        return None
+    return round(min(seconds, _LAST_SECOND) * 1000) if seconds > 0 else 0
