@@ -91,7 +91,8 @@ class Calls:
     def handle(self, state: Ringing | None, message: Message, context: Context) -> Outcome[Ringing]:
         now, pages = context.now, list[Page]()
         if isinstance(message, Call):
-            last, state = state.call if state else None, state or Ringing(message)
+            last = state.call if state else None
+            state = state or Ringing(message)
             state.call = message
             if message.action in ("acknowledge", "resolve"):
                 pages = _stand_down(state, message.action, now)
@@ -141,9 +142,8 @@ class Calls:
             title="",
             step=state.step,
         )
-        state.sent = [*(sent for sent in state.sent if sent.destination != page.destination), page][
-            -MAX_SENT:
-        ]
+        others = [sent for sent in state.sent if sent.destination != page.destination]
+        state.sent = [*others, page][-MAX_SENT:]
         return [page]
 
     def _answered(self, state: Ringing, attempt: PageAttempted, now: float) -> list[Page]:

@@ -178,9 +178,8 @@ def _open(state: Repository, incident: str, now: float) -> str:
 def _forget_closed(state: Repository, now: float) -> None:
     closed = sorted((c.closed_at, name) for name, c in state.causes.items() if c.closed_at is not None)
     # They outlive their ties, so that a repeat of an old event cannot make one look open again.
-    gone = {name for at, name in closed if now > at + 2 * REOPEN_WITHIN} | {
-        name for _, name in closed[:-MAX_CLOSED]
-    }
+    gone = {name for at, name in closed if now > at + 2 * REOPEN_WITHIN}
+    gone.update(name for _, name in closed[:-MAX_CLOSED])
     if gone:
         state.causes = {name: cause for name, cause in state.causes.items() if name not in gone}
         state.ties = {tie: name for tie, name in state.ties.items() if name not in gone}

@@ -47,8 +47,6 @@ _STATUS_AFTER: dict[str, Status] = {
     "ack": "acknowledged",
     "mitigate": "mitigated",
     "reassign": "open",
-    "resolve": "resolved",
-    "reopen": "reopened",
 }
 
 

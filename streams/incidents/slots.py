@@ -29,6 +29,7 @@ LATELY = 7 * DAY
 # Watched branches have their own room, so that busy pull requests do not push them out.
 MAX_RUNS, RUN_BYTES = 100, 35 * 1024
 MAX_SYMPTOMS, SYMPTOM_BYTES = 30, 60 * 1024
+TRIM_ABOVE = 2.2 * MAX_RUNS  # both rooms and some slack, so that not every pass pays for a trim
 
 
 class Slot(Struct):
@@ -61,7 +62,7 @@ class Slots:
         changed = [symptom for symptom in held if before.pop(symptom.key, None) != symptom]
         changed += [replace(gone, withdrawn=True) for gone in before.values()]
         state.symptoms = held
-        if fresh or len(state.runs) > 2.2 * MAX_RUNS:
+        if fresh or len(state.runs) > TRIM_ABOVE:
             _trim(state)
         emit = [Placed(repo=message.repo, origin=message.origin, symptom=symptom) for symptom in changed]
         return Outcome(state, emit, deadline)

@@ -15,6 +15,7 @@ from firstfault.core.events.jobs import (
     JobFinished,
     JobReported,
 )
+from firstfault.core.findings import Finding
 from firstfault.core.identity import Job, Result, Run
 from firstfault.streams.jobs.commands import Command
 from firstfault.streams.jobs.messages import StreamRead
@@ -137,7 +138,7 @@ def _shrink(readings: list[Reading]) -> None:
     _list_tests_once([r for r in readings if r.stream.kind == "rank" and not r.is_report])
     excess = len(msgspec.msgpack.encode(readings)) - MAX_READINGS_BYTES
     found = [(finding, reading) for reading in readings for finding in reading.findings]
-    leads = {id(f) for r in readings for f in {f.step: f for f in reversed(r.findings)}.values()}
+    leads = {id(finding) for reading in readings for finding in _first_of_each_step(reading)}
     found.sort(key=lambda pair: (id(pair[0]) in leads, pair[0].score))
     for finding, reading in found[:-_SURE_FINDINGS]:
         if excess <= 0:
@@ -145,6 +146,10 @@ def _shrink(readings: list[Reading]) -> None:
         reading.findings.remove(finding)
         reading.truncated = True
         excess -= len(msgspec.msgpack.encode(finding))
+
+
+def _first_of_each_step(reading: Reading) -> list[Finding]:
+    return list({finding.step: finding for finding in reversed(reading.findings)}.values())
 
 
 def _list_tests_once(ranks: list[Reading]) -> None:

@@ -103,7 +103,8 @@ def _pairs(printed: Sequence[str], reported: Sequence[str]) -> dict[str, str]:
 
 def _telling_of(test: str, reported: Finding, near: Sequence[Finding]) -> Iterator[Finding]:
     """Yield the log's findings that are about this test, the surest first."""
-    name = re.split(r"::| › |\.(?=\w)", test.partition("[")[0])[-1] + "".join(test.partition("[")[1:])
+    path, bracket, parameters = test.partition("[")
+    name = re.split(r"::| › |\.(?=\w)", path)[-1] + bracket + parameters
     pattern = re.compile(rf"(?<!\w){re.escape(name)}(?![\w\[])") if name else None
     if pattern:
         yield from (finding for finding in near if pattern.search(f"{finding.cause.en}\n{finding.text}"))

@@ -19,11 +19,12 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     result = _result(state, readings)
     steps = _steps(state, readings)
     report = state.report
-    waiting = _waiting_for(state, readings)
+    waiting = _awaits_lines(state, readings)
     checks = merge_checks([check for reading in readings for check in reading.loss_checks])
     all_read = not waiting or state.abandoned
     findings = job_findings(state, readings, steps, checks, result, settings, all_read=all_read)
     failed_tests, retried_tests = job_tests(readings)
+    hit_a_limit = len(findings) == MAX_FINDINGS or len(failed_tests) == MAX_TESTS
     return Verdict(
         at=0.0,
         version=0,
@@ -31,14 +32,11 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         job_key=job_key,
         job=state.job,
         result=result,
-        settled=result != "running" and (state.abandoned or not waiting),
+        settled=result != "running" and all_read,
         partial=any(reading.partial for reading in readings) or (state.abandoned and waiting),
-        truncated=any(reading.truncated for reading in readings)
-        or len(findings) == MAX_FINDINGS
-        or len(failed_tests) == MAX_TESTS,
+        truncated=hit_a_limit or any(reading.truncated for reading in readings),
         vouched=bool(report and report.trusted),
-        source=next((reading.stream.source for reading in readings if reading.stream.kind != "rank"), None)
-        or next((reading.stream.source for reading in readings), ""),
+        source=_source(readings),
         queued_at=report.queued_at if report else None,
         started_at=(report and report.started_at) or state.first_at,
         finished_at=None if result == "running" else _finished_at(state),
@@ -74,8 +72,13 @@ def _counted_readings(state: JobState) -> list[Reading]:
     return sorted(readings, key=order)
 
 
-def _waiting_for(state: JobState, readings: list[Reading]) -> bool:
-    """Whether lines are still expected."""
+def _source(readings: list[Reading]) -> str:
+    """The path of the job's own log, or else of its first file."""
+    own = next((reading.stream.source for reading in readings if reading.stream.kind != "rank"), "")
+    return own or next((reading.stream.source for reading in readings), "")
+
+
+def _awaits_lines(state: JobState, readings: list[Reading]) -> bool:
     awaited = set(state.report.streams if state.report else ())
     if not has_finished_log(readings):
         awaited |= state.awaited - {stream for stream, command in state.commands.items() if command.lost}
@@ -88,7 +91,7 @@ def _result(state: JobState, readings: list[Reading]) -> Result:
         return reported
     logs = [reading.result for reading in readings if reading.stream.kind == "finished"]
     if reported == "unknown" and not state.commands:
-        if _waiting_for(state, readings) and not state.abandoned:
+        if _awaits_lines(state, readings) and not state.abandoned:
             return "running"
         shown = worst(logs or (reading.result for reading in readings))
         tests_failed = any(reading.is_report and reading.result in FAILED for reading in readings)

@@ -182,13 +182,11 @@ def _loss(
     line = next(
         (f.step_line for f in verdict.findings if (f.step, f.category) == (check.step, "loss_diff")), None
     )
-    return LossView(
-        replace(check, observed=()),
-        f"{pages}{run_path(verdict.job.run, verdict.job_key)}#losses"
-        if pages
-        else _url(verdict, check.step, line),
-        next((other.case for other in upstream), ""),
-    )
+    if pages:
+        url = f"{pages}{run_path(verdict.job.run, verdict.job_key)}#losses"
+    else:
+        url = _url(verdict, check.step, line)
+    return LossView(replace(check, observed=()), url, follows=next((other.case for other in upstream), ""))
 
 
 def _starts_from(check: LossCheck, upstream: LossCheck) -> bool:
