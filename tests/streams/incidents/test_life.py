@@ -109,4 +109,6 @@ def test_long_notes_push_out_the_oldest():
     incident = duty.broken()
     for number in range(60):
         duty.order(incident, "note", text=f"{number} " + "长" * 1990)
-    assert duty.only().history[-1].text.startswith("59 ")
+    kept = [int(entry.text.split()[0]) for entry in duty.only().history]
+    assert 1 < len(kept) < 60
+    assert kept == list(range(60 - len(kept), 60))

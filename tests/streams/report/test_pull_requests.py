@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.jobs import JobReported
@@ -106,11 +107,13 @@ def test_both_languages():
 
 
 def test_hundreds_of_failing_jobs_fit_the_state_and_the_comment(rig):
-    for n in range(250):
-        name = "".join(chr(ord("g") + int(digit)) for digit in str(n))
-        run_job(rig, make_job(f"shard {name}"), TRACEBACK.replace("hidden_size", name), 1)
+    run_job(rig, make_job(), TRACEBACK, 1)
+    failed = next(verdict for verdict in rig.all(Verdict) if verdict.settled)  # before blame
+    for name in (f"shard {n}" for n in range(299)):
+        findings = tuple(replace(finding, id=name, signature=name) for finding in failed.findings)
+        rig.send(replace(failed, job_key=name, job=make_job(name), findings=findings))
     bodies = rig.last(Wanted).effect.bodies
-    assert "in 250 jobs" in bodies[0]
+    assert "300 separate failures in 300 jobs" in bodies[0]
     assert len(bodies[-1]) < len(bodies[0]) <= MAX_BODY
 
 
