@@ -1,3 +1,5 @@
+import os
+import ssl
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -5,6 +7,13 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = sorted(
     f"tests.support.{path.stem}" for path in (Path(__file__).parent / "support").glob("*_fixtures.py")
 )
+
+# httpx parses a file of certificates for each new client, which costs more than most tests. A folder is read
+# only when a certificate is needed. The processes that tests start inherit this.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ.setdefault("SSL_CERT_DIR", ssl.get_default_verify_paths().openssl_capath)
+# Otherwise each process that imports numpy starts a thread for each core, and those spin for a while.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",
