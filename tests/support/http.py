@@ -1,7 +1,9 @@
 """Real HTTP servers on loopback."""
 
+import asyncio
 import socket
 import threading
+import time
 from contextlib import contextmanager
 
 import uvicorn
@@ -11,13 +13,36 @@ from firstfault.core.settings.server import ServerSettings
 from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
 from firstfault.producers.api.ingest import ingest_routes
 
+GRACE_SECONDS = 2
+TICK_SECONDS = 0.01
+
+
+class _PromptServer(uvicorn.Server):
+    """Uvicorn's own way of stopping sleeps for up to 0.2 s, which is longer than most tests take."""
+
+    async def main_loop(self):
+        await self.on_tick(0)  # sets the default headers
+        while not self.should_exit:
+            await asyncio.sleep(TICK_SECONDS)
+
+    async def shutdown(self, sockets=None):
+        for server in self.servers:
+            server.close()
+        state, deadline = self.server_state, time.monotonic() + GRACE_SECONDS
+        while True:
+            await asyncio.sleep(TICK_SECONDS)  # a connection that was just accepted shows up meanwhile
+            for connection in list(state.connections):
+                connection.shutdown()
+            if not (state.connections or state.tasks) or time.monotonic() > deadline:
+                return
+
 
 @contextmanager
 def serving(app, port=0):
     """Serve an ASGI app from a thread, and yield its URL."""
     with socket.create_server(("127.0.0.1", port), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2))
+        server = _PromptServer(uvicorn.Config(app, log_config=None, lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()
