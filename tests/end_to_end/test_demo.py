@@ -13,7 +13,7 @@ import pytest
 
 from firstfault.core.settings.root import Settings
 from tests.support.commands import clean_environment
-from tests.support.shared_fixtures import ROOT
+from tests.support.programs import ROOT
 
 DEMO = [sys.executable, ROOT / "examples/demo.py"]
 REPO = "example/synthetic-models"

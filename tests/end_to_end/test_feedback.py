@@ -6,7 +6,7 @@ from contextlib import closing
 
 import httpx
 
-from tests.support.commands import eventually
+from tests.support.commands import LONG_PAUSE, eventually
 from tests.support.deployment_fixtures import Deployment
 from tests.support.github_sources import REPO, job_log
 
@@ -19,16 +19,12 @@ def test_a_thumb_and_a_correction_reach_the_rules_score(request, mode, tmp_path,
 
     pull = github.pulls.open(REPO, 7, sha="a" * 40)
     github.actions.run_job(github.actions.start_run(REPO, pull), "train", "failure", job_log())
-    polling = f'[github]\nrepos = ["{REPO}"]\npoll_interval = "1s"\n'
-    with closing(Deployment(request, mode, tmp_path, github)) as deployment:
-        for server in deployment.servers:
-            server.config.write_text(server.config.read_text().replace("[github]\n", polling))
+    polling = f'repos = ["{REPO}"]\npoll_interval = "1s"\n'
+    with closing(Deployment(request, mode, tmp_path, github, github_keys=polling)) as deployment:
         deployment.start()
-        (ours,) = eventually(
-            lambda: [c for c in github.comments(REPO, 7) if "KeyError" in c["body"]], "the comment"
-        )
+        ours = github.await_comment(REPO, 7, "KeyError")
         github.clock = lambda: time.time() + 30  # a person reads before voting
         github.reactions.add(ours["id"], "reviewer-a", "+1")
         finding = re.search(r"`(?!aaaaaa)([0-9a-f]{6})`", ours["body"])[1]
         github.pulls.comment(pull, "author-a", f"/firstfault wrong {finding} network")
-        eventually(lambda: counts() == [("exception.raised", 1, 1)], "the score")
+        eventually(lambda: counts() == [("exception.raised", 1, 1)], "the score", pause=LONG_PAUSE)

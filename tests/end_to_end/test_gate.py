@@ -51,19 +51,10 @@ class PullRequest:
         return [status["state"] for status in self.deployment.github.statuses(REPO, self.head)]
 
     def await_status(self, state, description):
-        def newest():
-            return [
-                (s["state"], s["description"]) for s in self.deployment.github.statuses(REPO, self.head)[:1]
-            ]
-
-        eventually(lambda: newest() == [(state, description)], f"the status {description!r}")
+        self.deployment.github.await_status(REPO, self.head, state, description)
 
     def await_comment(self, text):
-        def bodies():
-            return [comment["body"] for comment in self.deployment.github.comments(REPO, self.number)]
-
-        eventually(lambda: any(text in body for body in bodies()), f"a comment with {text!r}")
-        assert len(bodies()) == 1
+        self.deployment.github.await_comment(REPO, self.number, text)
 
     def gate(self):
         server = self.deployment.server.url

@@ -11,7 +11,7 @@ from itertools import cycle
 import httpx
 import pytest
 
-from tests.support.commands import FIRSTFAULT, eventually, firstfault
+from tests.support.commands import FIRSTFAULT, LONG_PAUSE, eventually, firstfault
 from tests.support.deployment_fixtures import Deployment
 from tests.support.gates import DRIFTED, OLD, policy, training
 from tests.support.github_sources import REPO, SECRET, deliver, job_log
@@ -26,12 +26,8 @@ SECRETS = {"WEBHOOK_SECRET": SECRET, "HOOK_SECRET": "shown by the hook"}
 @pytest.fixture
 def deploy(request, mode, tmp_path, github):
     def start(github_keys, toml=""):
-        deployment = Deployment(request, mode, tmp_path, github, toml, SECRETS)
+        deployment = Deployment(request, mode, tmp_path, github, toml, SECRETS, github_keys)
         request.addfinalizer(deployment.close)
-        for server in deployment.servers:
-            server.config.write_text(
-                server.config.read_text().replace("[github]\n", f"[github]\n{github_keys}")
-            )
         return deployment.start()
 
     return start
@@ -45,13 +41,6 @@ def send_webhooks(deployment, deliveries=None):
 def send_garbled(deployment):
     twice = deployment.github.take_deliveries() * 2
     send_webhooks(deployment, random.Random(5).sample(twice, len(twice)))
-
-
-def comment_with(github, text, pr=7, repo=REPO):
-    """Return the pull request's one comment, once it has the text."""
-    eventually(lambda: any(text in c["body"] for c in github.comments(repo, pr)), f"a comment with {text!r}")
-    (comment,) = github.comments(repo, pr)
-    return comment
 
 
 def test_a_forks_job_streams_live_and_is_counted_once_though_a_server_is_killed(deploy, github, tmp_path):
@@ -77,7 +66,7 @@ def test_a_forks_job_streams_live_and_is_counted_once_though_a_server_is_killed(
     with subprocess.Popen(
         [FIRSTFAULT, "run", "--", sys.executable, "-c", script], env=environment, **pipes
     ) as step:
-        assert "Test (3.11)" in comment_with(github, "KeyError")["body"] and step.poll() is None
+        assert "Test (3.11)" in github.await_comment(REPO, 7, "KeyError")["body"] and step.poll() is None
 
     downloading = threading.Event()
     github.actions.storage.intercept(lambda work: downloading.set() or time.sleep(10))
@@ -92,7 +81,7 @@ def test_a_forks_job_streams_live_and_is_counted_once_though_a_server_is_killed(
         jobs = deployment.server.jobs(REPO, run["id"])
         return [found for found in jobs if found["source"] == job["html_url"] and found["settled"]] and jobs
 
-    (stored,) = eventually(from_the_finished_log, "the finished log")
+    (stored,) = eventually(from_the_finished_log, "the finished log", pause=LONG_PAUSE)
     assert (stored["name"], stored["result"], stored["findings"][0]["line"]) == ("Test (3.11)", "failure", 9)
     assert len(github.comments(REPO, 7)) == 1
 
@@ -123,7 +112,7 @@ def a_cascade_becomes_a_known_flake(deployment, github, scenario):
     run = actions.start_run(REPO, github.pulls.open(REPO, 7, sha=SHA, files=["configs/new.yaml"]))
     actions.run_job(run, "lint", started_at=listed["started_at"])
     first = fail(run)
-    red = comment_with(github, "Rerun the failed jobs first.")
+    red = github.await_comment(REPO, 7, "Rerun the failed jobs first.")
     assert "❌ DataLoader crash in `GLM4.5 sft`" in red["body"]
     assert "`GLM4.5 lora`, `GLM4.5 dpo` | Checkpoint missing (knock-on)" in red["body"]
     jobs = {job["name"]: job for job in deployment.server.settled_jobs(REPO, run["id"], 2)}
@@ -131,7 +120,7 @@ def a_cascade_becomes_a_known_flake(deployment, github, scenario):
     assert (roles.count("root_cause"), roles.count("knock_on")) == (1, 2)
 
     finish(actions.rerun(run))
-    green = comment_with(github, "✅ All 2 jobs passed")
+    green = github.await_comment(REPO, 7, "✅ All 2 jobs passed")
     assert green["id"] == red["id"] and "GLM4.5 lora" not in green["body"]
     assert len(actions.storage.requests) == 3
 
@@ -140,22 +129,19 @@ def a_cascade_becomes_a_known_flake(deployment, github, scenario):
     )
     later = actions.start_run(REPO, pull)
     fail(later)
-    excused = comment_with(github, "**A known flake.**", 8)["body"]
+    excused = github.await_comment(REPO, 8, "**A known flake.**")["body"]
     assert "Unrelated to this change" in excused and "in pull request 7" in excused
     assert f"({first['html_url']})" in excused
 
     (again,) = eventually(lambda: actions.attempts[later["id"]][1:], "the automatic rerun")
     repeated = fail(again)
-    comment_with(github, f"[failed in the same way]({repeated['html_url']}) on a rerun", 8)
+    github.await_comment(REPO, 8, f"[failed in the same way]({repeated['html_url']}) on a rerun")
 
 
 def a_review_opens_the_gate_and_the_merge_promotes(deployment, github):
     def await_status(*wanted):
-        def newest():
-            return [(s["state"], s["description"]) for s in github.statuses(GATED, "d" * 40)[:1]]
-
         send_garbled(deployment)
-        eventually(lambda: newest() == [wanted], f"the status {wanted}")
+        github.await_status(GATED, "d" * 40, *wanted)
 
     where = ["--server", deployment.server.url, "--repo", GATED, "--case", "sft", "--hardware", "A100"]
     assert firstfault("baselines", "import", "-", *where, input=training(OLD)).returncode == 0
@@ -165,12 +151,14 @@ def a_review_opens_the_gate_and_the_merge_promotes(deployment, github):
     github.actions.run_job(run, "train", log=job_log(training(DRIFTED), 0), steps=steps)
     github.actions.end_run(run)
     await_status("failure", "Needs approval from training, quality")
-    comment_with(github, "Loss drifted slightly", 9, GATED)
+    github.await_comment(GATED, 9, "Loss drifted slightly")
+    # A review counts only if it comes after the numbers, and GitHub tells the time in whole seconds.
+    github.clock = lambda: time.time() + 30
     github.pulls.review(pull, "reviewer-both")
     await_status("success", "Approved by reviewer-both")
     github.pulls.close(pull, merged=True)
     send_garbled(deployment)
-    comment_with(github, "✅ Baseline updated", 9, GATED)
+    github.await_comment(GATED, 9, "✅ Baseline updated")
     served = httpx.get(f"{deployment.server.url}/baselines/{GATED}/main/A100/sft_gt_loss.txt", timeout=60)
     assert tuple(float(line.split()[1]) for line in served.text.splitlines()) == DRIFTED
 
@@ -184,5 +172,6 @@ def test_a_first_day_in_shadow_mode_with_no_webhook(deploy, github):
         text = firstfault("shadow", cwd=deployment.server.folder).stdout
         return "KeyError" in text and text
 
-    assert f"comment/github.com/{REPO}/7  (github.shadow is on)" in eventually(shown, "the unsent comment")
+    held_back = eventually(shown, "the unsent comment", pause=LONG_PAUSE)
+    assert f"comment/github.com/{REPO}/7  (github.shadow is on)" in held_back
     assert github.writes() == []

@@ -5,7 +5,7 @@ from html import unescape
 
 import httpx
 
-from tests.support.commands import eventually, firstfault
+from tests.support.commands import LONG_PAUSE, eventually, firstfault
 from tests.support.deployment_fixtures import Deployment
 from tests.support.gate_api import TOKEN_SETTINGS, TOKENS
 from tests.support.runners import TRACEBACK
@@ -27,7 +27,11 @@ def test_one_sign_in_leads_from_a_run_to_its_line_on_any_worker(request, mode, t
         client.post(f"{first}/sign-in", data={"token": TOKENS["read"]}, headers={"Origin": first})
 
         def showing(path, text):
-            return eventually(lambda: text in (page := client.get(last + path).text) and page, text)
+            def shown():
+                page = client.get(last + path).text
+                return text in page and page
+
+            return eventually(shown, text, pause=LONG_PAUSE)
 
         run = showing("/run?repo=example/models&run=7", "KeyError")
         link = unescape(run[run.index("/log?") :].partition('"')[0])

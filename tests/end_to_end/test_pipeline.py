@@ -6,6 +6,7 @@ import sys
 from contextlib import closing, contextmanager
 
 import httpx
+import pytest
 
 from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.queries import log_lines, run_verdicts
@@ -27,13 +28,6 @@ def live_job(deployment, run):
     assert job.returncode == 1
 
 
-def comment_with(deployment, text):
-    def found():
-        return [comment for comment in deployment.github.comments(REPO, 7) if text in comment["body"]]
-
-    return eventually(found, f"a comment with {text!r}")[0]
-
-
 def diagnosis(job):
     """Ids name the run, and blame needs its history; all else must be equal."""
     aside = ("id", "blame", "evidence")
@@ -44,14 +38,14 @@ def diagnosis(job):
 def test_the_comment_appears_in_mid_job_and_a_passing_rerun_turns_it_green(deployment):
     with live_job(deployment, "1") as job:
         job.stdin.write(TRACEBACK)
-        red = comment_with(deployment, "KeyError: 'hidden_size'")
+        red = deployment.github.await_comment(REPO, 7, "KeyError: 'hidden_size'")
         assert job.poll() is None
         assert "still running" in red["body"]
     where = deployment.where(REPO, "1", "--pr", "7", "--sha", "c0ffee" * 6, "--attempt", "2")
     assert (
         firstfault("run", *where, "--job", "train", "--", "true", env=deployment.runner_env).returncode == 0
     )
-    green = comment_with(deployment, "✅")
+    green = deployment.github.await_comment(REPO, 7, "✅")
     assert [comment["id"] for comment in deployment.github.comments(REPO, 7)] == [red["id"]] == [green["id"]]
     eventually(
         lambda: [j["result"] for j in deployment.server.jobs(REPO, "1")] == ["success"], "the stored rerun"
@@ -64,7 +58,7 @@ def test_killing_servers_in_mid_job_loses_no_line_and_makes_no_second_comment(de
     printed = [TRACEBACK]
     with live_job(deployment, "2") as job:
         job.stdin.write(TRACEBACK)
-        comment_with(deployment, "KeyError")
+        deployment.github.await_comment(REPO, 7, "KeyError")
         for round_, server in enumerate((deployment.servers * 2)[:2]):
             printed.append("".join(f"round {round_} batch {n}\n" for n in range(20_000)))
             job.stdin.write(printed[-1])
@@ -76,7 +70,7 @@ def test_killing_servers_in_mid_job_loses_no_line_and_makes_no_second_comment(de
     assert firstfault("flush", *destination, env=deployment.runner_env).returncode == 0
     (job,) = deployment.server.settled_jobs(REPO, "2")
     assert (job["result"], job["partial"], job["findings"][0]["line"]) == ("failure", False, 6)
-    comment_with(deployment, "1 failed")
+    deployment.github.await_comment(REPO, 7, "1 failed")
     assert len(deployment.github.comments(REPO, 7)) == 1
 
     expected = list(enumerate("".join(printed).encode().splitlines(), start=1))
@@ -85,16 +79,24 @@ def test_killing_servers_in_mid_job_loses_no_line_and_makes_no_second_comment(de
         eventually(lambda: log_lines(store, verdict.job.run, verdict.streams[0].id) == expected, "every line")
 
 
-def test_real_logs_get_the_same_diagnosis_as_from_analyze(deployment, shared):
+@pytest.fixture(scope="module")
+def real_runs(shared):
+    """By run: its folders of logs, and the jobs that `analyze` finds in them."""
     corpus = shared / "corpus"
     projects = sorted((corpus / "logsage/logs").iterdir())
     runs = {"paddle": [corpus / "paddle"]} | {str(run): projects[run::4] for run in range(4)}
+    return {
+        run: (folders, json.loads(firstfault("analyze", "--format", "json", *folders).stdout)["jobs"])
+        for run, folders in runs.items()
+    }
+
+
+def test_real_logs_get_the_same_diagnosis_as_from_analyze(deployment, real_runs):
     analyzed, streamed = [], []
-    for run, folders in runs.items():
+    for run, (folders, jobs) in real_runs.items():
         where = deployment.where(REPO, run, "--pr", "7")
         done = firstfault("ingest", *where, *folders, env=deployment.runner_env)
         assert done.returncode == 0, done.stderr
-        jobs = json.loads(firstfault("analyze", "--format", "json", *folders).stdout)["jobs"]
         analyzed += jobs
         streamed += deployment.server.settled_jobs(REPO, run, len(jobs))
 

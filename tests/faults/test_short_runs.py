@@ -1,17 +1,16 @@
 """A short seeded run in each mode, and proof that its checks can fail."""
 
-import os
 import subprocess
 import sys
 from copy import deepcopy
-from pathlib import Path
 
 import pytest
 
 from tests.faults import __main__ as command
 from tests.faults import checks
 from tests.faults.trial import Outcome, run_trial
-from tests.support.kafka_broker import NoBroker, make_broker
+from tests.support.kafka_broker import NoBroker, check_machine
+from tests.support.programs import ROOT, missing
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's pidfd and prlimit"),
@@ -30,13 +29,13 @@ def test_ten_faults_lose_nothing_embedded(embedded):
 
 
 @pytest.mark.kafka
-def test_five_faults_lose_nothing_on_kafka(tmp_path):
+def test_five_faults_lose_nothing_on_kafka():
     try:
-        make_broker(tmp_path)
+        check_machine()
     except NoBroker as reason:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+        missing(str(reason))
     run = [sys.executable, "-m", "tests.faults", "--mode", "cluster", "--faults", "5", "--outage", "1"]
-    done = subprocess.run(run, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(run, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "events read again after a takeover" in done.stdout
 

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.faults.disks import Disk
 from tests.faults.janitor import Janitor
 from tests.faults.plan import kinds_of, make_plan
 from tests.support.commands import eventually
+from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's pidfd and prlimit")
 
@@ -61,6 +61,6 @@ def test_writes_fail_only_while_a_disk_is_full(tmp_path, monkeypatch, may_mount)
 def test_a_run_that_is_killed_leaves_no_process_and_no_mount(tmp_path):
     run = [sys.executable, "-c", DOOMED_RUN, tmp_path / "disk"]
     # The output ends only when `sleep`, which shares it, has ended too.
-    done = subprocess.run(run, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, timeout=200)
+    done = subprocess.run(run, cwd=ROOT, stdout=subprocess.PIPE, timeout=200)
     assert done.returncode == -9
     eventually(lambda: not os.path.ismount(tmp_path / "disk"), "the mount to go")

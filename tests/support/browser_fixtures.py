@@ -1,9 +1,8 @@
 """Chromium, found on PATH and driven by Playwright."""
 
-import os
-import shutil
-
 import pytest
+
+from tests.support.programs import program
 
 QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -16,12 +15,10 @@ QUIET = (
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("needs Chromium: apt-get install chromium")
+    path = program("chromium", "chromium-browser")
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program, args=QUIET.split()) as chromium,
+        playwright.chromium.launch(executable_path=path, args=QUIET.split()) as chromium,
     ):
         yield chromium
 

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
+
 from tests.support.commands import eventually, free_port
 
 IMAGE = "clickhouse/clickhouse-server:26.3"
+_PLAIN = {"verify": False, "trust_env": False}
 
 
 class FrontServer:
@@ -56,18 +59,12 @@ class ContainerServer:
         self._container.stop()
 
     def _answers(self):
-        import httpx
-
         try:
-            return httpx.get(f"{self.url}/ping", trust_env=False).is_success
+            return httpx.get(f"{self.url}/ping", **_PLAIN).is_success
         except httpx.TransportError:
             return False
 
 
-def docker_answers():
-    import docker
-
-    try:
-        return docker.from_env(timeout=5).ping()
-    except (docker.errors.DockerException, OSError):
-        return False
+def drop_database(url, name):
+    """The tables of finished tests would keep a shared server busy, and slow its restarts."""
+    httpx.post(url, content=f"DROP DATABASE IF EXISTS {name} SYNC", timeout=120, **_PLAIN).raise_for_status()

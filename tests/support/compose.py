@@ -15,8 +15,8 @@ from pathlib import Path
 import yaml
 
 from tests.support.clickhouse_servers import FrontServer
-from tests.support.commands import FIRSTFAULT, clean_environment, eventually, free_port
-from tests.support.kafka_broker import NoBroker, _jars
+from tests.support.commands import FIRSTFAULT, LONG_PAUSE, clean_environment, eventually, free_port
+from tests.support.kafka_broker import NoBroker, java_command
 from tests.support.programs import ROOT, missing, program, succeeds
 
 
@@ -92,7 +92,7 @@ class Stack(ExitStack):
 
     def _start_kafka(self):
         try:
-            java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{_jars()}/*"]
+            java = java_command()
         except NoBroker as reason:
             missing(str(reason))
         # The image's own step, which turns KAFKA_* into properties and formats the volume.
@@ -134,7 +134,7 @@ class Stack(ExitStack):
             return self.healthy(name)
 
         for name in names:
-            eventually(lambda name=name: ready(name), f"{name} to be healthy", timeout=200)
+            eventually(lambda name=name: ready(name), f"{name} to be healthy", timeout=200, pause=LONG_PAUSE)
 
 
 def runner_path(folder):

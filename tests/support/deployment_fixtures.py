@@ -6,23 +6,23 @@ from uuid import uuid4
 import pytest
 
 from firstfault.core.settings.root import parse_settings
+from tests.support.clickhouse_servers import drop_database
 from tests.support.commands import clean_environment
 from tests.support.servers import Server
 
 
 class Deployment:
-    def __init__(self, request, mode, folder, github, toml="", env=None):
+    def __init__(self, request, mode, folder, github, toml="", env=None, github_keys=""):
         self.mode, self.folder, self.github = mode, folder, github
-        toml += f'\n[github]\napi_url = "{github.url}"\nwrite_interval = "0s"\n'
+        toml += f'\n[github]\napi_url = "{github.url}"\nwrite_interval = "0s"\n{github_keys}\n'
         self.runner_env = {"FIRSTFAULT_SPOOL": str(folder / "spool")}
         if mode == "cluster":
             name = f"test_{uuid4().hex}"
             self.kafka = request.getfixturevalue("kafka_servers")
             toml += f'[kafka]\nservers = "{self.kafka}"\nprefix = "{name}"\n'
             toml += 'partitions = 4\nsession_timeout = "4s"\n'
-            toml += (
-                f'[clickhouse]\nurl = "{request.getfixturevalue("clickhouse_url")}"\ndatabase = "{name}"\n'
-            )
+            clickhouse = request.getfixturevalue("running_clickhouse")
+            toml += f'[clickhouse]\nurl = "{clickhouse.url}"\ndatabase = "{name}"\n'
             self.runner_env["FIRSTFAULT_KAFKA_PREFIX"] = name
         self.settings = parse_settings(toml, "firstfault.toml")
         env = {"FIRSTFAULT_GITHUB_TOKEN": github.token, **(env or {})}
@@ -34,6 +34,10 @@ class Deployment:
     def start(self):
         for server in self.servers:
             server.start()
+        if self.mode == "cluster":
+            # Done once while the workers load, it spares each of them the work.
+            with closing(self.open_store()) as store:
+                store.migrate()
         for server in self.servers:
             server.ready()
         return self
@@ -58,6 +62,8 @@ class Deployment:
         for server in self.servers:
             server.kill()
             print(server.output())
+        if self.mode == "cluster":
+            drop_database(self.settings.clickhouse.url, self.settings.clickhouse.database)
 
 
 @pytest.fixture(params=["embedded", pytest.param("cluster", marks=pytest.mark.kafka)])

@@ -1,10 +1,10 @@
 """The manual's pages, and the code in them."""
 
 import re
-from pathlib import Path
 from textwrap import dedent
 
-ROOT = Path(__file__).parents[2]
+from tests.support.programs import ROOT
+
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 

@@ -8,6 +8,7 @@ from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.section import Duration
 from firstfault.sinks.github.senders import senders_through
 from firstfault.transport.github.connect import connect
+from tests.support.commands import eventually
 from tests.support.github_actions import Actions
 from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
@@ -33,6 +34,20 @@ class GitHub(GitHubServer):
     def close(self):
         self.actions.storage.close()
         super().close()
+
+    def await_comment(self, repo, pr, text):
+        """Return the pull request's one comment, once it has the text."""
+        eventually(
+            lambda: any(text in c["body"] for c in self.comments(repo, pr)), f"a comment with {text!r}"
+        )
+        (comment,) = self.comments(repo, pr)
+        return comment
+
+    def await_status(self, repo, sha, state, description):
+        def newest():
+            return [(status["state"], status["description"]) for status in self.statuses(repo, sha)[:1]]
+
+        eventually(lambda: newest() == [(state, description)], f"the status {description!r}")
 
     def settings(self, **changes):
         """For this server, with writes unpaced."""

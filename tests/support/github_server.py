@@ -94,9 +94,8 @@ class GitHubServer:
 
     def add_account(self, login, may_write=True):
         """Return its token. A login that ends in [bot] is an App's."""
-        token = ("ghs_" if login.endswith("[bot]") else "ghp_") + hashlib.sha1(login.encode()).hexdigest()[
-            :36
-        ]
+        prefix = "ghs_" if login.endswith("[bot]") else "ghp_"
+        token = prefix + hashlib.sha1(login.encode()).hexdigest()[:36]
         self.accounts[token] = Account(login, may_write)
         return token
 

@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from firstfault.cli.config import load_settings
 from firstfault.cli.hosts import events_folder
+from tests.support.programs import ROOT
 
 
 class Site:
@@ -41,7 +41,7 @@ class Site:
         """Start a worker process that runs the pipeline of host_probes."""
         command = [sys.executable, "-m", "tests.support.host_probes", self.folder]
         with (self.folder / f"worker-{len(self.processes)}.log").open("wb") as log:
-            self.processes.append(subprocess.Popen(command, cwd=Path(__file__).parents[2], stderr=log))
+            self.processes.append(subprocess.Popen(command, cwd=ROOT, stderr=log))
         return self.processes[-1]
 
     def close(self):

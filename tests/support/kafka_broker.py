@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from tests.support.commands import eventually, free_port
+from tests.support.commands import docker_answers, eventually, free_port
 
 VERSION = "4.3.1"
 CLUSTER_ID = "Zmlyc3RmYXVsdC10ZXN0cw"
@@ -43,8 +43,6 @@ class Broker:
         self.secure_servers = f"localhost:{self.ports[1]}"  # SASL over TLS
         self.certificate = folder / "broker.pem"
         self.key = folder / "broker.key"
-        if not shutil.which("openssl"):
-            raise NoBroker("the test broker's certificate needs openssl")
         request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost -addext"
         files = ["-out", self.certificate, "-keyout", self.key]
         names = "subjectAltName=DNS:localhost"
@@ -95,9 +93,8 @@ class Broker:
 
 class JavaBroker(Broker):
     def __init__(self, folder):
-        jars = _jars()
+        self.java = java_command()
         super().__init__(folder)
-        self.java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*"]
         self.file = folder / "server.properties"
         self.file.write_text(self.properties("127.0.0.1", folder / "data"))
         _run([*self.java, "kafka.tools.StorageTool", *self.format_arguments(self.file)])
@@ -150,16 +147,21 @@ class DockerBroker(Broker):
 
 def make_broker(folder):
     """Return one that is not yet started."""
-    return DockerBroker(folder) if _docker_answers() else JavaBroker(folder)
+    check_machine()
+    return DockerBroker(folder) if docker_answers() else JavaBroker(folder)
 
 
-def _docker_answers():
-    if not shutil.which("docker"):
-        return False
-    try:
-        return subprocess.run(["docker", "info"], capture_output=True, timeout=20).returncode == 0
-    except subprocess.TimeoutExpired:
-        return False
+def check_machine():
+    """Raise `NoBroker` if a program that it needs is missing."""
+    if not shutil.which("openssl"):
+        raise NoBroker("the test broker's certificate needs openssl")
+    if not docker_answers():
+        _jars()
+
+
+def java_command():
+    """With Kafka on its class path, and tuned to start quickly."""
+    return ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{_jars()}/*"]
 
 
 def _jars():

@@ -1,6 +1,5 @@
 """Real Apache Kafka, started once for the whole session."""
 
-import os
 import uuid
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.section import Duration
 from tests.support.kafka_broker import NoBroker, make_broker
+from tests.support.programs import missing
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def kafka_broker(tmp_path_factory):
     try:
         broker = make_broker(tmp_path_factory.mktemp("kafka"))
     except NoBroker as reason:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+        missing(str(reason))
     try:
         broker.start()
         yield broker

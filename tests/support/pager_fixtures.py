@@ -1,10 +1,10 @@
 """Paging services on loopback, closed after the test."""
 
-import os
-import shutil
 from contextlib import ExitStack, closing
 
 import pytest
+
+from tests.support.programs import program
 
 
 @pytest.fixture
@@ -32,9 +32,7 @@ def mail_server(tmp_path, monkeypatch):
 def alertmanager(tmp_path):
     from tests.support.pager_real import Alertmanager
 
-    if not (program := shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("needs Alertmanager: apt-get install prometheus-alertmanager")
-    with closing(Alertmanager(program, tmp_path / "alertmanager")) as server:
+    path = program("prometheus-alertmanager", "alertmanager")
+    with closing(Alertmanager(path, tmp_path / "alertmanager")) as server:
         server.start()
         yield server

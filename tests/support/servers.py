@@ -6,11 +6,14 @@ from contextlib import suppress
 
 import httpx
 
-from tests.support.commands import FIRSTFAULT, clean_environment, eventually, free_port
+from tests.support.commands import FIRSTFAULT, LONG_PAUSE, clean_environment, eventually, free_port
 
 # Tests that run in a shell's background inherit an ignored Ctrl-C, and would pass that on to their servers.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# A new client would load the certificates for each look. No connection is kept, since servers get killed.
+_http = httpx.Client(verify=False, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 class Server:
@@ -39,7 +42,7 @@ class Server:
     def _healthy(self):
         assert self.process.poll() is None, self.output()
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz").is_success
+            return _http.get(f"{self.url}/healthz").is_success
 
     def output(self):
         return (self.folder / "output").read_text()
@@ -50,7 +53,7 @@ class Server:
             self.process.wait()
 
     def jobs(self, repo, run):
-        response = httpx.get(f"{self.url}/api/v1/jobs", params={"repo": repo, "run": run}, timeout=60)
+        response = _http.get(f"{self.url}/api/v1/jobs", params={"repo": repo, "run": run}, timeout=60)
         return [] if response.status_code == 503 else response.raise_for_status().json()["jobs"]
 
     def settled_jobs(self, repo, run, count=1):
@@ -58,4 +61,4 @@ class Server:
             jobs = self.jobs(repo, run)
             return len(jobs) >= count and all(job["settled"] for job in jobs) and jobs
 
-        return eventually(settled, f"{count} settled jobs in run {run}", timeout=240)
+        return eventually(settled, f"{count} settled jobs in run {run}", timeout=240, pause=LONG_PAUSE)

@@ -165,17 +165,17 @@ def _pack(folder, archive):
         return member.replace(mtime=int(story.END), uid=0, gid=0, uname="", gname="", deep=False)
 
     for path in folder.rglob("*"):
-        content = (
-            os.fsencode(path.readlink())
-            if path.is_symlink()
-            else path.read_bytes()
-            if path.is_file()
-            else b""
-        )
+        content = _content(path)
         for local in (folder.parent, ROOT):
             _require(os.fsencode(local) not in content, f"{path.relative_to(folder)} names a local path")
     with tarfile.open(archive, "w:xz") as tar:
         tar.add(folder, folder.name, filter=anonymous)
+
+
+def _content(path):
+    if path.is_symlink():
+        return os.fsencode(path.readlink())
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _require(condition, problem):
