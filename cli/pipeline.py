@@ -26,7 +26,8 @@ from firstfault.core.errors import Unavailable
 from firstfault.core.events.effects import Sender
 from firstfault.core.processing import Host, Sink, Stage
 from firstfault.core.settings.root import Settings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.ingest import ingest_routes
 from firstfault.producers.api.pull_requests import pull_request_routes
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore

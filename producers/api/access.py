@@ -1,20 +1,17 @@
-"""Who may do what to which repository, and how every route refuses."""
+"""Who may do what to which repository."""
 
 import hashlib
 import hmac
-import math
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError
 from firstfault.core.identity import DEFAULT_HOST, Job, Repo
 from firstfault.core.settings.section import secret
 from firstfault.core.settings.server import Permission, ServerSettings
@@ -138,20 +135,3 @@ def _digest(token: str) -> bytes:
 
 def _unauthorized(reason: str) -> HTTPException:
     return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
-
-
-def retry_after(seconds: float | None) -> dict[str, str]:
-    return {"Retry-After": str(max(1, math.ceil(seconds or 0)))}
-
-
-async def _answer(_request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, Unavailable):
-        return JSONResponse({"error": str(error)}, 503, retry_after(error.retry_after))
-    return JSONResponse({"error": str(error)}, 422 if isinstance(error, Refused) else 400)
-
-
-EXCEPTION_HANDLERS: Mapping[Any, Callable[[Request, Exception], Awaitable[Response]]] = dict.fromkeys(
-    (HTTPException, InputError, Refused, Unavailable), _answer
-)

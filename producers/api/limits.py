@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from firstfault.core.errors import InputError, Unavailable
-from firstfault.producers.api.access import retry_after
+from firstfault.producers.api.errors import retry_after
 from firstfault.transport.ingest import MAX_BODY_BYTES, MAX_DECOMPRESSED_BYTES
 
 REQUEST_BYTES = 16_000  # what any request counts for, besides its content

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from starlette.applications import Starlette
 
-from firstfault.producers.api.access import EXCEPTION_HANDLERS
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.job_tokens import JobTokens
 from firstfault.producers.github.job_tokens import job_token_routes
 from firstfault.transport.github.connect import connect

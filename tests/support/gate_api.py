@@ -10,7 +10,8 @@ from firstfault.cli.routes.baselines import baseline_routes
 from firstfault.cli.routes.gate import gate_routes
 from firstfault.cli.stages import report_stage
 from firstfault.core.settings.root import parse_settings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.pull_requests import pull_request_routes
 from firstfault.transport.embedded.host import EmbeddedHost
 from tests.support.gates import policy

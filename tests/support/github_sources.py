@@ -15,7 +15,7 @@ from firstfault.core.events.base import Topic
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import parse_settings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.github import webhooks
 from firstfault.producers.github.schedule import due_polls
 from firstfault.sinks.courier import Courier

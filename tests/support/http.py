@@ -10,7 +10,8 @@ import uvicorn
 from starlette.applications import Starlette
 
 from firstfault.core.settings.server import ServerSettings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.ingest import ingest_routes
 
 GRACE_SECONDS = 2

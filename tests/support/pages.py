@@ -12,7 +12,8 @@ from firstfault.core.events.losses import LossPoints
 from firstfault.core.identity import Job
 from firstfault.core.incidents import INCIDENTS
 from firstfault.dashboards.boards import DASHBOARDS
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.transport.embedded.host import EmbeddedHost

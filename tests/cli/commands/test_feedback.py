@@ -11,7 +11,8 @@ from starlette.applications import Starlette
 from firstfault.cli.routes.feedback import feedback_routes
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.root import parse_settings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.sinks.clickhouse.store import Store
 from tests.support.clickhouse_events import write
 from tests.support.commands import firstfault

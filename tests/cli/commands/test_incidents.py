@@ -14,7 +14,8 @@ from firstfault.cli.routes.incidents import IncidentRoutes
 from firstfault.cli.stages import incident_stage
 from firstfault.core.errors import InputError, Refused
 from firstfault.core.incidents import INCIDENTS
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.transport.embedded.host import EmbeddedHost
 from tests.support.commands import eventually
 from tests.support.gate_api import TOKEN_SETTINGS, TOKENS, bearer

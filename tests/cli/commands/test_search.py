@@ -12,7 +12,8 @@ from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Run
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.server import ServerSettings, TokenSettings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.sinks.clickhouse.store import Store
 from tests.support.clickhouse_events import LONG_AGO, REPO, chunk, verdict, write
 from tests.support.http import serving

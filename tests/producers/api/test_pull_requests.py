@@ -3,7 +3,8 @@ import pytest
 from starlette.applications import Starlette
 
 from firstfault.core.settings.root import parse_settings
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.pull_requests import pull_request_routes
 from tests.support.gate_api import TOKEN_SETTINGS, TOKENS, bearer
 from tests.support.http import Recorder, serving

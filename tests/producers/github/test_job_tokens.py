@@ -16,7 +16,8 @@ from firstfault.core.identity import Job, Repo, Run, Stream
 from firstfault.core.settings.server import ServerSettings, TokenSettings
 from firstfault.producers.agent.shipper import Shipper
 from firstfault.producers.agent.spool import Spool
-from firstfault.producers.api.access import EXCEPTION_HANDLERS, Access
+from firstfault.producers.api.access import Access
+from firstfault.producers.api.errors import EXCEPTION_HANDLERS
 from firstfault.producers.api.ingest import ingest_routes
 from firstfault.producers.api.job_tokens import JobTokens
 from firstfault.producers.github.job_tokens import PATH, job_token_routes
