@@ -27,6 +27,7 @@ EXITED, CANCELLED = 3, 4  # the data is the exit code
 _HEADER = struct.Struct("=BdI")
 _FRAME_COST = 128  # what a small frame takes in memory beside its data
 _PIPE_BYTES = 1024 * 1024
+_REUSED_BYTES = 5 * 1024 * 1024  # more than a batch takes
 
 
 class Frame(NamedTuple):
@@ -132,6 +133,9 @@ class Tap:
 
 def _serve(record: Callable[[Frames], str | None], frames: int, answer: int) -> None:
     os.setsid()  # out of the reach of signals to the job, whose last words it must still send
+    # Once glibc has freed a block of some size, it reuses smaller ones instead of mapping each afresh.
+    # Page faults would otherwise take a fifth of the time under a flood of output.
+    bytes(_REUSED_BYTES)
     try:
         warning = record(Frames(frames)) or ""
     except InputError as error:
