@@ -68,6 +68,8 @@ def _dispatch(name: str, argv: list[str]) -> int:
         return int(module.main(argv))
     import typer.main
 
+    # Plain help, like that of the other commands. Typer's boxes also show every flag as `<bool>`.
+    module.app.rich_markup_mode = None
     # Not `app()`, which would install Typer's own traceback printer, local variables and all.
     typer.main.get_command(module.app).main(argv, prog_name=f"firstfault {name}")
     return 0
