@@ -5,6 +5,7 @@ Run as a script: FOLDER PORT [--password TEXT] [--certificate PEM]. It ends when
 
 import argparse
 import base64
+import errno
 import os
 import re
 import ssl
@@ -70,6 +71,10 @@ class Handler(BaseHTTPRequestHandler):
             result = execute(self.server.folder, dict(parse_qsl(url.query, keep_blank_values=True)), body)
         except RuntimeError as error:
             return self.fail(500, str(error))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            return self.fail(500, f"Code: 243. DB::Exception: {error.strerror}. (NOT_ENOUGH_SPACE)")
         return self.answer(200, result)
 
     do_GET = do_POST
