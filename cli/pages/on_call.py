@@ -11,7 +11,6 @@ from starlette.responses import Response
 from firstfault.cli.pages.incidents import readable_incidents
 from firstfault.cli.pages.site import Visit
 from firstfault.cli.routes.duty_log import DutyLogs
-from firstfault.cli.routes.incidents import known_incidents
 from firstfault.cli.routes.queries import optional
 from firstfault.core.links import incident_path
 from firstfault.core.processing import Host
@@ -51,9 +50,9 @@ class OnCallPages:
         repo = visit.optional_repo() or (incidents[0].repo if incidents else None)
         days = []
         if repo:
-            links = {one.id: incident_path(repo, one.id) for one in incidents if one.repo.key == repo.key}
-            known = known_incidents(self.host.facts, repo)
-            days = sections(self.duty_logs.markdown(visit.request, repo, known, DUTY_LOG_DAYS), links)
+            own = [one for one in incidents if one.repo.key == repo.key]
+            links = {one.id: incident_path(repo, one.id) for one in own}
+            days = sections(self.duty_logs.markdown(visit.request, repo, own, DUTY_LOG_DAYS), links)
         since, until = optional(visit.request, "since"), optional(visit.request, "until")
         others = [repos[key] for key in sorted(repos)]
         return visit.page(
