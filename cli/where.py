@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urlsplit
 
 from firstfault.core.errors import InputError
+from firstfault.core.text import encodable
 from firstfault.producers.agent.ci import Environment, Surroundings, detect, shared_mark
 
 if TYPE_CHECKING:
@@ -183,8 +184,7 @@ def _job_name(args: Namespace, environ: Environment, known: Surroundings) -> str
 
 
 def _text(value: str) -> str:
-    """Arguments and variables may hold bytes that are not UTF-8, which no event can carry."""
-    return value.encode(errors="replace").decode().strip()
+    return encodable(value).strip()
 
 
 def _required(value: str, flag: str, what: str) -> str:

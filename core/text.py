@@ -1,4 +1,4 @@
-"""Text from outside: small files as editors and spreadsheets save them, and names that are not UTF-8."""
+"""Text from outside: small files as editors and spreadsheets save them, and names that are unfit for use."""
 
 import codecs
 
@@ -30,8 +30,13 @@ def decode_file(data: bytes) -> str:
 
 
 def encodable(name: str) -> str:
-    """A file's name or an error's message may hold bytes that are not UTF-8, which no event can carry."""
+    """A name, an argument or an error's message may hold bytes that are not UTF-8. No event takes those."""
     return name.encode(errors="replace").decode()
+
+
+def printable(text: str) -> str:
+    """Names come from CI, and must not drive the terminal."""
+    return "".join(filter(str.isprintable, text))
 
 
 def _decode(data: bytes) -> str:

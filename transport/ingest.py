@@ -16,6 +16,7 @@ import zstandard
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event
+from firstfault.core.text import printable
 from firstfault.transport.http import failure
 
 PATH = "/api/v1/events"
@@ -84,7 +85,7 @@ class IngestClient:
         reason = answer.error or response.reason_phrase
         if response.has_redirect_location:
             reason = f"it has moved to {response.headers['Location']}"
-        message = f"{self._server} answered {status}: " + "".join(filter(str.isprintable, reason[:500]))
+        message = f"{self._server} answered {status}: {printable(reason[:500])}"
         raise failure(response, message, time.time())
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from firstfault.core.findings import Finding, Words
 from firstfault.core.identity import short_hash
+from firstfault.streams.rules.ruleset import BROKEN_GPU_RULE
 
 Kind = Literal["regression", "flake", "base_break", "bad_runner", "outage", "blip"]
 
@@ -65,7 +66,7 @@ class Problem:
 CONNECTION = Symptom("network", "Connection reset by peer", transient=True)
 SERVER_ERROR = Symptom("network", "503 Service Unavailable", transient=True)
 DISK_FULL = Symptom("disk_full", "No space left on device", transient=True)
-GPU_FAULT = Symptom("gpu_fault", "Xid 79: GPU has fallen off the bus", transient=True, rule="gpu.hardware")
+GPU_FAULT = Symptom("gpu_fault", "Xid 79: GPU has fallen off the bus", transient=True, rule=BROKEN_GPU_RULE)
 RUNNER_LOST = Symptom("runner_lost", "The runner sent no heartbeat", generic=True, transient=True)
 EXIT_ONLY = "Process completed with exit code 1"
 

@@ -16,9 +16,9 @@ from firstfault.cli.client import Client, add_repository
 from firstfault.cli.config import load_settings
 from firstfault.cli.inputs.series_source import load_series, reading_notes, shown
 from firstfault.cli.output.tables import print_table
-from firstfault.cli.output.text import printable
 from firstfault.core.baselines import PackedLosses
 from firstfault.core.errors import InputError
+from firstfault.core.text import printable
 from firstfault.streams.baselines.importing import pack_import
 from firstfault.streams.precision.diff import numbered
 

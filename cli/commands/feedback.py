@@ -12,8 +12,8 @@ from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.inputs.rule_files import load_rules
 from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
 from firstfault.cli.output.tables import print_table
-from firstfault.cli.output.text import printable
 from firstfault.core.feedback import Accuracy, Coverage, Dispute, Score, Uncounted
+from firstfault.core.text import printable
 from firstfault.streams.feedback.export import example_of, examples_toml
 from firstfault.streams.rules.examples import misreadings
 

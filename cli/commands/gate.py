@@ -9,9 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from firstfault.cli.client import Client, add_repository
-from firstfault.cli.output.text import printable
 from firstfault.cli.where import Parser, given
 from firstfault.core.errors import InputError, Unavailable
+from firstfault.core.text import printable
 from firstfault.producers.agent.ci import detect
 
 POLL_SECONDS = 2.0

@@ -11,8 +11,8 @@ import httpx
 import msgspec
 
 from firstfault.cli import where
-from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.text import printable
 from firstfault.producers.agent.ci import Environment, detect, inside_ci
 from firstfault.producers.agent.process import say
 from firstfault.transport.http import HttpClient

@@ -13,9 +13,9 @@ from firstfault.cli.config import ConfigOption, load_settings
 from firstfault.cli.inputs.kpi_files import read_sides
 from firstfault.cli.options import Format, FormatOption, HostOption, RepoOption, ServerOption
 from firstfault.cli.output.tables import print_table
-from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import finite_or_none
+from firstfault.core.text import printable
 from firstfault.streams.kpis.check import Check, check_kpis
 
 app = typer.Typer(

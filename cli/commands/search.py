@@ -6,8 +6,8 @@ from datetime import datetime
 import msgspec
 
 from firstfault.cli.client import Client, add_repository
-from firstfault.cli.output.text import printable
 from firstfault.cli.where import Parser
+from firstfault.core.text import printable
 
 
 # The server's own types would bring in ClickHouse's client, which the base install lacks.

@@ -8,7 +8,7 @@ import typer
 from firstfault.cli.config import ConfigOption
 from firstfault.cli.hosts import DEFAULT_DATA, DataOption
 from firstfault.cli.inputs.event_log import open_existing_log
-from firstfault.cli.output.text import utc_time
+from firstfault.cli.output.times import utc_time
 from firstfault.core.events.base import Topic
 from firstfault.core.events.effects import UNSENT, Comment, Unsent
 from firstfault.core.events.system import Fact

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import asdict
 
-from firstfault.cli.output.text import printable
 from firstfault.core.redaction import Redactor
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Section
+from firstfault.core.text import printable
 
 
 def masking(settings: Settings, environ: Mapping[str, str]) -> Callable[[str], str]:

@@ -12,7 +12,7 @@ from firstfault.core.errors import InputError
 from firstfault.core.rotations import on_duty
 from firstfault.core.settings.oncall import Alertmanager, Channel, Email, PagerDuty, RouteSettings, Webhook
 from firstfault.core.settings.root import Settings
-from firstfault.sinks.pagers.mail import PORTS
+from firstfault.sinks.pagers.mail import port_of
 from firstfault.sinks.pagers.senders import Pager, why_off
 from firstfault.transport.ingest import is_loopback
 
@@ -50,7 +50,7 @@ def check_channel(settings: Settings, channel: Channel, environ: Mapping[str, st
         yield problem(str(error))
         return
     if isinstance(channel, Email):
-        places = [(channel.host, channel.port or PORTS[channel.security], channel.security == "tls")]
+        places = [(channel.host, port_of(channel), channel.security == "tls")]
     else:
         urls = [httpx.URL(url) for url in _urls(channel, environ)]
         if any(map(_is_proxied, urls)):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.sax.saxutils import escape
 
-from firstfault.cli.output.text import printable
 from firstfault.core.errors import InputError
+from firstfault.core.text import printable
 
 XY = tuple[float, float]
 Anchor = Literal["start", "middle", "end"]

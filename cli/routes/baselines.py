@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from firstfault.cli.output.text import utc_time
+from firstfault.cli.output.times import utc_time
 from firstfault.cli.routes.queries import optional, optional_number, permitted_repo, required
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, baseline_key, baseline_version
 from firstfault.core.identity import DEFAULT_HOST, Repo, join_key

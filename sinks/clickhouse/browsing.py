@@ -8,7 +8,14 @@ from firstfault.core.events import codec
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo, Result, Run
 from firstfault.core.losses import LossCheck
-from firstfault.sinks.clickhouse.columns import OF_ATTEMPT, OF_RUN, milliseconds, repo_columns, run_columns
+from firstfault.sinks.clickhouse.columns import (
+    OF_ATTEMPT,
+    OF_REPO,
+    OF_RUN,
+    milliseconds,
+    repo_columns,
+    run_columns,
+)
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 MAX_CURVE_POINTS = 500
@@ -36,10 +43,10 @@ LEFT JOIN (
 ) AS f USING (host, repo, run_id, attempt)
 ORDER BY started_at DESC, run_id DESC, attempt DESC
 """
-_LATEST_FAILURE = """
+_LATEST_FAILURE = f"""
 SELECT run_id, attempt, job_key FROM findings
-WHERE host = {host:String} AND repo = {repo:String} AND signature IN {signatures:Array(String)}
-ORDER BY has(['', branch], {branch:String}) DESC, has(['', runner], {runner:String}) DESC,
+WHERE {OF_REPO} AND signature IN {{signatures:Array(String)}}
+ORDER BY has(['', branch], {{branch:String}}) DESC, has(['', runner], {{runner:String}}) DESC,
     job_started_at DESC LIMIT 1
 """
 # Of each stretch of steps the worst one is kept, so that thinning a curve hides no spike and no NaN.

@@ -12,7 +12,11 @@ from firstfault.core.identity import short_hash
 from firstfault.core.settings.oncall import Email
 from firstfault.sinks.pagers.delivery import Delivery, Unanswered, headline, one_line, plain_text
 
-PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+def port_of(channel: Email) -> int:
+    return channel.port or _PORTS[channel.security]
 
 
 def send_email(channel: Email, password: str, delivery: Delivery) -> str:
@@ -50,7 +54,7 @@ def send_email(channel: Email, password: str, delivery: Delivery) -> str:
 
 def _connect(channel: Email) -> smtplib.SMTP:
     # Left to find its own name, smtplib asks DNS, with no time limit.
-    place = channel.host, channel.port or PORTS[channel.security], _domain(channel)
+    place = channel.host, port_of(channel), _domain(channel)
     if channel.security == "tls":
         return smtplib.SMTP_SSL(*place, timeout=channel.timeout, context=ssl.create_default_context())
     return smtplib.SMTP(*place, timeout=channel.timeout)

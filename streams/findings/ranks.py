@@ -11,6 +11,7 @@ from firstfault.streams.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.findings.exit_codes import decode_exit
 from firstfault.streams.findings.traces import Traces, after_training, trace_of
 from firstfault.streams.findings.wording import joined, never_timed_out, took_down
+from firstfault.streams.rules.ruleset import BROKEN_GPU_RULE
 
 _RAISED = re.compile(r"\w(?:Error|Exception)\b")
 _SIGABRT = decode_exit(-6).signature
@@ -154,7 +155,7 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
         first = unranked_error
     # The driver's report names no rank, and explains why a rank's kernel failed.
     if first.rule == "gpu.kernel":
-        first = next((finding for finding in peers if finding.rule == "gpu.hardware"), first)
+        first = next((finding for finding in peers if finding.rule == BROKEN_GPU_RULE), first)
     brought_down = bool(_failed_ranks(first.step, traces)) and not after_training(first, traces)
     echoes = [f for f in peers if f is not first and _is_echo(f, first, kinds, brought_down=brought_down)]
     # What a script does after its training has died matters less. A test that ran the training does not.

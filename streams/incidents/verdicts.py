@@ -16,10 +16,10 @@ from firstfault.streams.blame.trials import DAY, MEMORY, faults_of, key_of_test,
 from firstfault.streams.incidents.merges import MAX_PATHS, MERGES, Merge, is_far_from_merge, is_known
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, Ran, Run, Symptom
 from firstfault.streams.report.markdown import shorten
+from firstfault.streams.rules.ruleset import BROKEN_GPU_RULE
 
 MAX_SYMPTOMS = 4  # of one job
 MAX_TESTS = 6
-BROKEN_GPU_RULE = "gpu.hardware"
 STALE = DAY  # news of a job that ended this long ago is history, whatever its origin
 
 

@@ -76,4 +76,4 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _longest_run(value: str) -> int:
-    return max(map(len, re.findall("`+", value))) if "`" in value else 0
+    return max(map(len, re.findall("`+", value)), default=0)

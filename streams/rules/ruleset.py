@@ -15,7 +15,9 @@ from firstfault.streams.rules.patterns import Re2Scanner, for_hyperscan
 from firstfault.streams.rules.rule import Rule
 from firstfault.streams.scanning import LineScanner
 
-__all__ = ["Rule", "RuleSet", "builtin_rules"]
+__all__ = ["BROKEN_GPU_RULE", "Rule", "RuleSet", "builtin_rules"]
+
+BROKEN_GPU_RULE = "gpu.hardware"
 
 # The files under builtin/, most specific first. An assertion may quote any error, so it comes early.
 SUBJECTS = (

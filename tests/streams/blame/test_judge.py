@@ -9,11 +9,6 @@ KNOWN = ("flaky", "known_flake", "flake_rate")
 TEST = "tests/test_loader.py::test_shuffle"
 
 
-@pytest.fixture
-def repo():
-    return Repository()
-
-
 def test_without_history_the_blame_is_unknown(repo):
     assert repo.fail(1) == ("unknown", "no_history")
 

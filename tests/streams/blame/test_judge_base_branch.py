@@ -3,12 +3,7 @@
 import pytest
 
 from firstfault.core.losses import LossCheck
-from tests.support.blame import BOOM, DAY, Repository, commit, fault
-
-
-@pytest.fixture
-def repo():
-    return Repository()
+from tests.support.blame import BOOM, DAY, commit, fault
 
 
 def test_the_base_branchs_failure_counts_while_it_is_recent_unfixed_and_in_the_same_job(repo):

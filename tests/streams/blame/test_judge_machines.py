@@ -2,14 +2,9 @@
 
 import pytest
 
-from tests.support.blame import BOOM, DAY, HOUR, NETWORK, Repository, fault
+from tests.support.blame import BOOM, DAY, HOUR, NETWORK, fault
 
 TEST = "tests/test_loader.py::test_shuffle"
-
-
-@pytest.fixture
-def repo():
-    return Repository()
 
 
 def test_a_transient_line_needs_the_same_fault_elsewhere_at_that_time(repo):

@@ -10,11 +10,6 @@ from firstfault.core.events.verdicts import Verdict
 from tests.support.blame import BOOM, DAY, Repository, fault
 
 
-@pytest.fixture
-def repo():
-    return Repository()
-
-
 def test_a_verdict_comes_again_whole_and_once_with_a_higher_version(repo):
     failed = repo.verdict(repo.run(1), BOOM)
     repo.send(failed, failed)

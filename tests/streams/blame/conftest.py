@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.blame import Repository
+
+
+@pytest.fixture
+def repo():
+    return Repository()
