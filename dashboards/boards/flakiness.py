@@ -1,5 +1,7 @@
 """For the owners of CI: what flakes, how surely, and whether it is getting better."""
 
+from collections.abc import Sequence
+
 from firstfault.dashboards.boards.shared import (
     BRANCH,
     HARDWARE,
@@ -19,14 +21,19 @@ _NONE = "Nothing flaked in this period. A flake is a failure that passed on the 
 _FILTERS = "The filters choose what is listed; a rate is always over all of the repository's jobs."
 
 
-def _view(name: str, since: str = "$__fromTime") -> str:
-    return f"""{name}(
-        host = {HOST}, repo = {NAME},
-        since = toDateTime({since}, 'UTC'), until = toDateTime($__toTime, 'UTC'))"""
+def _arguments(kinds: Sequence[str], since: str = "$__fromTime") -> str:
+    return f"""
+        host = {HOST}, repo = {NAME}, kinds = {list(kinds)},
+        since = toDateTime({since}, 'UTC'), until = toDateTime($__toTime, 'UTC')"""
 
 
-# The pass that shows a failure to be a flake may be on another branch, so the filters come afterwards.
-_FLAKES = f"{_view('flake_failures')} WHERE flaky AND {among('branch', 'workflow', 'hardware')}"
+def _flakes(*kinds: str) -> str:
+    """The pass that shows a failure to be a flake may be on another branch, so the filters come last."""
+    return f"flake_failures_of({_arguments(kinds)}) WHERE flaky AND {among('branch', 'workflow', 'hardware')}"
+
+
+_LISTED = ("test", "signature")
+_A_MONTH_OR_MORE = "least($__fromTime, $__toTime - INTERVAL 30 DAY)"
 _FLAKED_THERE = " AND ".join(
     f"$__conditionalAll(hasAny({column}, [${{{name}:singlequote}}]), ${name})"
     for name, column in {"branch": "branches", "workflow": "workflows", "hardware": "hardware"}.items()
@@ -39,7 +46,7 @@ _FLAKY_JOBS = f"""(
         greatest(
             sumIf(seconds_lost, kind = 'test'), sumIf(seconds_lost, kind = 'step'),
             sumIf(seconds_lost, kind = 'signature')) AS lost
-    FROM {_FLAKES} GROUP BY run_id, attempt, job_key
+    FROM {_flakes("test", "step", "signature")} GROUP BY run_id, attempt, job_key
 )"""
 
 _LATEST = f"{ci_link('last_url')}, {job_page('last_job.1', 'last_job.2', 'last_job.3')}"
@@ -55,7 +62,7 @@ def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
             {label} AS "{heading}", flakes AS "Flakes", runs AS "Runs", rate AS "Rate",
             rate_low AS "At least", rate_high AS "At most", seconds_lost AS "Time lost",
             runner AS "Mostly on", last_at AS "Last flake", {_LATEST}
-        FROM {_view("flake_rates")} WHERE kind = '{kind}' AND NOT recovered AND {_FLAKED_THERE}
+        FROM flake_rates_of({_arguments([kind])}, with_runs = true) WHERE NOT recovered AND {_FLAKED_THERE}
         ORDER BY rate_low DESC, name LIMIT 20""",
         f"Ranked by the lower 95% bound of the rate, which discounts a short history. {_FILTERS}",
         _NONE,
@@ -71,7 +78,7 @@ def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
 _PANELS = (
     headline(
         "Tests that flaked",
-        f"SELECT uniqExact(name) FROM {_FLAKES} AND kind = 'test'",
+        f"SELECT uniqExact(name) FROM {_flakes('test')}",
         "Tests that both failed and passed on one commit.",
         _NONE,
         width=8,
@@ -108,7 +115,7 @@ _PANELS = (
         SELECT bucket.1 AS time, name, bucket.2 AS "Flakes"
         FROM (
             SELECT name, sumMap([$__timeInterval(started_at)], [toUInt64(1)]) AS buckets
-            FROM {_FLAKES} AND kind = 'test' GROUP BY name ORDER BY count() DESC, name LIMIT 5
+            FROM {_flakes("test")} GROUP BY name ORDER BY count() DESC, name LIMIT 5
         ) ARRAY JOIN arrayZip(buckets.1, buckets.2) AS bucket ORDER BY time, name""",
         "The jobs in which each flaked.",
         _NONE,
@@ -122,8 +129,8 @@ _PANELS = (
         WITH argMax((run_id, attempt, job_key), started_at) AS last_job, argMax(url, started_at) AS last_url,
             argMax(text, started_at) AS example
         SELECT {_EITHER}, count() AS "Flakes", min(started_at) AS "First flake", {_LATEST}
-        FROM {_view("flake_failures", "least($__fromTime, $__toTime - INTERVAL 30 DAY)")}
-        WHERE flaky AND kind != 'step' GROUP BY kind, name
+        FROM flake_failures_of({_arguments(_LISTED, _A_MONTH_OR_MORE)})
+        WHERE flaky GROUP BY kind, name
         HAVING "First flake" >= $__toTime - INTERVAL 7 DAY AND max({among("branch", "workflow", "hardware")})
         ORDER BY "Flakes" DESC, "First flake" DESC, name LIMIT 15""",
         "First flaked in the 7 days before the period's end, looking back at least 30 days.",
@@ -135,7 +142,7 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT {_EITHER}, flakes AS "Flakes", last_at AS "Last flake", {_LATEST}
-        FROM {_view("flake_rates")} WHERE kind != 'step' AND recovered AND {_FLAKED_THERE}
+        FROM flake_rates_of({_arguments(_LISTED)}, with_runs = false) WHERE recovered AND {_FLAKED_THERE}
         ORDER BY last_at DESC, name LIMIT 15""",
         "Quiet for so many jobs that an unchanged rate would give that under a 1% chance.",
         "Nothing that flaked in this period has been quiet for long enough.",

@@ -38,10 +38,9 @@ class Flake(Struct, frozen=True):
 
 _WORST = f"""
 SELECT {", ".join(Flake.__struct_fields__)}
-FROM flake_rates(
-    host = {{host:String}}, repo = {{repo:String}},
+FROM flake_rates_of(
+    host = {{host:String}}, repo = {{repo:String}}, kinds = {{kinds:Array(String)}}, with_runs = true,
     since = toDateTime({{since:UInt32}}, 'UTC'), until = toDateTime({{until:UInt32}}, 'UTC'))
-WHERE kind = {{kind:String}}
 ORDER BY recovered, rate_low DESC, name, jobs
 """
 
@@ -52,7 +51,7 @@ def worst_flakes(
     """Rank by the rate that the evidence guarantees. Those that have recovered come last."""
     window = {"since": since, "until": until}
     seconds = {name: int(min(max(time, 0), _LAST_SECOND)) for name, time in window.items()}
-    rows = store.query(_WORST, {**repo_columns(repo), **seconds, "kind": kind})
+    rows = store.query(_WORST, {**repo_columns(repo), **seconds, "kinds": [kind]})
     return [Flake(*map(_in_utc, row)) for row in rows]  # type: ignore[arg-type]
 
 

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import pytest
 
 from firstfault.core.identity import Repo, Step
@@ -112,6 +114,20 @@ def test_steps_and_signatures_without_knock_ons_or_guesses(store):
     assert (step.name, step.jobs, step.flakes, step.runs, step.seconds_lost) == ("fetch", ["unit"], 1, 3, 600)
     (signature,) = flakes(store, kind="signature").values()
     assert (signature.name, signature.example, signature.runs) == ("network", "ValueError: no", 4)
+
+
+def test_the_documented_views_give_every_kind_as_if_each_were_asked_for_alone(store):
+    failed = {"steps": (Step("check", "failure"),), "findings": (finding(step="check"),)}
+    rerun = ran(1, 2, report={"a": "passed"}, steps=(Step("check", "success"),))
+    write(store, *ran(1, report={"a": "failed"}, **failed), *rerun, *ran(2, retried=["b"]))
+    period = f"host = '{REPO.host}', repo = '{REPO.name}', since = '2000-01-01', until = '2100-01-01'"
+    for view, more in (("flake_failures", ""), ("flake_rates", ", with_runs = true")):
+        alone = [
+            store.query(f"SELECT * FROM {view}_of({period}, kinds = ['{kind}']{more}) ORDER BY name")
+            for kind in ("signature", "step", "test")
+        ]
+        assert list(map(len, alone)) == [1, 1, 2]
+        assert store.query(f"SELECT * FROM {view}({period}) ORDER BY kind, name") == list(chain(*alone))
 
 
 def test_notices_one_runner_and_recovery(store):
