@@ -18,7 +18,15 @@ from firstfault.sinks.clickhouse.schema import migrations
 _WRONG_LOGIN = (192, 193, 194, 516)
 _TIMEOUT_EXCEEDED = 159
 _TOO_SLOW = note("the stored runs take too long to read, so their workflows were not checked")
-_RIGHTS = ("SELECT", "INSERT", "CREATE TABLE", "CREATE VIEW", "ALTER MODIFY TTL")
+_RIGHTS = (
+    "SELECT",
+    "INSERT",
+    "CREATE TABLE",
+    "CREATE VIEW",
+    "DROP VIEW",
+    "ALTER ADD COLUMN",
+    "ALTER MODIFY TTL",
+)
 
 
 def check_clickhouse(settings: Settings, environ: Mapping[str, str], now: float) -> Iterator[Result]:

@@ -44,10 +44,10 @@ WITH
     passes AS (
         SELECT
             place,
-            groupArrayArrayIf(arrayExcept(
-                arrayConcat(tests_run, if(all_green, arrayExcept(tests, tests_skipped), [])), tests_failed),
-                over) AS passed_tests,
-            groupArrayArrayIf(arrayExcept(all_steps, not_passed), over) AS passed_steps,
+            groupArrayArrayIf(arrayFilter(
+                t -> NOT has(tests_failed, t) AND (has(tests_run, t) OR all_green AND NOT has(tests_skipped, t)),
+                tests), over) AS passed_tests,
+            groupArrayArrayIf(arrayFilter(s -> NOT has(not_passed, s), all_steps), over) AS passed_steps,
             max(over AND all_green) AS job_passed,
             max(over AND all_green AND empty(all_steps)) AS any_step_passed
         FROM tries GROUP BY place HAVING count() > 1
@@ -67,7 +67,8 @@ WITH
             [
                 if(with_tests, arrayMap(t -> ('test', t, '', '', true), retried_tests), []),
                 if(with_tests, arrayMap(
-                    t -> ('test', t, '', '', false), arrayExcept(failed_tests, knock_on_tests)), []),
+                    t -> ('test', t, '', '', false),
+                    arrayFilter(t -> NOT has(knock_on_tests, t), failed_tests)), []),
                 if(with_steps, arrayMap(s -> ('step', s, s, '', false), arrayDistinct(arrayFilter(
                     (s, r) -> has_failed AND r IN ('failure', 'error', 'timeout') AND NOT has(knock_ons, s),
                     `steps.name`, `steps.result`))), []),
@@ -214,12 +215,12 @@ SELECT
     toBool(pow(last_rank, places) < 0.01) AS recovered
 FROM subjects;
 
-CREATE VIEW IF NOT EXISTS flake_failures AS
+CREATE OR REPLACE VIEW flake_failures AS
 SELECT * FROM flake_failures_of(
     host = {host:String}, repo = {repo:String}, since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')},
     kinds = ['test', 'step', 'signature']);
 
-CREATE VIEW IF NOT EXISTS flake_rates AS
+CREATE OR REPLACE VIEW flake_rates AS
 SELECT * FROM flake_rates_of(
     host = {host:String}, repo = {repo:String}, since = {since:DateTime('UTC')}, until = {until:DateTime('UTC')},
     kinds = ['test', 'step', 'signature'], with_runs = true);

@@ -104,7 +104,9 @@ def test_a_clickhouse_user_who_lacks_rights(doctor, tmp_path):
     with closing(FrontServer(tmp_path / "server")) as server:
         server.start()  # chdb reads the working folder's config.xml
         report = doctor(f'[clickhouse]\nurl = "{server.url}"')
-    report.says(fix=["GRANT INSERT, ALTER MODIFY TTL ON firstfault.* TO default"])
+    report.says(
+        fix=["GRANT INSERT, DROP VIEW, ALTER ADD COLUMN, ALTER MODIFY TTL ON firstfault.* TO default"]
+    )
 
 
 ROTATION = """

@@ -154,7 +154,8 @@ def test_the_manual_lists_every_view_and_the_columns_that_they_have(store):
     manual = (Path(__file__).parents[3] / "docs" / "storage.md").read_text(encoding="utf-8")
     rows = re.findall(r"(?m)^\| (`.*?) \|(.*)\|$", manual[manual.index("## Querying") :])
     views = store.query(
-        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View'"
+        """SELECT name FROM system.tables
+        WHERE database = currentDatabase() AND engine = 'View' AND NOT endsWith(name, '_of')"""
     )
     assert {(name,) for names, _ in rows for name in re.findall(r"\w+", names)} == set(views)
     for name, rest in rows:
