@@ -92,7 +92,7 @@ def incident_key(repo: Repo, incident: str = "") -> str:
 
 
 def paged_incident(name: str) -> str:
-    """A page for somebody who has acknowledged an earlier one names its incident as ID.STEP."""
+    """A page for somebody who has had an earlier one may name its incident as ID.STEP."""
     return name.partition(".")[0]
 
 

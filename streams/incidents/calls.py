@@ -73,6 +73,7 @@ class Ringing(Struct, omit_defaults=True):
     step: int = -1
     deadline: float | None = None
     version: int = 0
+    first_step: int = 0  # of the latest call
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Calls:
             if message.action in ("acknowledge", "resolve"):
                 pages = _stand_down(state, message.action, now)
             elif last is None or message.number > last.number:
+                state.first_step = state.step + 1
                 pages = self._start(state, now, message.owner)
         elif state is None or (isinstance(message, Tick) and state.phase == "over"):
             return Outcome(None)
@@ -113,7 +115,9 @@ class Calls:
         if found := self.directory.find(state.call.repo, state.call.subject):
             route, rotation = found
             first = [owner] if owner in self.directory.people else []
-            people = dict.fromkeys([*first, *escalation_order(rotation, now)])
+            people = list(dict.fromkeys([*first, *escalation_order(rotation, now)]))
+            if state.call.action == "notice":
+                del people[1:]  # nobody else must be told that they are on duty
             state.untried = [(person, channel) for person in people for channel in route.channels]
         return self._next(state, now)
 
@@ -129,12 +133,13 @@ class Calls:
             return []
         person, channel = state.untried.pop(0)
         state.phase, state.step, state.deadline = "ringing", state.step + 1, now + route.ack_timeout
-        # An alert that has been acknowledged swallows new triggers, so it takes another one to wake anybody.
+        # An alert that is open or acknowledged swallows new triggers, so a new call takes another one.
         earlier = [page for page in state.sent if (page.person, page.channel) == (person, channel)]
         spare = f"{call.id}.{state.step}" if earlier else call.id
+        of_this_call = (one for one in earlier if one.action == "trigger" and one.step >= state.first_step)
         page = Page(
             repo=call.repo,
-            incident=next((page.incident for page in earlier if page.action == "trigger"), spare),
+            incident=next((one.incident for one in of_this_call), spare),
             channel=channel,
             person=person,
             action=call.action,

@@ -34,6 +34,8 @@ class Desk(Struct, omit_defaults=True):
     held: dict[str, Call | None] = {}  # pages that wait for others; None where there was no room for the text
     release_at: float = 0.0
     paged: list[tuple[float, str, str]] = []  # lately: when, which rotation, and the storm if it was one
+    late: dict[str, Call | None] = {}  # pages that joined a storm after its list was last delivered
+    steps: dict[str, int] = {}  # how far each storm has escalated
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,11 @@ class Desks:
         if isinstance(message, Moved):
             emit += self._learn(state, message, now)
         elif isinstance(message, PageAttempted):
-            members = tuple(brief.id for brief in state.briefs.values() if brief.storm == message.incident)
-            emit.append(StormAttempted(at=now, repo=state.repo, incidents=members, attempt=message))
+            emit.append(_storm_attempted(state, message, now))
         state.release_at = after_catching_up(state.release_at, message)
         if state.held and now >= state.release_at:
             emit += self._release(state, now)
-        briefs = [b for b in state.briefs.values() if b.status not in CLOSED or b.unmentioned]
-        briefs.sort(key=lambda brief: (brief.status not in CLOSED, brief.calls > 0))
-        state.briefs = {brief.id: brief for brief in last_that_fit(briefs, MAX_BRIEFS, BRIEF_BYTES)}
-        state.held = {name: call for name, call in state.held.items() if name in state.briefs}
+        _tidy(state)
         times = [
             at for r in self.directory.rotations for at in (next_handover(r, now), self._digest_after(r, now))
         ]
@@ -107,7 +105,8 @@ class Desks:
         if action == "trigger" and (was_held or moved.calls > (old.calls if old else 0)):
             if not (state.held or was_held):
                 state.release_at = now + self.settings.gather
-            calls = [*filter(None, state.held.values()), call]
+            state.late.pop(incident.id, None)
+            calls = [*filter(None, (state.held | state.late).values()), call]
             fits = len(last_that_fit(calls, MAX_BRIEFS, MAX_HELD_BYTES)) == len(calls)
             state.held[incident.id] = call if fits else None
         elif action != "trigger" or not brief.storm:
@@ -121,7 +120,7 @@ class Desks:
         held, state.held = state.held, {}
         for rotation, briefs in self._by_rotation(state, [state.briefs[name] for name in held]):
             recent = [storm for _, name, storm in state.paged if name == rotation.name]
-            storm = next(filter(None, recent), "")
+            storm = under_way = next(filter(None, recent), "")
             crowd = [brief for brief in briefs if not brief.owner]
             if not storm and crowd and len(recent) + len(crowd) >= self.settings.storm_size:
                 storm = f"storm-{short_hash(crowd[0].id, now, length=8)}"
@@ -129,6 +128,8 @@ class Desks:
             for brief in briefs:
                 if storm and not brief.owner:
                     brief.storm = storm
+                    if under_way:
+                        state.late[brief.id] = held[brief.id]
                     continue
                 state.paged.append((now, rotation.name, ""))
                 yield held[brief.id] or Call(
@@ -145,11 +146,12 @@ class Desks:
         state.paged = state.paged[-MAX_BRIEFS:]
 
     def _storm(self, state: Desk, storm: str, now: float) -> Call:
-        """Whoever takes on one of its incidents has seen the whole list."""
-        briefs = [brief for brief in state.briefs.values() if brief.storm == storm]
-        action = _action([brief.status for brief in briefs])
+        """Whoever takes on one of its incidents has seen the list that was sent."""
+        action = _action([brief.status for brief in _members(state, storm)])
         if action != "trigger":
             state.paged = [entry for entry in state.paged if entry[2] != storm]
+            _hold_latecomers(state, storm)
+        briefs = _members(state, storm)
         content = self.writer.listing("storm", state.repo, briefs, now)
         return Call(
             repo=state.repo, id=storm, action=action, subject=self._gravest(state, briefs), content=content
@@ -203,6 +205,40 @@ class Desks:
             datetime.combine(day, self.settings.digest_at) for day in days if is_working_day(rotation, day)
         )
         return next(when for time in times if (when := instant(rotation, time)) > at)
+
+
+def _members(state: Desk, storm: str) -> list[Brief]:
+    return [brief for brief in state.briefs.values() if brief.storm == storm]
+
+
+def _storm_attempted(state: Desk, attempt: PageAttempted, now: float) -> StormAttempted:
+    storm = attempt.incident
+    members = [brief.id for brief in _members(state, storm)]
+    # A step's first try has the list as it stands. A retry still has that of its first.
+    if attempt.action == "trigger" and attempt.step > state.steps.get(storm, -1):
+        state.steps[storm] = attempt.step
+        if attempt.outcome == "delivered":
+            state.late = {name: call for name, call in state.late.items() if name not in members}
+    listed = tuple(name for name in members if name not in state.late)
+    return StormAttempted(at=now, repo=state.repo, incidents=listed, attempt=attempt)
+
+
+def _hold_latecomers(state: Desk, storm: str) -> None:
+    """The storm will page no more, so those that nobody has heard of need a page of their own."""
+    for brief in _members(state, storm):
+        if brief.id in state.late and brief.status in UNATTENDED:
+            brief.storm, state.held[brief.id] = "", state.late[brief.id]
+        state.late.pop(brief.id, None)
+
+
+def _tidy(state: Desk) -> None:
+    briefs = [b for b in state.briefs.values() if b.status not in CLOSED or b.unmentioned]
+    briefs.sort(key=lambda brief: (brief.status not in CLOSED, brief.calls > 0))
+    state.briefs = {brief.id: brief for brief in last_that_fit(briefs, MAX_BRIEFS, BRIEF_BYTES)}
+    state.held = {name: call for name, call in state.held.items() if name in state.briefs}
+    state.late = {name: call for name, call in state.late.items() if name in state.briefs}
+    storms = {brief.storm for brief in state.briefs.values()}
+    state.steps = {storm: step for storm, step in state.steps.items() if storm in storms}
 
 
 def _gravity(route: RouteSettings) -> int:

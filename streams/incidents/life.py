@@ -59,6 +59,8 @@ class Life(Struct, omit_defaults=True):
     closed_at: float = 0.0
     calls: int = 0  # how often it has asked for somebody
     version: int = 0
+    last_conclusion: Conclusion | None = None
+    held_open: bool = False  # it is open though nothing was failing, so no withdrawal closes it
 
 
 class Moved(Message, frozen=True, kw_only=True):
@@ -126,9 +128,8 @@ class Lives:
         state.waiting = {
             one.key: state.waiting[one.key] for one in state.symptoms if one.key in state.waiting
         }
-        if not state.symptoms and not closed and state.incident.status != "mitigated":
-            # An incident that had been concluded before goes back to that.
-            _close(state, "withdraw", "resolved" if state.concluded_up_to else "withdrawn", now)
+        if not (state.symptoms or closed or state.held_open) and state.incident.status != "mitigated":
+            _withdraw(state, now)
 
     def _advance(self, state: Life, context: Context, may_page: bool) -> None:
         incident, now = state.incident, context.now
@@ -139,7 +140,7 @@ class Lives:
             if not failing or now < self._reopens_at(state):
                 return
             _reopen(state, "reopen", now)
-            incident.urgent, incident.owner = False, ""
+            incident.urgent = False
         elif incident.mitigated_until is not None and now >= incident.mitigated_until:
             _reopen(state, "expire", now)
             state.calls += incident.urgent
@@ -206,10 +207,12 @@ def _obey(state: Life, order: IncidentCommanded, now: float) -> None:
     elif verb == "reopen":
         _reopen(state, verb, now, **details)
     else:
+        if verb == "reassign" and incident.status == "mitigated":
+            _forget_passes(state)
         status = _STATUS_AFTER.get(verb, incident.status)
         _record(incident, verb, status, now, person=order.owner, until=order.until, **details)
         if verb != "note":
-            incident.owner, incident.mitigated_until = order.owner or incident.owner or order.by, order.until
+            incident.owner, incident.mitigated_until = order.owner or order.by, order.until
     if verb in ("reopen", "reassign") and order.origin == "live":
         incident.urgent, state.calls = True, state.calls + 1
 
@@ -227,22 +230,37 @@ def _close(state: Life, action: Happening, status: Status, now: float, **details
     incident = state.incident
     entry = _record(incident, action, status, now, **details)
     if action == "resolve":
-        incident.conclusion = Conclusion(
+        incident.conclusion = state.last_conclusion = Conclusion(
             incident=incident.id, at=now, by=entry.by, text=entry.text, fix=entry.fix
         )
     incident.mitigated_until, state.closed_at, state.symptoms, state.waiting = None, now, [], {}
+    state.held_open = False
+
+
+def _withdraw(state: Life, now: float) -> None:
+    """An incident that had been concluded before goes back to that."""
+    incident = state.incident
+    _close(state, "withdraw", "resolved" if state.concluded_up_to else "withdrawn", now)
+    incident.conclusion = state.last_conclusion
+    incident.earlier = tuple(one for one in incident.earlier if one != incident.conclusion)
 
 
 def _reopen(state: Life, action: Happening, now: float, **details: Any) -> None:
     incident = state.incident
     _record(incident, action, "reopened", now, **details)
+    if action == "reopen":
+        incident.owner = ""  # it goes to whoever is on duty now
     if incident.conclusion:
         incident.earlier = (incident.conclusion, *incident.earlier)
     incident.conclusion = incident.mitigated_until = None
+    _forget_passes(state)
+
+
+def _forget_passes(state: Life) -> None:
+    """The passes that it has already seen must not resolve it."""
     if not _failing(state.symptoms):
-        # The passes that it has already seen must not resolve it again.
         state.concluded_up_to = max([state.concluded_up_to, *(one.at for one in state.symptoms)])
-        state.symptoms, state.waiting = [], {}
+        state.symptoms, state.waiting, state.held_open = [], {}, True
 
 
 def _record(incident: Incident, action: Happening, status: Status, now: float, **details: Any) -> Entry:

@@ -104,8 +104,8 @@ class Writer:
             )
             for brief in sorted(briefs, key=lambda brief: (not brief.calls, brief.opened_at))
         ]
-        if kind == "storm":
-            lines.insert(0, f"{LABELS['ack'].say(self.language)}: {_ack_command(repo, briefs[0].id)}")
+        if kind == "storm" and (waiting := [brief.id for brief in briefs if brief.status in UNATTENDED]):
+            lines.insert(0, f"{LABELS['ack'].say(self.language)}: {_ack_command(repo, waiting[0])}")
         heading = _HEADINGS[kind].say(self.language).format(repo.name, len(briefs))
         return Content(
             heading, "\n".join(lines), links=self._link("incidents", page_path("/incidents", repo))

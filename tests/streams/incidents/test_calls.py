@@ -1,5 +1,7 @@
 """Escalation, storms, handovers and replays."""
 
+import pytest
+
 from firstfault.cli.stages import incident_stage
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.system import Tick
@@ -62,6 +64,15 @@ def test_a_new_call_to_somebody_who_has_acknowledged_is_a_new_alert_and_both_are
         assert [page.incident for page in duty.pages(action)] == [incident, f"{incident}.1"]
 
 
+def test_reassigning_to_somebody_who_was_already_called_is_a_new_alert_and_a_handover_is_not():
+    duty = Duty()
+    incident = duty.broken()
+    duty.order(incident, "reassign", owner="oncall-a")
+    duty.pass_time(2 * DAY, 10 * MINUTE)
+    alerts = [page.incident for page in duty.pages() if (page.person, page.channel) == EVERYBODY[0]]
+    assert alerts == [incident, *[f"{incident}.1"] * 3]
+
+
 def test_routes_choose_the_severity_and_channels_and_a_team_can_link_its_own_runbook():
     route = (
         '[[routes]]\nrotation = "ci"\nchannels = ["phone"]\nseverity = "critical"\ncategories = ["kpi_*"]\n'
@@ -97,6 +108,31 @@ def test_a_storm_is_one_page_that_escalates_until_one_of_its_incidents_is_taken(
     assert duty.called("resolve") == EVERYBODY[:2]
 
 
+@pytest.mark.parametrize("is_first_page_retried", [False, True])
+def test_what_joined_a_storm_unseen_is_paged_once_the_storm_is_taken(is_first_page_retried):
+    duty = Duty()
+    duty.down = {"chat", "phone"} if is_first_page_retried else set()
+    storm(duty, 5)
+    latecomer = duty.broken()
+    duty.down = set()
+    duty.pass_time(5 * MINUTE)
+    assert duty.delivered and not any(latecomer in page.text for _, page in duty.delivered)
+    duty.order(duty.incidents()[0].id, "ack")
+    _, page = next(one for one in duty.delivered if one[1].incident == latecomer)
+    assert (page.person, page.action) == ("oncall-a", "trigger")
+    assert f"incidents ack {latecomer}" in page.text
+    assert len({page.incident for page in duty.pages()}) == 2
+
+
+def test_a_storm_offers_an_incident_that_can_still_be_taken():
+    duty = Duty()
+    storm(duty, 5)
+    first, second, *_ = duty.incidents()
+    duty.order(first.id, "resolve", text="Done.")
+    duty.pass_time(15 * MINUTE)
+    assert f"incidents ack {second.id}" in duty.pages()[1].text
+
+
 def test_a_few_at_once_are_each_paged_and_those_that_follow_are_a_storm():
     duty = Duty()
     storm(duty, 4)
@@ -118,6 +154,16 @@ def test_the_incoming_person_gets_every_open_incident_with_its_age_on_a_channel_
     first, second = duty.pages("notice")[0].text.splitlines()
     assert first.startswith(f"{taken} [2") and "acknowledged, oncall-a] a on main: first" in first
     assert "[20h 56m, open]" in second
+
+
+def test_a_handover_that_fails_is_tried_again_and_goes_to_nobody_else():
+    duty = Duty()
+    duty.order(duty.broken(), "ack")
+    duty.down = {"chat", "phone"}
+    duty.wait(21 * HOUR)
+    duty.down = set()
+    duty.pass_time(10 * MINUTE)
+    assert {page.person for _, page in duty.delivered if page.action == "notice"} == {"oncall-b"}
 
 
 def test_the_digest_waits_for_a_working_day_and_says_each_thing_once():

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from tests.support.incidents import DAY, HOUR, MINUTE, Duty, finding
 
 ERROR = finding("no such member")
@@ -77,6 +79,61 @@ def test_a_mitigation_outlasts_passes_and_pages_its_owner_when_it_expires():
     duty.pass_time(2 * MINUTE)
     duty.job("build")
     assert (duty.only().status, duty.called()[1:]) == ("reopened", [("oncall-c", "chat")])
+
+
+def test_reassigning_a_mitigated_incident_pages_though_its_switched_off_test_passes():
+    duty = Duty()
+    incident = duty.broken()
+    duty.order(incident, "mitigate", text="Switched off.", owner="oncall-b", until=duty.now + DAY)
+    for _ in range(3):
+        duty.job("build")
+    duty.order(incident, "reassign", owner="oncall-c")
+    duty.pass_time(2 * MINUTE)
+    assert (duty.only().status, duty.called()[1:]) == ("open", [("oncall-c", "chat")])
+
+
+def test_reopening_pages_whoever_is_on_duty_and_not_the_last_owner():
+    duty = Duty()
+    incident = duty.broken()
+    duty.order(incident, "ack")
+    duty.order(incident, "resolve", text="Reverted.")
+    duty.wait(DAY)
+    duty.order(incident, "reopen")
+    duty.pass_time(2 * MINUTE)
+    assert duty.called()[1:] == [("oncall-b", "chat")]
+
+
+def test_whoever_acknowledges_is_the_owner():
+    duty = Duty()
+    incident = duty.broken()
+    duty.order(incident, "reassign", owner="oncall-c")
+    duty.order(incident, "ack", by="oncall-b")
+    assert duty.only().owner == "oncall-b"
+
+
+def fail_and_withdraw(duty):
+    verdict = duty.job("build", ERROR, result="running", settled=False)
+    duty.pass_time(2 * MINUTE)
+    assert duty.only().status == "reopened"
+    duty.send(replace(verdict, version=2000, findings=()))
+
+
+def test_a_withdrawn_finding_gives_back_the_conclusion_of_the_incident_that_it_reopened():
+    duty = Duty()
+    duty.order(duty.broken(), "resolve", text="Reverted.")
+    duty.wait(HOUR)
+    fail_and_withdraw(duty)
+    assert (duty.only().status, duty.only().earlier) == ("resolved", ())
+    assert duty.only().conclusion.text == "Reverted."
+
+
+def test_a_withdrawn_finding_does_not_close_what_a_person_reopened():
+    duty = Duty()
+    incident = duty.broken()
+    duty.order(incident, "resolve", text="Reverted.")
+    duty.order(incident, "reopen")
+    fail_and_withdraw(duty)
+    assert duty.only().status == "reopened"
 
 
 def test_each_action_is_recorded_once_with_who_took_it():
