@@ -21,10 +21,10 @@ x-pipeline: &pipeline
   stop_grace_period: 45s # to finish what is fetched, and hand it over
   env_file: firstfault.env
   environment:
-    FIRSTFAULT_CONFIG: /etc/firstfault/firstfault.toml
+    FIRSTFAULT_CONFIG: &config /etc/firstfault/firstfault.toml
     CLICKHOUSE_PASSWORD: &writer-password ${CLICKHOUSE_PASSWORD:?run make-secrets.sh}
   volumes:
-    - ./settings:/etc/firstfault:ro
+    - &settings ./settings:/etc/firstfault:ro
   depends_on:
     kafka: {condition: service_healthy}
     clickhouse: {condition: service_healthy}
@@ -78,7 +78,7 @@ services:
     environment:
       CLICKHOUSE_USER: firstfault # replaces `default`, which has no password
       CLICKHOUSE_PASSWORD: *writer-password
-      CLICKHOUSE_READER_PASSWORD: &reader-password ${CLICKHOUSE_READER_PASSWORD:?run make-secrets.sh}
+      CLICKHOUSE_READER_PASSWORD: ${CLICKHOUSE_READER_PASSWORD:?run make-secrets.sh}
     ulimits:
       nofile: 262144
     volumes:
@@ -96,7 +96,10 @@ services:
     network_mode: none
     healthcheck:
       disable: true
+    environment:
+      FIRSTFAULT_CONFIG: *config # panels link to server.public_url
     volumes:
+      - *settings
       - dashboards:/export/dashboards
       - provisioning:/export/provisioning
 
@@ -111,7 +114,7 @@ services:
       CLICKHOUSE_PORT: 9000
       CLICKHOUSE_DATABASE: firstfault
       CLICKHOUSE_READER_USER: reader
-      CLICKHOUSE_READER_PASSWORD: *reader-password
+      CLICKHOUSE_READER_PASSWORD: ${CLICKHOUSE_READER_PASSWORD:?run make-secrets.sh}
       PROMETHEUS_URL: http://prometheus:9090
     ports: ["${LISTEN_ADDRESS:-127.0.0.1}:3000:3000"]
     volumes:

@@ -86,10 +86,14 @@ def test_the_settings_agree_with_the_services_also_when_uncommented(services):
 def test_grafana_gets_every_file_and_variable_that_the_export_needs(services, tmp_path):
     *command, target = services["dashboards"]["command"]
     assert firstfault(*command, tmp_path).returncode == 0
-    written = {
-        v["source"]: tmp_path / v["target"].removeprefix(f"{target}/")
-        for v in services["dashboards"]["volumes"]
-    }
+    settings, *outputs = services["dashboards"]["volumes"]
+    server = services["server"]
+    assert settings in server["volumes"]
+    assert (
+        services["dashboards"]["environment"]["FIRSTFAULT_CONFIG"]
+        == server["environment"]["FIRSTFAULT_CONFIG"]
+    )
+    written = {v["source"]: tmp_path / v["target"].removeprefix(f"{target}/") for v in outputs}
     assert set(tmp_path.iterdir()) == set(written.values())
     grafana = services["grafana"]
     seen = {v["target"]: written[v["source"]] for v in grafana["volumes"] if v["source"] in written}
