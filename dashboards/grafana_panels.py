@@ -132,6 +132,9 @@ def _overrides(panel: Panel, pages_url: str) -> list[Json]:
         column: [{"id": name, "value": value} for name, value in _UNITS[unit].items()]
         for column, unit in panel.column_units.items()
     }
+    if panel.kind is Kind.CURVES:
+        # The x axis is a column too, and would get the unit of the curves.
+        columns["Step"] = [{"id": "unit", "value": "none"}, {"id": "decimals", "value": 0}]
     for link in panel.links:
         columns[link.target] = _HIDDEN
         if link.outside or pages_url:

@@ -11,7 +11,7 @@ class Kind(StrEnum):
     STAT = "stat"  # one row of one number, which is NULL when there is nothing to measure
     LINES = "lines"  # `time`, at most one text column that names the series, then numbers; in order of time
     STACKS = "stacks"  # the same columns, drawn as stacked bars
-    CURVES = "curves"  # a number for the x axis, in rising order, then one number for each curve
+    CURVES = "curves"  # "Step" for the x axis, in rising order, then one number for each curve
     BARS = "bars"  # a label and a number, the longest bar first
     TABLE = "table"  # any columns; their names are the headings
 

@@ -67,6 +67,15 @@ def test_the_plugin_is_asked_for_a_series_only_where_time_is_an_axis(model):
             assert (target["format"], target["queryType"]) == shape
 
 
+def test_the_x_axis_of_a_curve_is_in_whole_steps():
+    curves = [panel for panel in MODELS["precision"]["panels"] if panel["type"] == "trend"]
+    assert curves
+    for panel in curves:
+        x = re.search(r'AS "(\w+)"', panel["targets"][0]["rawSql"])[1]
+        own = {one["matcher"]["options"]: one["properties"] for one in panel["fieldConfig"]["overrides"]}
+        assert {one["id"]: one["value"] for one in own[x]} == {"unit": "none", "decimals": 0}
+
+
 def test_each_annotation_marks_its_own_chart():
     titles = {panel["id"]: panel["title"] for panel in MODELS["precision"]["panels"]}
     annotations = MODELS["precision"]["annotations"]["list"]
