@@ -34,7 +34,12 @@ Matches = list[tuple[int, int]]
 
 def secret_values(environ: Mapping[str, str]) -> list[str]:
     """Return the values of secret-looking variables, except those that ordinary text would match."""
-    values = (value.strip() for name, value in environ.items() if names.is_secret_name(name))
+    values = (
+        value.strip()
+        for name, value in environ.items()
+        # A GitHub action gets its `token` as INPUT_TOKEN, which in a log would be a model's.
+        if names.is_secret_name(name) or names.is_secret_name(name.removeprefix("INPUT_"))
+    )
     return sorted({value for value in values if names.is_worth_masking(value)})
 
 

@@ -11,13 +11,11 @@ _SECRET = re.compile(
     r"|\b(credentials?|[as]k|cookie|webhook|webhook url|amz signature|goog signature)$|\w (pat|auth)$|^sig$"
 )
 # In the environment a key is nearly always a secret. In code it is nearly always an index.
-_INDEX = re.compile(
-    r"\b(cache|restore|public|pub|gpg|primary|sort|hash|step|job|project|data|input|label) key$"
-)
+_INDEX = re.compile(r"\b(cache|restore|public|pub|primary|sort|hash|step|job|project|data|input|label) key$")
 _ABOUT_A_SECRET = re.compile(
     r"(?<!webhook) (file|path|dir|ur[il]|endpoint|host|ids?|name|env|var|type|kind|mode|len|length|size|count"
     r"|limit|budget|ttl|timeout|expiry|expiration|enabled|required|stdin|helper|user|username|permissions)$"
-    r"|^(use|has|is|no|with|enable|disable|skip|require|persist|max|min|num|n) "
+    r"|^(use|has|is|no|with|enable|disable|skip|require|persist|max|min|num|n(?! \w )) "
 )
 _ANOTHER_SENSE = re.compile(
     r"\b(eos|bos|eod|eot|pad|padding|unk|sep|cls|mask|start|end|stop|special|image|video|audio|vision|per"

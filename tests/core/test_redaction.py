@@ -203,6 +203,9 @@ def test_secret_values():
         "db_password": "swordfish",
         "SERVICE_KEY": "two\nlines",
         "INPUT_GITHUB-TOKEN": "def-456",
+        "INPUT_TOKEN": "ghi-789",
+        "N8N_API_KEY": "jkl-012",
+        "GPG_KEY": "mno-345",
         "SLACK_WEBHOOK_URL": "https://chat.example.com/x",
     }
     harmless = {
