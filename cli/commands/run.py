@@ -21,6 +21,8 @@ def main(argv: list[str]) -> int:
     command = argv[argv.index("--") + 1 :] if "--" in argv else []
     try:
         args = _parser().parse_args(argv)
+        if "--" in argv and len(args.command) > len(command) + 1:
+            raise InputError(f"{args.command[0]!r} stands before --, but is no flag; is a quote missing?")
         command = args.command[1:] if args.command[:1] == ["--"] else args.command
         if not command:
             raise InputError("there is no command to run; put it after --")

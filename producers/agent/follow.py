@@ -5,7 +5,9 @@ No file is held open between reads: on NFS that would make the job's own `rm -r`
 
 import glob
 import os
+import re
 import stat
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
@@ -14,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 READ_BYTES = 1024 * 1024
 _CHECKED_BYTES = 1024
+_ANY_DEPTH = re.compile(r"(?<![^/])\*\*(/+|$)")
 
 _FileId = tuple[int, int]  # a file keeps its device and inode when it is renamed
 
@@ -81,13 +84,38 @@ class Follower:
 def matching_files(patterns: Sequence[str]) -> dict[_FileId, tuple[str, os.stat_result]]:
     found: dict[_FileId, tuple[str, os.stat_result]] = {}
     for pattern in patterns:
-        # Unlike pathlib's, this takes absolute patterns and keeps paths as they were given.
-        for path in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
+        for path in sorted(_paths(pattern)):
             with suppress(OSError):
                 status = Path(path).stat()
                 if stat.S_ISREG(status.st_mode):  # reading a named pipe would steal from the job
                     found.setdefault((status.st_dev, status.st_ino), (path, status))
     return found
+
+
+def _paths(pattern: str) -> Iterator[str]:
+    """glob's own `**` would go round and round in folders that link to each other."""
+    # Unlike pathlib's, glob takes absolute patterns and keeps paths as they were given.
+    if not (deep := _ANY_DEPTH.search(pattern)):
+        yield from glob.iglob(pattern)  # noqa: PTH207
+        return
+    start, rest = pattern[: deep.start()], pattern[deep.end() :] or "*"
+    folders = deque(sorted(glob.iglob(start)) if start else [""])  # noqa: PTH207
+    seen: set[_FileId] = set()
+    while folders:
+        folder = folders.popleft()
+        with suppress(OSError):
+            status = Path(folder).stat()
+            if (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                yield from _paths(glob.escape(folder) + rest)
+                with os.scandir(folder or ".") as entries:
+                    folders += sorted(f"{folder}{one.name}/" for one in entries if _is_visible_folder(one))
+
+
+def _is_visible_folder(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):  # a link to itself
+        return entry.is_dir() and not entry.name.startswith(".")
+    return False
 
 
 def _preceding(file: BinaryIO, offset: int, size: int) -> bytes:

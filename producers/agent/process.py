@@ -89,6 +89,25 @@ def fork_helper(work: Callable[[], None], keep: Sequence[int]) -> int:
         os._exit(0)
 
 
+def kill_helper(pid: int) -> None:
+    # One that has been reaped already may have given its id to a stranger.
+    with suppress(ChildProcessError):
+        if not os.waitpid(pid, os.WNOHANG)[0]:
+            os.kill(pid, signal.SIGKILL)
+
+
+def await_helper(pid: int) -> None:
+    with suppress(ChildProcessError):
+        os.waitpid(pid, 0)
+
+
+def withhold_descriptors() -> None:
+    """Keep the job's extra pipes and locks from any program that we start from now on."""
+    for descriptor in _open_descriptors() - {0, 1, 2}:
+        with suppress(OSError):
+            os.set_inheritable(descriptor, False)
+
+
 def silence(*descriptors: int) -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:

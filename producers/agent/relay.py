@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from firstfault.producers.agent.process import silence
+from firstfault.producers.agent.process import silence, withhold_descriptors
 
 _READ_BYTES = 256 * 1024
 _GONE = select.POLLERR | select.POLLHUP
@@ -114,6 +114,7 @@ class Relay:
         nothing = os.open(os.devnull, os.O_WRONLY)
         streams = (self._source, nothing if has_reader else self._sink, nothing)
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
+        withhold_descriptors()
         os.posix_spawnp(
             "cat",
             ["cat"],

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from firstfault.producers.agent.process import fork_helper
+from firstfault.producers.agent.process import await_helper, fork_helper, kill_helper
 
 _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
 _OUR_OWN = {signal.SIGKILL, signal.SIGPIPE, signal.SIGXFSZ}
@@ -52,9 +52,10 @@ class Signals:
         while True:
             number = signal.sigwait(_AWAITED)
             if number == signal.SIGCHLD:
-                ended, status = os.waitpid(pid, os.WNOHANG)
-                if ended:
-                    return status
+                # As a container's first process we inherit its orphans, which somebody may be waiting on.
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    if ended[0] == pid:
+                        return ended[1]
                 continue
             self._stopped |= number in self._stopping
             # The terminal's own signal came before our pseudo-terminal had the new size.
@@ -83,8 +84,8 @@ class Witness:
         return False
 
     def dismiss(self) -> None:
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        kill_helper(self._pid)
+        await_helper(self._pid)
 
 
 def _watch(questions: int, answers: int, command: int) -> None:

@@ -6,7 +6,6 @@ They are two processes so that no crash, hang or greed of the recorder can reach
 import fcntl
 import os
 import select
-import signal
 import struct
 import threading
 import time
@@ -16,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from firstfault.core.errors import InputError
-from firstfault.producers.agent.process import fork_helper
+from firstfault.producers.agent.process import await_helper, fork_helper, kill_helper
 
 BUFFER_BYTES = 16 * 1024 * 1024
 STALL_SECONDS = 3.0
@@ -39,8 +38,9 @@ class Frame(NamedTuple):
 class Frames:
     """The recorder's end."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, leftovers: int) -> None:
+        self._descriptor, self._leftovers = descriptor, leftovers
+        self._received = 0
         self._waiting = select.poll()
         self._waiting.register(descriptor, select.POLLIN)
         self._rest = b""
@@ -49,7 +49,10 @@ class Frames:
     def read(self, seconds: float) -> list[Frame]:
         if not self._waiting.poll(seconds * 1000):
             return []
-        fresh = os.read(self._descriptor, _PIPE_BYTES)
+        fresh = os.read(self._descriptor, _PIPE_BYTES) or os.pread(
+            self._leftovers, _PIPE_BYTES, self._received
+        )
+        self._received += len(fresh)
         self.closed = not fresh
         data, start, frames = self._rest + fresh, 0, []
         while (body := start + _HEADER.size) <= len(data):
@@ -70,11 +73,15 @@ class Tap:
         self._answer, answer = os.pipe()
         with suppress(AttributeError, OSError):  # Linux only, and subject to a quota
             fcntl.fcntl(frames, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._pid = fork_helper(lambda: _serve(record, frames, answer), keep=(frames, answer))
+        self._leftovers = _memory_file()
+        self._pid = fork_helper(
+            lambda: _serve(record, Frames(frames, self._leftovers), answer),
+            keep=(frames, self._leftovers, answer),
+        )
         os.close(frames)
         os.close(answer)
         self._queue: deque[bytes] = deque()
-        self._queued = 0
+        self._queued = self._sent = 0
         self._changed = threading.Condition()
         self._cut = False
 
@@ -100,14 +107,23 @@ class Tap:
         waiting.register(self._answer, select.POLLIN)
         if not waiting.poll(seconds * 1000):
             if self._cut:
-                os.kill(self._pid, signal.SIGKILL)
+                kill_helper(self._pid)
+            else:
+                self._leave_rest()
             return "recording fell behind the command, so the end of its log may be missing"
         answer = os.read(self._answer, select.PIPE_BUF)
         if not answer:
             return "recording stopped unexpectedly, so the log is incomplete"
-        os.waitpid(self._pid, 0)
+        await_helper(self._pid)
         cut = "recording stalled, so the rest of the output was not sent" if self._cut else None
         return answer.decode(errors="replace").strip() or cut
+
+    def _leave_rest(self) -> None:
+        """Each byte keeps its position, so the recorder can read on from wherever the pipe breaks off."""
+        with self._changed, suppress(OSError):
+            position = self._sent
+            for frame in self._queue:
+                position += os.pwrite(self._leftovers, frame, position)
 
     def _put(self, channel: int, data: bytes) -> None:
         frame = _HEADER.pack(channel, time.time(), len(data)) + data
@@ -120,24 +136,35 @@ class Tap:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._queue)
-                    frame = self._queue.popleft()
-                    self._queued -= len(frame) + _FRAME_COST
-                    self._changed.notify_all()
+                    frame = self._queue[0]
                 rest = memoryview(frame)
                 while rest:
                     rest = rest[os.write(self._frames, rest) :]
+                with self._changed:
+                    self._queue.popleft()
+                    self._queued -= len(frame) + _FRAME_COST
+                    self._sent += len(frame)
+                    self._changed.notify_all()
         with self._changed:
             self._cut = True
             self._changed.notify_all()
 
 
-def _serve(record: Callable[[Frames], str | None], frames: int, answer: int) -> None:
+def _memory_file() -> int:
+    """Text that is not yet redacted must stay off the disk, even if that loses it."""
+    try:
+        return os.memfd_create("firstfault")
+    except (AttributeError, OSError):
+        return os.open(os.devnull, os.O_RDWR)
+
+
+def _serve(record: Callable[[Frames], str | None], frames: Frames, answer: int) -> None:
     os.setsid()  # out of the reach of signals to the job, whose last words it must still send
     # Once glibc has freed a block of some size, it reuses smaller ones instead of mapping each afresh.
     # Page faults would otherwise take a fifth of the time under a flood of output.
     bytes(_REUSED_BYTES)
     try:
-        warning = record(Frames(frames)) or ""
+        warning = record(frames) or ""
     except InputError as error:
         warning = f"this command's output was not sent: {error}"
     except Exception as error:

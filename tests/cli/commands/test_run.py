@@ -167,7 +167,13 @@ def test_with_an_unwritable_or_full_spool_all_still_arrives(runner, options):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [(["--pr", "seven"], "--pr"), (["--colour"], "--colour"), (["--server", "x"], "http")]
+    ("flags", "cause"),
+    [
+        (["--pr", "seven"], "--pr"),
+        (["--colour"], "--colour"),
+        (["--server", "x"], "http"),
+        (["--step", "Say", "true"], "quote"),
+    ],
 )
 def test_a_mistake_is_an_error_at_a_desk_but_costs_no_job_in_ci(runner, flags, cause):
     at_desk, in_ci = (

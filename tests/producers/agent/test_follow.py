@@ -1,8 +1,10 @@
+import glob
 import os
+from pathlib import Path
 
 import pytest
 
-from firstfault.producers.agent.follow import READ_BYTES, Follower
+from firstfault.producers.agent.follow import READ_BYTES, Follower, matching_files
 from firstfault.producers.agent.recorder import rank_of
 
 
@@ -62,6 +64,22 @@ def test_a_rotated_file_is_finished_and_not_read_again(log):
         b"two\n": True,
         b"three\n": False,
     }
+
+
+@pytest.mark.parametrize(
+    "pattern", ["**/*.log", "**", "./**/*.log", "*/**/*.log", "**/r*/**/*.log", "a[[]1]/**"]
+)
+def test_any_depth_finds_what_glob_does_and_survives_links_that_go_round(tmp_path, monkeypatch, pattern):
+    monkeypatch.chdir(tmp_path)
+    for name in ["top.log", "a[1]/run/deep/x.log", "a[1]/y.log", ".hidden/z.log", ".outside/linked.log"]:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    Path("results").symlink_to(".outside")
+    expected = {path for path in glob.glob(pattern, recursive=True) if Path(path).is_file()}  # noqa: PTH207
+    assert expected == {path for path, _ in matching_files([pattern]).values()} != set()
+    for name, target in [("here", "."), ("again", "."), ("itself", "itself")]:
+        Path("a[1]/run", name).symlink_to(target)
+    assert expected == {path for path, _ in matching_files([pattern]).values()}
 
 
 def test_only_regular_files_are_read_and_each_once(log):

@@ -35,7 +35,21 @@ def crashing(frames):
 def stuck(frames):
     time.sleep(60)
 
-tell = hasty = healthy
+def late(frames):
+    wrapper_id = int(os.environ["WRAPPER"])
+    while os.getppid() == wrapper_id:
+        time.sleep(0.01)
+    with open("recording", "wb") as file:
+        while not frames.closed:
+            file.writelines(frame.data for frame in frames.read(1))
+    os.rename("recording", "recorded")
+
+tell = hasty = first = healthy
+if sys.argv[1] == "first":
+    import ctypes
+    ctypes.CDLL(None).prctl(36, 1)  # inherit orphans, as a container's first process does
+if sys.argv[1] == "late":
+    os.environ["WRAPPER"], wrapper.RECORDER_SECONDS = str(os.getpid()), 0.1
 if sys.argv[1] == "hasty":
     wrapper.STUCK_READER_SECONDS = 0.1
 if sys.argv[1] == "stuck":
@@ -155,6 +169,24 @@ def test_a_failing_recorder_costs_one_warning_and_nothing_else(recorder, warning
     assert (code, len(output)) == (3, 30_000_000)
     assert warning in errors
     assert errors.count(b"\n") == 1
+
+
+def test_a_recorder_that_is_behind_at_the_exit_still_gets_everything(tmp_path):
+    code, output, warning = outcome(wrapped("sh", "-c", "seq 900000; exit 3", recorder="late"), cwd=tmp_path)
+    assert (code, b"fell behind" in warning) == (3, True)
+    eventually((tmp_path / "recorded").exists, "the recording")
+    assert (tmp_path / "recorded").read_bytes() == output + bytes([3])
+
+
+def test_as_a_containers_first_process_we_reap_its_orphans():
+    script = "orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while kill -0 $orphan; do sleep 0.01; done; exit 5"
+    assert outcome(wrapped("sh", "-c", script, recorder="first"))[0] == 5
+
+
+def test_a_background_child_does_not_make_us_keep_the_callers_other_pipes_open(tmp_path):
+    os.mkfifo(tmp_path / "go")
+    call = """x=$("$@" sh -c 'cat go 3>&- &' 3>&1 >out 2>&1); echo >go; echo over"""
+    assert outcome(["bash", "-c", call, "bash", *wrapped()], cwd=tmp_path)[1] == b"over\n"
 
 
 def test_a_warning_starts_its_own_line():
