@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.base import Event, Message
 from firstfault.core.events.system import Tick
@@ -70,6 +71,7 @@ class ProcessingError(Exception):
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
         self.cause = cause
+        self.others: list[Cause] = []  # more deadlines that failed on the same tick
 
 
 @dataclass(slots=True)
@@ -100,15 +102,23 @@ class Workspace:
         if not isinstance(event, Tick):
             return self._pass_down([event], 0, Cause(offset), now)
         emitted: list[Message] = []
+        failure = None
         for position, processor in enumerate(self._processors):
             for key in self._due(processor, now):
                 cause = Cause(offset, (processor.name, key))
                 if cause in skip:
                     self._postpone(processor, key, cause, now)
                     continue
-                first = self._handle(processor, key, event, cause, now)
-                emitted += first
-                emitted += self._pass_down(_unstored(first), position + 1, cause, now)
+                try:
+                    first = self._handle(processor, key, event, cause, now)
+                    emitted += [*first, *self._pass_down(_unstored(first), position + 1, cause, now)]
+                except ProcessingError as error:
+                    # Starting again for each one would take quadratic time.
+                    if failure:
+                        failure.others.append(cause)
+                    failure = failure or error
+            if failure:
+                raise failure
         return emitted
 
     def writes(self, limit: int, since: int = 0) -> list[list[Write]]:
@@ -152,6 +162,8 @@ class Workspace:
                 for output in outcome.emit:
                     if isinstance(output, Event):
                         encode_for_log(output)
+        except Unavailable:
+            raise  # the host cannot read its state just now, which is not the record's fault
         except Exception as error:
             raise ProcessingError(cause, f"{processor.name}: {error!r}") from error
         slot.state, slot.changed_by = outcome.state, cause
@@ -218,7 +230,7 @@ def run_batch(
                 records = [record for record in records if record.offset < offset]
             else:
                 log.exception("%s could not process offset %d", stage.role, offset)
-                failed.add(error.cause)
+                failed.update([error.cause, *error.others])
                 reasons.setdefault(offset, str(error))
     letters = [dead_letter(stage, partition, r, reasons[r.offset]) for r in records if r.offset in reasons]
     batch.outputs += letters

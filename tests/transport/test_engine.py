@@ -1,7 +1,9 @@
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.base import Topic
 from firstfault.core.events.effects import Attempted
@@ -81,6 +83,35 @@ def test_a_failing_deadline_is_put_off_and_spares_the_others():
     assert list(letters(batch)) == [2]
     assert rows.get("counter", "b") is None
     assert rows.get("counter", "a").deadline == 101 + FAILED_DEADLINE_DELAY
+
+
+def test_many_failing_deadlines_are_each_tried_once():
+    tried = []
+
+    class Watched(Counter):
+        def handle(self, state, message, context):
+            tried.append(context.key)
+            return super().handle(state, message, context)
+
+    rows, bad = MemoryRows(), [f"b{number}" for number in range(50)]
+    run(
+        rows,
+        records(
+            *(chunk(key, data=b"bad deadline") for key in bad), *(chunk(key, data=b"alarm") for key in "ac")
+        ),
+    )
+    batch = run(rows, records(Tick(at=101), start=52, at=101), Stage("count", Topic.JOBS, [Watched()]))
+    assert sorted(tried) == sorted([*bad, *"acac"])
+    assert [event.destination for event in batch.outputs if isinstance(event, Attempted)] == ["a", "c"]
+
+
+def test_state_that_is_out_of_reach_makes_no_dead_letter():
+    class Unreachable(MemoryRows):
+        def get(self, processor, key):
+            raise Unavailable("disk I/O error")
+
+    with pytest.raises(Unavailable):
+        run(Unreachable(), records(chunk("a")))
 
 
 def test_a_deadline_whose_output_is_too_large_spares_the_others():
