@@ -45,6 +45,7 @@ class Endpoint:
         now: float,
         headers: Mapping[str, str] | None = None,
         query: Mapping[str, str] | None = None,
+        status_suffices: bool = False,
     ) -> bytes:
         """Send JSON once, and return the start of a 2xx answer."""
         try:
@@ -57,7 +58,7 @@ class Endpoint:
                 verify=self._url.scheme == "https",
                 trust_env=not is_loopback(self._url.host),
             ) as response:
-                answer = _start_of(response)
+                answer = b"" if status_suffices and response.is_success else _start_of(response)
         except (httpx.LocalProtocolError, UnicodeError):
             raise Refused(f"the address or token for {self.service} is malformed") from None
         except _NEVER_SENT as error:

@@ -30,5 +30,5 @@ def send_webhook(endpoint: Endpoint, secret: str, delivery: Delivery) -> str:
     stamp = str(int(delivery.now))
     signature = hmac.digest(secret.encode(), f"{stamp}.".encode() + body, "sha256").hex()
     headers = {"X-Firstfault-Timestamp": stamp, "X-Firstfault-Signature": f"sha256={signature}"}
-    endpoint.post(body, delivery.now, headers)
+    endpoint.post(body, delivery.now, headers, status_suffices=True)
     return ""

@@ -162,6 +162,13 @@ def test_silence_brings_one_repeat_and_no_more(channel, kind):
     assert service.accepted[0] == service.accepted[1]
 
 
+def test_a_webhooks_2xx_is_a_delivery_even_if_its_body_is_cut_off(channel):
+    service, sender = channel(Webhook)
+    service.faults = [(200, "ok", {"Content-Length": 100})]
+    assert sender.send(page()) == ""
+    assert service.accepted == []  # a repeat would be there
+
+
 def test_a_repeat_that_works_is_reported_and_one_that_fails_is_final(channel):
     service, sender = channel(WeCom)
     service.faults = [(504, ""), None, (504, ""), (503, "")]
