@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from hashlib import sha256
 from typing import Annotated
 
 import msgspec
@@ -65,9 +66,10 @@ def replay(
             raise InputError(f"no dead letter is waiting with the id {', '.join(sorted(unknown))}")
         chosen = set(ids or chosen)
         replayed = 0
+        published: set[str] = set()
         for letter_id, letter in _waiting(host, role):
             if letter_id in chosen:
-                replayed += _replay(host, letter_id, letter)
+                replayed += _replay(host, letter_id, letter, published)
     print(f"Replayed {replayed} of {len(chosen)}.")
     if ids and replayed < len(chosen):
         raise InputError("this version of firstfault cannot read every event that you named")
@@ -83,14 +85,17 @@ def _waiting(host: Host, role: str | None) -> Iterator[tuple[str, DeadLetter]]:
                 yield letter_id, letter
 
 
-def _replay(host: Host, letter_id: str, letter: DeadLetter) -> bool:
+def _replay(host: Host, letter_id: str, letter: DeadLetter, published: set[str]) -> bool:
     event = _event(letter)
     if event is None:
         typer.echo(f"{letter_id} stays: its event cannot be read.", err=True)
         return False
+    # Each role that failed on an event wrote a letter, but one copy reaches them all.
+    digest = sha256(letter.payload).hexdigest()
     # A deadline that failed comes round again by itself.
-    if not isinstance(event, Tick):
+    if digest not in published and not isinstance(event, Tick):
         host.publish([msgspec.structs.replace(event, origin="replay")])
+        published.add(digest)
     now = time.time()
     host.publish([REPLAYED.fact(letter_id, now, version=1, at=now)])
     return True

@@ -55,6 +55,8 @@ class Jobs:
             if command.result == "running":
                 command.heard_at = max(command.heard_at, listening_since)
                 command.lost = now >= command.heard_at + self.settings.runner_lost_after
+                if command.lost and state.heard_live:
+                    state.origin = "live"  # it is news, even if the last event was a replay
         state.heard_at = max(state.heard_at, listening_since)
         state.abandoned |= now >= state.heard_at + self._patience(state)
 

@@ -45,10 +45,12 @@ class JobState(Struct, kw_only=True, omit_defaults=True):
     shapes: set[int] = set()
     version: int = 0
     digest: str = ""  # of the last verdict, to emit only what is new
+    heard_live: bool = False
 
 
 def learn(state: JobState, news: JobEvent | StreamRead, now: float, hang_after: float) -> None:
     state.heard_at, state.origin = now, news.origin
+    state.heard_live |= news.origin == "live"
     state.abandoned &= news.at <= state.last_at
     state.first_at, state.last_at = min(state.first_at, news.at), max(state.last_at, news.at)
     _learn_identity(state, news)

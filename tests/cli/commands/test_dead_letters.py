@@ -38,6 +38,14 @@ def test_a_letter_is_replayed_once_into_a_running_server(site):
     assert [(event.line, event.origin) for event in store.events] == [(1, "replay"), (2, "replay")]
 
 
+def test_an_event_that_failed_in_two_roles_is_published_once(embedded_site):
+    about = {"at": 1, "source": Topic.JOBS, "partition": 0, "offset": 0, "reason": "why"}
+    host = embedded_site.start()
+    host.publish([DeadLetter(role=role, payload=codec.encode(chunk("a")), **about) for role in "rs"])
+    assert command(embedded_site, "replay", "--all") == "Replayed 2 of 2.\n"
+    assert [event.origin for event in host.read(Topic.JOBS) if not isinstance(event, Tick)] == ["replay"]
+
+
 def test_unreadable_events_stay_and_failed_deadlines_are_only_cleared(embedded_site):
     letters = [
         DeadLetter(

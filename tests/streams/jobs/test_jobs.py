@@ -1,6 +1,6 @@
 import pytest
 
-from firstfault.core.events.jobs import JobEvent, JobReported
+from firstfault.core.events.jobs import Heartbeat, JobEvent, JobReported
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Step
 from firstfault.streams.jobs.messages import REMEMBER_SECONDS
@@ -104,6 +104,12 @@ def test_missing_heartbeats_lose_the_runner_until_it_is_heard_again(rig):
     ]
     command.heartbeat()
     assert (rig.last(Verdict).result, summary(rig)) == ("running", [])
+
+
+def test_a_runner_that_is_lost_after_a_replay_is_live_news(rig):
+    rig.send(Command(rig, JOB).event(Heartbeat, quiet_for=0.0, origin="replay"))
+    rig.wait(120)
+    assert (rig.last(Verdict).result, rig.last(Verdict).origin) == ("error", "live")
 
 
 def test_our_own_outage_loses_no_runner(rig):
