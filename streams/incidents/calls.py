@@ -97,7 +97,7 @@ class Calls:
             state.call = message
             if message.action in ("acknowledge", "resolve"):
                 pages = _stand_down(state, message.action, now)
-            elif last is None or message.number > last.number:
+            elif last is None or message.number > last.number or self._is_rerouted(last, message):
                 state.first_step = state.step + 1
                 pages = self._start(state, now, message.owner)
         elif state is None or (isinstance(message, Tick) and state.phase == "over"):
@@ -109,6 +109,15 @@ class Calls:
         else:
             pages = self._next(state, now) if state.phase == "ringing" else self._start(state, now)
         return Outcome(state, list(_wanted(state, pages, now)), state.deadline)
+
+    def _is_rerouted(self, old: Call, new: Call) -> bool:
+        """It has spread from pull requests to a branch that another route serves."""
+        if old.subject.branch or not new.subject.branch or old.action != "trigger":
+            return False
+        return self.directory.find(new.repo, new.subject) not in (
+            None,
+            self.directory.find(old.repo, old.subject),
+        )
 
     def _start(self, state: Ringing, now: float, owner: str = "") -> list[Page]:
         state.untried = []

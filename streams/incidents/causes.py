@@ -134,10 +134,11 @@ def _ties(s: Symptom) -> Iterator[tuple[Life, *tuple[object, ...]]]:
         # A series shows a slowdown when it next runs and its noise allows, so a day apart is close enough.
         days = _periods(s, DAY)
         yield from (("open", "speed", s.branch, day) for day in (*days, days.stop))
-    elif s.category in ("kpi_regression", "loss_diff") and s.first_bad:
-        yield "open", s.category, s.branch, s.first_bad.sha or s.first_bad.at
+    elif s.category in ("kpi_regression", "loss_diff", "loss_nan") and s.first_bad:
+        moved = "loss_diff" if s.category == "loss_nan" else s.category
+        yield "open", moved, s.branch, s.first_bad.sha or s.first_bad.at
         # A nightly run first sees it at a later commit than a push does, but their commit ranges overlap.
-        yield from (("open", s.category, s.measure, s.branch, n) for n in _periods(s, RANGE_STEP))
+        yield from (("open", moved, s.measure, s.branch, n) for n in _periods(s, RANGE_STEP))
 
 
 def _periods(s: Symptom, length: float) -> range:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import pairwise
 
 from firstfault.core.findings import Language, Words
 from firstfault.core.identity import Repo
@@ -92,6 +93,8 @@ class DutyLog:
             "suspects": some([f"#{one.pr} ({md.text(one.author)})" for one in problem.suspects]),
             "log": ", ".join(md.link(str(number), url) for number, url in enumerate(problem.urls, 1)),
         }
+        if any(_is_a_return(*pair) and pair[1].at > entries[-1].at for pair in pairwise(incident.history)):
+            facts |= {"last_good": "", "first_bad": "", "suspects": ""}  # they are a later spell's
         lines = [f"{self._say(LABELS[label])}: {value}" for label, value in facts.items() if value]
         return "\n  - ".join([self._name(incident), *lines, *map(self._entry, entries)])
 
@@ -110,14 +113,13 @@ class DutyLog:
         status = entries[-1].status if entries else "open"
         if status in CLOSED:
             return None
-        owners = [
-            entry.person or entry.by for entry in entries if entry.action in ("ack", "mitigate", "reassign")
-        ]
-        standing = [
-            self._say(STATUSES[status]),
-            self._say(_OPEN_FOR, age(end - incident.opened_at)),
-            *owners[-1:],
-        ]
+        since, owner = incident.opened_at, ""
+        for before, entry in pairwise(entries):
+            if entry.action in ("ack", "mitigate", "reassign"):
+                owner = entry.person or entry.by
+            elif _is_a_return(before, entry):
+                since, owner = entry.at, ""
+        standing = filter(None, [self._say(STATUSES[status]), self._say(_OPEN_FOR, age(end - since)), owner])
         return f"{self._name(incident)} ({md.text(', '.join(standing))})"
 
     def _name(self, incident: Incident) -> str:
@@ -134,6 +136,10 @@ def zone_of(rotation: RotationSettings | None) -> tzinfo:
     return rotation.zone if rotation else UTC
 
 
+def _is_a_return(before: Entry, entry: Entry) -> bool:
+    return before.status in CLOSED and entry.status not in CLOSED
+
+
 def _is_evaluation(incident: Incident) -> bool:
     """CE, or continuous evaluation, is what runs on a schedule and what measures models."""
-    return incident.problem.scheduled or incident.problem.kind == "loss"
+    return incident.problem.scheduled or incident.problem.category in ("loss_diff", "loss_nan")

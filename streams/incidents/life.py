@@ -154,6 +154,8 @@ class Lives:
             # Whoever took on a flake has not thereby taken on a break that joined it later.
             if incident.status == "acknowledged" and due[0].signature not in incident.problem.signatures[:1]:
                 _record(incident, "reopen", "reopened", now)
+        if incident.urgent and may_page:
+            _lead_with_branch(state)
         if state.symptoms:
             _redescribe(state, context)
 
@@ -183,6 +185,13 @@ def _failing(symptoms: list[Symptom]) -> list[Symptom]:
     """Of each job's failures only the last needs passes. `symptoms` are in the order of time."""
     last = {(s.slot, s.runner if s.bad_runner else s.branch): s for s in symptoms}
     return [symptom for symptom in last.values() if not symptom.cleared]
+
+
+def _lead_with_branch(state: Life) -> None:
+    """What began on pull requests may since have hit a watched branch, which has routes of its own."""
+    if not any(one.key == state.lead and (one.branch or one.bad_runner) for one in state.symptoms):
+        hit = (one.key for one in state.symptoms if one.branch and one.key in state.waiting)
+        state.lead = next(hit, state.lead)
 
 
 def _redescribe(state: Life, context: Context) -> None:

@@ -105,7 +105,8 @@ def _is_guilty(own: Symptom, runner: Runner) -> bool:
     if _names_hardware(own):
         alike = [other for other in day if _names_hardware(other)]
         # A pull request can fill a disk or hide a GPU by itself, so those need a second sign.
-        if own.broken_gpu or len({(s.work, s.slot) for s in alike}) > 1 or own.branch or own.cured:
+        first_on_branch = bool(own.branch) and own.repeats == 1  # a repeat has followed the code here
+        if own.broken_gpu or len({(s.work, s.slot) for s in alike}) > 1 or first_on_branch or own.cured:
             return any(other.vouched for other in alike)
     if _passed_since(own, runner.results):
         return False

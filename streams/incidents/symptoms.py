@@ -139,10 +139,16 @@ def no_pass_between(one: Symptom, other: Symptom) -> bool:
 
 def comes_and_goes(own: Symptom, alike: Sequence[Symptom]) -> bool:
     """One earlier spell is no proof: it may be this change's own pull request, or its first landing."""
-    if any(other.cured for other in alike):
+    if any(other.cured and not _inherited(other, alike) for other in alike):
         return True
     over = (s for s in alike if s.slot == own.slot and s.at < own.at and not no_pass_between(s, own))
     return len(set({s.next_pass: s.work for s in over if not s.touched}.values())) > 1
+
+
+def _inherited(own: Symptom, alike: Sequence[Symptom]) -> bool:
+    """A pull request that meets a broken base passes at the same commit once the base is mended."""
+    broken = (s for s in alike if s.branch and not s.cured and s.at <= own.at)
+    return bool(own.pr) and any(no_pass_between(s, own) for s in broken)
 
 
 def last_that_fit(items: Iterable[T], most: int, size: int = MAX_HELD) -> list[T]:

@@ -4,6 +4,7 @@ from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.streams.blame.trials import DETERMINISTIC
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, Symptom
 
+AT_ONCE = MEASUREMENTS | {"loss_nan", "hang"}  # on a branch, even with a generic signature
 # Failures in a row on a branch that page, whatever has passed elsewhere.
 STREAK = 4
 STREAK_OF_A_FLAKE = 10
@@ -18,8 +19,8 @@ def patience(symptom: Symptom, settings: IncidentSettings, now: float) -> float 
         return 0.0
     if symptom.recovering or symptom.category in AUTHORS_OWN:
         return None
-    if symptom.branch and (symptom.category in MEASUREMENTS or symptom.category == "hang"):
-        return None if symptom.blame == "flaky" else 0.0
+    if symptom.branch and symptom.category in AT_ONCE and symptom.blame != "flaky":
+        return 0.0
     if symptom.generic:
         return None
     if symptom.repeats >= STREAK_OF_A_FLAKE:

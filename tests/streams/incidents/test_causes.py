@@ -197,6 +197,21 @@ def test_loss_drift_on_the_base_branch_is_one_incident_even_where_its_jobs_pass(
     )
 
 
+def test_losses_that_are_not_finite_at_one_commit_are_one_incident():
+    duty = Duty()
+    for case in ("sft", "dpo"):
+        duty.job(case, finding(f"{case} is nan", "loss_nan"), sha="abc", trigger="schedule")
+    assert duty.only().problem.jobs == ("sft", "dpo")
+
+
+def test_an_error_that_follows_the_branch_from_runner_to_runner_is_one_incident():
+    duty = with_runners("a", "b", "c")
+    for runner in "abc":
+        duty.job("train", XID, runner=runner)
+        duty.wait(72 * MINUTE)
+    assert len(duty.incidents()) == 1
+
+
 def test_a_silent_series_opens_an_incident_unless_its_job_is_known_to_fail():
     duty = Duty()
     duty.job("failing", finding("broken"), trigger="schedule")

@@ -3,7 +3,7 @@
 import pytest
 
 from firstfault.core.events.verdicts import StreamSummary
-from tests.support.incidents import DAY, HOUR, MINUTE, Duty, finding
+from tests.support.incidents import DAY, HOUR, MINUTE, ONCALL, Duty, finding
 
 TEST = finding("test_shapes: the values differ", "test_failure")
 BLIP = finding("connection reset", "network", transient=True)
@@ -31,6 +31,43 @@ def test_these_wake_nobody_and_are_in_the_daytime_digest(error, where):
     digest = digest_of_the_next_day(duty)
     assert duty.pages() == []
     assert (digest.person, digest.severity) == ("oncall-b", "info") and error.text in digest.text
+
+
+def test_a_loss_that_is_not_finite_pages_at_once_however_plainly_it_is_said():
+    duty = Duty()
+    duty.job("train", finding("loss is nan", "loss_nan", generic=True))
+    duty.pass_time(2 * MINUTE)
+    assert len(duty.pages()) == 1
+
+
+def test_a_pull_request_that_passes_once_the_base_is_mended_makes_no_flake_of_the_break():
+    duty, error = Duty(), finding("no such member")
+    incident = duty.broken()
+    duty.job("build", error, pr=8, sha="head")
+    duty.order(incident, "ack")
+    for where in ({}, {"pr": 8, "sha": "head"}, {}):
+        duty.job("build", **where)
+    duty.wait(2 * DAY)
+    assert (duty.only().status, len(duty.pages())) == ("resolved", 1)
+    duty.broken()
+    assert len(duty.pages()) == 2
+
+
+MAIN = 'branches = ["main"]\nseverity = "critical"\n'
+REST = '[[routes]]\nrotation = "ci"\nchannels = ["chat"]\nseverity = "info"\n'
+
+
+@pytest.mark.parametrize(
+    ("routes", "severities"), [("", ["error"]), (MAIN, ["critical"]), (MAIN + REST, ["info", "critical"])]
+)
+def test_what_spreads_from_pull_requests_to_the_branch_takes_the_branchs_route(routes, severities):
+    duty = Duty(oncall=ONCALL + routes)
+    for where in ([{"pr": pr} for pr in (1, 2, 3)], [{}, {}]):
+        for one in where:
+            duty.job("unit", BLIP, **one)
+        duty.pass_time(2 * MINUTE)
+    assert [page.severity for page in duty.pages()] == severities
+    assert duty.only().problem.branch == "main"
 
 
 def test_a_lone_failure_pages_only_if_nothing_passes_in_time():
