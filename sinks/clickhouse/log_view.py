@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from firstfault.core.identity import Run
 from firstfault.sinks.clickhouse.columns import OF_ATTEMPT, run_columns
-from firstfault.sinks.clickhouse.matching import UNCOLOURED, longest_word, position_ignoring_case
+from firstfault.sinks.clickhouse.matching import UNCOLOURED, holds, longest_word, position_ignoring_case
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 LINE_BYTES = 2_000
@@ -31,8 +31,7 @@ SELECT count(), countIf(line <= {{after:UInt64}}),
 FROM (
     SELECT DISTINCT line FROM {_LINES}
         AND (FIND(text, {{word:String}}) > 0 OR multiSearchAny(text, {{breaks:Array(String)}}))
-        AND if(position(text, '\\x1b') > 0,
-            FIND({UNCOLOURED}, {{text:String}}), FIND(text, {{text:String}})) > 0
+        AND HOLDS
 )
 """
 _SURROUNDINGS = f"""
@@ -69,6 +68,7 @@ class StoredLog:
         word = (longest_word(text) or text[0])[:WORD_CHARACTERS]
         breaks = sorted({f"{letter}\x1b" for letter in word[:-1].lower() + word[:-1].upper()})
         values = {**self._key, "text": text, "word": word, "breaks": breaks, "after": after}
-        _, ((total, skipped, lines),) = self._store.select(_MATCHES.replace("FIND", find), values)
+        sql = _MATCHES.replace("FIND", find).replace("HOLDS", holds(text, find))
+        _, ((total, skipped, lines),) = self._store.select(sql, values)
         found = self._store.select(_SURROUNDINGS, values | {"lines": lines})[1] if lines else []
         return Matches(total, skipped, found)

@@ -9,7 +9,7 @@ from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.columns import OF_REPO, milliseconds, repo_columns
 from firstfault.sinks.clickhouse.connection import TIMEOUT_EXCEEDED, cause_code
-from firstfault.sinks.clickhouse.matching import UNCOLOURED, longest_word, position_ignoring_case
+from firstfault.sinks.clickhouse.matching import UNCOLOURED, holds, longest_word, position_ignoring_case
 from firstfault.sinks.clickhouse.store import Store
 
 MAX_SECONDS = 30.0
@@ -25,10 +25,7 @@ _STREAMS = f"""
 SELECT run_id, attempt, stream, min(line) AS first_line, argMin(at, (line, at)) AS received_at
 FROM log_line_rows
 PREWHERE {OF_REPO} AND at >= {_SINCE}
-WHERE POSITION(text, {{word:String}}) > 0 AND (
-    POSITION(text, {{text:String}}) > 0
-    OR position(text, '\\x1b') > 0 AND POSITION({UNCOLOURED}, {{text:String}}) > 0
-)
+WHERE POSITION(text, {{word:String}}) > 0 AND HOLDS
 GROUP BY run_id, attempt, stream
 """
 # An imported log arrives long after its job ended. A live console belongs to no job once the finished
@@ -92,7 +89,8 @@ def search_logs(
     position = position_ignoring_case(text) if ignore_case else "position"
     word = longest_word(text) or text
     values = {**repo_columns(repo), "text": text, "word": word, "since": milliseconds(since), "limit": limit}
-    sql = f"{_JOBS.replace('POSITION', position)} SETTINGS max_execution_time = {seconds:f}"
+    sql = _JOBS.replace("POSITION", position).replace("HOLDS", holds(text, position))
+    sql += f" SETTINGS max_execution_time = {seconds:f}"
     try:
         rows = store.query(sql, values)
     except Unavailable as error:
@@ -112,15 +110,15 @@ def search_logs(
             url or None,
             stream,
             line,
-            _around(texts.get((run, attempt, stream, line), ""), text),
+            _around(texts.get((run, attempt, stream, line), ""), text, ignore_case),
         )
         for run, attempt, (at, stream, line), job, url, *_ in rows
     ]
     return Found(rows[0][-2], matches[-1], matches[:limit])
 
 
-def _around(line: str, text: str) -> str:
+def _around(line: str, text: str, ignore_case: bool) -> str:
     line, width = line.rstrip(), SHOWN_CHARACTERS + len(text)
-    found = re.search(re.escape(text), line, re.IGNORECASE)
+    found = re.search(re.escape(text), line, re.IGNORECASE if ignore_case else re.NOFLAG)
     start = max(found.start() - SHOWN_BEFORE, 0) if found and len(line) > width else 0
     return "…" * (start > 0) + line[start : start + width] + "…" * (start + width < len(line))

@@ -74,6 +74,24 @@ def test_the_text_is_taken_as_it_is_and_found_as_a_reader_sees_it(store):
     assert search_logs(store, REPO, "needle").first.text == f"…{'x' * 100}needle{'y' * 200}…"
 
 
+def test_stamps_and_colours_are_not_part_of_the_text(store):
+    lines = [
+        b"2026-09-01T10:00:00.5137220Z \x1b[32mok",
+        b"2026-09-01T10:00:01.0000000Z exit code 137",
+        b"\x1b[31mBROKE\x1b(B\x1b[m test_y",
+        b"^[[31mFAILED^[[0m test_x",
+    ]
+    write(store, *job("1", b"\n".join(lines), 0))
+    wanted = {"137": 2, "2026-09-01T10:00:01": 2, "BROKE test_y": 3, "FAILED test_x": 4}
+    assert {text: search_logs(store, REPO, text).first.line for text in wanted} == wanted
+    assert search_logs(store, REPO, "32m").first is None
+
+
+def test_a_long_line_is_cut_around_the_match_in_its_own_case(store):
+    write(store, *job("1", b"-Werror " + b"x" * 600 + b" ERROR: boom\n", 0))
+    assert search_logs(store, REPO, "ERROR").first.text.endswith("ERROR: boom")
+
+
 def test_a_search_that_runs_out_of_time_gives_no_false_first(store):
     write(store, *job("1", b"\x1b[0mboom\n" * 200_000, 0))
     with pytest.raises(Refused, match="narrow it"):
