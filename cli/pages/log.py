@@ -16,6 +16,7 @@ from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 WINDOW = 500  # lines
+PAST_ANY_END = 999_999_999  # a start that a growing log never reaches, so the page stays at its end
 
 
 class Row(NamedTuple):
@@ -62,6 +63,7 @@ class LogPage:
             first=first,
             last=last,
             window=WINDOW,
+            past_any_end=PAST_ANY_END,
             chosen=chosen,
             rows=_rows(log.window(first, last, chosen), first, chosen, findings),
             wanted=wanted,

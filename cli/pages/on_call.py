@@ -18,6 +18,7 @@ from firstfault.core.rotations import escalation_order, next_handover, on_duty
 from firstfault.core.settings.oncall import RotationSettings
 from firstfault.core.settings.root import Settings
 from firstfault.dashboards.pages.markdown import sections
+from firstfault.streams.report.markdown import WORD_JOINER
 
 SHIFTS = 8
 DUTY_LOG_DAYS = 7
@@ -52,7 +53,9 @@ class OnCallPages:
         if repo:
             own = [one for one in incidents if one.repo.key == repo.key]
             links = {one.id: incident_path(repo, one.id) for one in own}
-            days = sections(self.duty_logs.markdown(visit.request, repo, own, DUTY_LOG_DAYS), links)
+            text = self.duty_logs.markdown(visit.request, repo, own, DUTY_LOG_DAYS)
+            # The joiner keeps GitHub from making links. Here it would only spoil a copied address.
+            days = sections(text.replace(WORD_JOINER, ""), links)
         since, until = optional(visit.request, "since"), optional(visit.request, "until")
         others = [repos[key] for key in sorted(repos)]
         return visit.page(

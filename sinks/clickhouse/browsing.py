@@ -45,7 +45,7 @@ ORDER BY started_at DESC, run_id DESC, attempt DESC
 """
 _LATEST_FAILURE = f"""
 SELECT run_id, attempt, job_key FROM findings
-WHERE {OF_REPO} AND signature IN {{signatures:Array(String)}}
+WHERE {OF_REPO} AND signature IN {{signatures:Array(String)}} AND role != 'forgiven'
 ORDER BY has(['', branch], {{branch:String}}) DESC, has(['', runner], {{runner:String}}) DESC,
     job_started_at DESC LIMIT 1
 """

@@ -9,7 +9,7 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 _SPECIAL = re.compile(r"[\\*_\[\]<>&~$`]")
 # Escaping does not stop GitHub from linking these, or from notifying the people they name.
 _AUTOLINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)(?=\.)|(?<=GH)(?=-\d)")
-_WORD_JOINER = "\u2060"
+WORD_JOINER = "\u2060"
 # A comment is written again for each verdict, in several sizes, and nearly all of its words stay the same.
 _remembered = lru_cache(maxsize=2048)
 
@@ -26,7 +26,7 @@ def shorten(value: str, limit: int) -> str:
 @_remembered
 def text(value: str) -> str:
     escaped = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s+", " ", printable(value)))
-    return _AUTOLINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+    return _AUTOLINKED.sub(rf"\g<0>{WORD_JOINER}", escaped)
 
 
 @_remembered
@@ -71,7 +71,7 @@ def fold(summary: str, body: str) -> str:
 
 def _row(cells: Sequence[str]) -> str:
     # A pipe ends a cell even inside code, and a backslash before it could undo its escape.
-    escaped = (cell.replace("\\|", f"\\{_WORD_JOINER}|").replace("|", "\\|") for cell in cells)
+    escaped = (cell.replace("\\|", f"\\{WORD_JOINER}|").replace("|", "\\|") for cell in cells)
     return f"| {' | '.join(escaped)} |"
 
 

@@ -12,7 +12,7 @@ from firstfault.cli.pages.visitors import COOKIE, SESSION_SECONDS
 from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Job, Repo, Run
 from firstfault.core.links import incident_path, log_path, page_path, run_path
-from tests.support.clickhouse_events import finding, verdict
+from tests.support.clickhouse_events import chunk, finding, verdict
 from tests.support.commands import free_port
 from tests.support.gate_api import TOKENS, bearer
 from tests.support.incidents import REPO
@@ -151,6 +151,8 @@ def test_an_incident_leads_to_its_latest_job_on_its_branch(pages, incident):
     runs = [Run(REPO, f"2{n}", branch=branch) for n, branch in enumerate(("main", "main", "topic"))]
     same = (finding(signature=problem.signatures[0]),)
     pages.write(*(verdict(run=run, findings=same, started_at=time.time() + n) for n, run in enumerate(runs)))
+    forgiven = (finding(signature=problem.signatures[0], role="forgiven"),)
+    pages.write(verdict(run=Run(REPO, "29", branch="main"), findings=forgiven, started_at=time.time() + 9))
     assert pages.get(path).headers["location"] == run_path(runs[1], "unit")
 
 
@@ -164,6 +166,32 @@ def test_a_rerun_that_passed_names_the_failed_jobs_that_it_left_out(pages):
     notice = pages.get(run_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
     assert re.findall(r">(\w+)</a>", notice) == ["lint"]
     assert "not rerun" not in pages.get(run_path(first)).text
+
+
+def test_a_finding_without_a_log_has_no_link_to_one(pages):
+    run = Run(REPO, "5")
+    pages.write(verdict(run=run, streams=(), findings=(finding(stream=""),), settled=True))
+    text = pages.get(run_path(run)).text
+    assert "no log" in text and 'href="/log' not in text
+
+
+def test_the_end_of_a_growing_log_stays_its_end(pages):
+    run = Run(REPO, "6")
+    pages.write(chunk(b"early\n" * 1000, run=run))
+    start = pages.get(log_path(run, "console") + "&from=1").text
+    end = unescape(re.search(r'href="([^"]*)"[^>]*>End<', start)[1])
+    pages.write(chunk(b"late\n" * 600, line=1001, run=run))
+    assert "Lines 1,101 to 1,600" in pages.get(end).text
+
+
+def test_an_address_in_a_note_can_be_copied_from_the_duty_log(pages, client):
+    note = {"verb": "note", "text": "See https://ci.example/8"}
+    client.post(
+        incident_path(REPO, pages.incident("docs", "no such page").id),
+        data=note,
+        headers=bearer("admin") | OURS,
+    )
+    assert "See https://ci.example/8" in pages.get(page_path("/duty-log", REPO)).text
 
 
 def test_no_link_to_a_junit_report_is_dead(pages):
