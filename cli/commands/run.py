@@ -7,6 +7,7 @@ import os
 import time
 from argparse import REMAINDER, Namespace
 from functools import partial
+from shutil import which
 
 from firstfault.cli import where
 from firstfault.core.errors import InputError
@@ -22,7 +23,15 @@ def main(argv: list[str]) -> int:
     try:
         args = _parser().parse_args(argv)
         if "--" in argv and len(args.command) > len(command) + 1:
-            raise InputError(f"{args.command[0]!r} stands before --, but is no flag; is a quote missing?")
+            # Either a stray word precedes the command, or the command has a -- of its own.
+            first = args.command[0]
+            if not which(first):
+                raise InputError(f"{first!r} stands before --, but is no flag; is a quote missing?")
+            if command and which(command[0]):
+                second, command = command[0], []  # no guess is safe, so not even CI runs one
+                raise InputError(
+                    f"is the command {first!r} or {second!r}? Quote flags' values, and put -- first"
+                )
         command = args.command[1:] if args.command[:1] == ["--"] else args.command
         if not command:
             raise InputError("there is no command to run; put it after --")

@@ -172,7 +172,7 @@ def test_with_an_unwritable_or_full_spool_all_still_arrives(runner, options):
         (["--pr", "seven"], "--pr"),
         (["--colour"], "--colour"),
         (["--server", "x"], "http"),
-        (["--step", "Say", "true"], "quote"),
+        (["--step", "Unit", "test-all"], "quote"),
     ],
 )
 def test_a_mistake_is_an_error_at_a_desk_but_costs_no_job_in_ci(runner, flags, cause):
@@ -181,6 +181,12 @@ def test_a_mistake_is_an_error_at_a_desk_but_costs_no_job_in_ci(runner, flags, c
     )
     assert (at_desk.returncode, at_desk.stdout, cause in at_desk.stderr) == (2, "", True)
     assert (in_ci.returncode, in_ci.stdout, cause in in_ci.stderr) == (5, "ran\n", True)
+
+
+def test_a_command_may_have_dashes_of_its_own_but_is_never_guessed_at(runner):
+    assert runner("run", "echo", "--", "--fast").stdout == "-- --fast\n"
+    unclear = runner("run", "--step", "Check", "echo", "--", "false", env={"CI": "1"})
+    assert (unclear.returncode, unclear.stdout, "'echo' or 'false'" in unclear.stderr) == (2, "", True)
 
 
 def test_finish_fails_no_job_either(runner):
