@@ -46,7 +46,9 @@ def head_cases(gate: Gate, change: PullRequestChanged, paths: Paths, rules: Rule
         needed = required.get((case, hardware), False)
         if candidates := reported.get((case, hardware)):
             view = _counted(gate, change.base, candidates, rules)
-            if needed or (view.result and view.result.standing != "passed"):
+            # A runner's word must not make the CI's bad news disappear.
+            logged = [one.result for one in candidates if one.job.confirmed and view.unconfirmed]
+            if needed or any(result and result.standing != "passed" for result in (view.result, *logged)):
                 yield view
         else:
             yield CaseView(case=case, hardware=hardware, standing="missing" if needed else "skipped")

@@ -83,6 +83,8 @@ def hear_change(gate: Gate, event: PullRequestChanged) -> None:
             gate.paths = pack_paths(event.paths)
     elif same_diff and not gate.paths:
         gate.paths = pack_paths(event.paths)
+    if gate.change and known and known.state == event.state == "merged":
+        gate.change = replace(gate.change, at=min(known.at, event.at))  # a later edit is no second merge
 
 
 def hear_results(gate: Gate, results: dict[str, JobResults]) -> None:

@@ -181,3 +181,15 @@ def test_a_failed_checker_explains_no_other_failure(rig, values, after):
     pr = PullRequest(rig)
     pr.log(values, after=after, result="failure")
     assert [case.standing for case in pr.view.cases] == ["crashed"]
+
+
+def test_later_news_of_a_merged_pull_request_lets_no_late_approval_count():
+    rig = gated_rig()
+    pr = PullRequest(rig)
+    pr.log(DRIFTED)
+    pr.merge()
+    rig.wait(7200)
+    pr.approve()
+    rig.send(pr.change("merged"))
+    rig.wait(5)
+    assert baseline(rig) == (1, OLD)

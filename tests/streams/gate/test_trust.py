@@ -15,7 +15,7 @@ from tests.support.gates import (
     proposal,
     training,
 )
-from tests.support.runners import import_log, run_job
+from tests.support.runners import TRACEBACK, import_log, run_job
 
 
 @pytest.fixture
@@ -103,3 +103,15 @@ def test_with_trust_runners_the_gate_opens_early_and_promotion_still_waits_for_t
     assert baseline(pr.rig) == (1, OLD)
     pr.log(DRIFTED)
     assert baseline(pr.rig) == (2, DRIFTED)
+
+
+def test_a_runners_rerun_does_not_hide_the_crash_of_a_case_that_is_not_expected():
+    rig = gated_rig()
+    rig.send(proposal(rig, OLD, case="lora"))
+    pr = PullRequest(rig)
+    pr.log(OLD)
+    pr.log(OLD[:2], "lora", after=TRACEBACK, result="failure")
+    pr.stream(OLD, "lora", attempt=2)
+    assert pr.state == "pending"
+    pr.log(OLD, "lora", attempt=2)
+    assert pr.state == "success"
