@@ -16,9 +16,19 @@ from firstfault.core.processing import Context, Outcome
 from firstfault.streams.blame import paths as files
 from firstfault.streams.blame.landings import earlier_landings, landing_facts
 from firstfault.streams.blame.messages import Described
-from firstfault.streams.blame.trials import MEMORY, Change, Mark, Trial, has_faults, marks_of, trial_of
+from firstfault.streams.blame.trials import (
+    MEMORY,
+    Change,
+    Mark,
+    Trial,
+    has_faults,
+    key_of_test,
+    marks_of,
+    trial_of,
+)
 
 MAX_PATH_BYTES = 90 * 1024
+MAX_TEST_FILES = 100
 MAX_FAILURES_BYTES = 130 * 1024
 
 
@@ -82,8 +92,12 @@ def _add_failure(state: PullRequest, verdict: Verdict, default_branch: str) -> F
     for mark, subject in marks_of(verdict):
         if isinstance(subject, Finding):
             names = files.files_in([subject.text, subject.cause.en, *reversed(subject.excerpt)])
-        else:
+        elif mark.key == key_of_test(subject):
             names = (subject[:300],)
+        else:  # the mark of a whole set of tests
+            names = tuple({files.subjects_of(t): t[:300] for t in verdict.failed_tests}.values())[
+                :MAX_TEST_FILES
+            ]
         mentions[mark.key] = mentions.get(mark.key, ()) + names
     state.failures[trial.id] = Failure(trial, mentions)
     return state.failures[trial.id]
@@ -135,5 +149,5 @@ def _describe(failures: Sequence[Failure], state: PullRequest, context: Context)
 
 def _touched(mark: Mark, mentions: Sequence[str], paths: Sequence[str]) -> str:
     if not mark.category:
-        return files.tested_by(mentions[0], paths)[-200:]
+        return files.tested_by(mentions, paths)[-200:]
     return files.named_in(mentions, paths)[-200:]

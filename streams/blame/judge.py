@@ -71,10 +71,11 @@ def _independent(other: Sighting, trial: Trial) -> bool:
         return False  # it ran this change too
     if _is_merged(other, trial):
         return True
-    if other.mark.touched:
+    # Unmerged work with no pull request has no known author, and may be this very change.
+    if other.mark.touched or (witness.pr is None and not trial.on_base):
         return False
     # The pushes of a pull request's branch are that pull request, and an author's may build on each other.
-    if None in (witness.pr, trial.pr) and witness.branch == trial.branch and not trial.on_base:
+    if trial.pr is None and witness.branch == trial.branch and not trial.on_base:
         return False
     harmless = bool(witness.change and witness.change.harmless)
     return harmless or not trial.author or witness.author != trial.author

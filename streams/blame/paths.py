@@ -45,11 +45,16 @@ def named_in(mentions: Sequence[str], paths: Iterable[str]) -> str:
     return ""
 
 
-def tested_by(test: str, paths: Iterable[str]) -> str:
-    """Return a changed path that holds a test, or that the test's file or class is named after."""
+def subjects_of(test: str) -> frozenset[str]:
+    """Return what a test's file or class is named after."""
     holder = re.split(r"::|#|\[| [›>] ", test)[0].replace("\\", "/").rpartition("/")[2]
     words = [_stem(holder)] if _EXTENSION.search(holder) else re.findall(r"\w+", holder)
-    subjects = {_subject(word) for word in words if len(words) == 1 or _TEST_AFFIX.search(word)} - {""}
+    return frozenset(_subject(word) for word in words if len(words) == 1 or _TEST_AFFIX.search(word)) - {""}
+
+
+def tested_by(tests: Iterable[str], paths: Iterable[str]) -> str:
+    """Return a changed path that holds one of the tests, or that one is named after."""
+    subjects = {subject for test in tests for subject in subjects_of(test)}
     code = (path for path in paths if not _DOCUMENT.search(path))
     return next((path for path in code if _subject(_stem(path)) in subjects), "")
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
-from firstfault.core.identity import FAILED, Result, short_hash
+from firstfault.core.identity import FAILED, Result, Run, short_hash
 from firstfault.streams.findings.signatures import stable_test_id
 
 T = TypeVar("T")
@@ -111,9 +111,13 @@ def slot_of(verdict: Verdict) -> str:
     return short_hash(verdict.job.run.workflow, verdict.job.name)
 
 
+def runs_its_branch(run: Run) -> bool:
+    return run.pr is None and not any(word in run.trigger for word in FOREIGN_TRIGGERS)
+
+
 def trial_of(verdict: Verdict, default_branch: str) -> Trial:
     run = verdict.job.run
-    own_code = run.pr is None and not any(word in run.trigger for word in FOREIGN_TRIGGERS)
+    own_code = runs_its_branch(run)
     logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     from_ci = all(log.trusted for log in logs) if logs else verdict.vouched
     marks: dict[str, Mark] = {}

@@ -62,3 +62,11 @@ def test_a_reverted_change_is_not_excused_by_the_flake_that_it_brought(repo):
 def test_the_base_branch_at_the_pull_requests_own_commit_is_no_evidence(repo):
     repo.job(repo.run(sha=commit(1)), BOOM)
     assert repo.fail(1)[0] == "unknown"
+
+
+def test_any_test_of_a_large_set_can_be_named_after_a_changed_file(repo):
+    tests = (*(f"tests/test_a.py::test_{number}" for number in range(40)), "tests/test_tokens.py::test_x")
+    repo.job(repo.run(), BOOM, failed_tests=tests)
+    repo.change(1, ["src/tokens.py"])
+    repo.change(2, ["src/other.py"])
+    assert [repo.fail(pr, failed_tests=tests)[0] for pr in (1, 2)] == ["unknown", "broken_on_base"]

@@ -112,3 +112,10 @@ def test_a_merge_has_not_broken_a_base_branch_that_passes_on_a_rerun(repo):
     assert repo.blame(failed) == ("this_change", "base_broke")
     repo.rerun(base)
     assert repo.blame(failed)[0] == "unknown"
+
+
+def test_runs_that_name_no_pull_request_are_no_witnesses_of_an_outage(repo):
+    failed = repo.job(repo.run(2), NETWORK)
+    for branch, trigger in [("main", "issue_comment"), ("queue/2", "merge_group"), ("topic-1", "push")]:
+        repo.job(repo.run(branch=branch, trigger=trigger), NETWORK, name="other")
+    assert repo.blame(failed) == ("unknown", "looks_transient")
