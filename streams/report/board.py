@@ -23,6 +23,7 @@ class Board(Struct, omit_defaults=True):
     views: dict[str, JobView] = {}  # by job key
     change: PullRequestChanged | None = None  # the code host's own account, without its paths
     reruns: list[RerunView] = []
+    merged_at: float | None = None
 
     @property
     def head(self) -> str:
@@ -50,6 +51,8 @@ class Board(Struct, omit_defaults=True):
 
 
 def follow(board: Board, change: PullRequestChanged) -> None:
+    if change.state == "merged":
+        board.merged_at = min(change.at, board.merged_at or change.at)
     if board.change is None or change.precedence > board.change.precedence:
         board.change = replace(change, paths=None)
         _drop_outdated(board)
@@ -66,8 +69,15 @@ def post(board: Board, verdict: Verdict, view: JobView) -> None:
         board.views[verdict.job_key] = view
     if rerun := rerun_of(verdict):
         _add_rerun(board, rerun)
+    else:
+        board.reruns = [one for one in board.reruns if not _is_withdrawn(one, verdict)]
     _drop_outdated(board)
     _shrink(board)
+
+
+def _is_withdrawn(rerun: RerunView, verdict: Verdict) -> bool:
+    """The pass that it told of was another matrix leg's, say."""
+    return rerun.job_key == verdict.job_key and rerun.version < verdict.version
 
 
 def _add_rerun(board: Board, new: RerunView) -> None:

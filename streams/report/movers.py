@@ -12,6 +12,7 @@ from firstfault.core.identity import Repo
 from firstfault.core.losses import LossCheck
 from firstfault.core.processing import Context, Outcome
 from firstfault.core.tables import Facts, Table
+from firstfault.streams.blame.trials import runs_its_branch
 from firstfault.streams.report.views import JobView, Mover
 
 FORGET_SECONDS = 30 * 86400.0
@@ -29,10 +30,14 @@ class BranchLoss(Struct, frozen=True):
 BRANCH_LOSSES = Table("branch-losses", BranchLoss)
 
 
-def with_movers(job: JobView, facts: Facts, repo: Repo, default_branch: str) -> JobView:
+def with_movers(
+    job: JobView, facts: Facts, repo: Repo, default_branch: str, merged_at: float | None
+) -> JobView:
     def mover(check: LossCheck) -> Mover:
         key = baseline_key(repo, job.base_branch or default_branch, check.case, check.hardware)
-        return _mover(check, BRANCH_LOSSES.get(facts, key))
+        base = BRANCH_LOSSES.get(facts, key)
+        has_this_change = base and merged_at is not None and base.started_at >= merged_at
+        return _mover(check, None if has_this_change else base)
 
     return replace(job, losses=tuple(replace(loss, mover=mover(loss.check)) for loss in job.losses))
 
@@ -74,7 +79,7 @@ class BranchLosses:
 
 def _checks(verdict: Verdict) -> dict[str, LossCheck]:
     run = verdict.job.run
-    if run.pr is not None or run.trigger.startswith("pull_request") or not run.branch or not verdict.settled:
+    if not runs_its_branch(run) or not run.branch or not verdict.settled:
         return {}
     return {
         baseline_key(run.repo, run.branch, check.case, check.hardware): check

@@ -70,7 +70,11 @@ class PullRequests:
 
     def _wanted(self, state: Report, cause: News, pr: int, context: Context) -> list[Message]:
         default_branch = self.settings.precision.default_branch
-        jobs = [with_movers(job, context.facts, cause.repo, default_branch) for job in state.board.jobs()]
+        merged_at = state.board.merged_at
+        jobs = [
+            with_movers(job, context.facts, cause.repo, default_branch, merged_at)
+            for job in state.board.jobs()
+        ]
         gate = cause.view if isinstance(cause, GateDecided) else NO_GATE
         reruns = state.board.reruns_of_head()
         has_failed = any(job.failing for job in jobs) or bool(reruns)

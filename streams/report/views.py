@@ -73,6 +73,7 @@ class RerunView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     touched: bool  # the failure involves a changed file
     url: str
     rerun_url: str
+    job_key: str = ""
 
 
 def rerun_of(verdict: Verdict) -> RerunView | None:
@@ -91,6 +92,7 @@ def rerun_of(verdict: Verdict) -> RerunView | None:
                 touched="changed_file" in by_kind,
                 url=_problem(verdict, finding).url[:300],
                 rerun_url=shown.url,
+                job_key=verdict.job_key,
             )
     return None
 

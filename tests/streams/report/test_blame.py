@@ -140,3 +140,13 @@ def test_a_headline_names_a_fault_and_not_a_topic(category, english, chinese):
     repo.fail(1, fault(category=category, step="install"))
     headlines = [line for line in repo.comments(1)[-1].splitlines() if line.startswith("###")]
     assert headlines == [f"### ❌ {english}", f"### ❌ {chinese}"]
+
+
+def test_a_pass_that_was_another_legs_is_taken_back(repo):
+    run = repo.run(1)
+    repo.job(run, BOOM)
+    again = replace(run, attempt=2)
+    repo.send(replace(repo.verdict(again), job_key="other leg"))
+    assert "failed in attempt 1" in repo.comments(1)[-1]
+    repo.job(again, fault("other"))
+    assert "failed in attempt 1" not in repo.comments(1)[-1]

@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.events.effects import Wanted
+from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Words
 from firstfault.core.losses import LossCheck
@@ -96,6 +98,21 @@ def test_another_difference_on_the_base_branch_excuses_nothing(rig):
 def test_another_pull_request_is_no_evidence(rig):
     report(rig, [check("sft")], make_job(run="1", pr=8, branch="main"))
     assert "base branch shows" not in comment(rig, check("sft"))
+
+
+def test_a_run_that_may_check_out_unmerged_code_is_no_evidence(rig):
+    job = make_job(run="1", pr=None, branch="main")
+    report(rig, [check("sft")], replace(job, run=replace(job.run, trigger="issue_comment")))
+    assert "base branch shows" not in comment(rig, check("sft"))
+
+
+def test_the_base_branch_is_no_evidence_once_it_holds_the_change(rig):
+    comment(rig, check("sft"))
+    run = make_job().run
+    about = {"pr": run.pr, "author": "author-a", "head": run.sha, "base": "main"}
+    rig.send(PullRequestChanged(at=rig.now, repo=REPO, state="merged", **about))
+    on_main(rig, check("sft"))
+    assert "base branch shows" not in comment(rig, check("sft", size=2e-4))
 
 
 def test_values_of_an_older_baseline_ask_for_a_rebase(rig):
