@@ -111,8 +111,8 @@ class Calls:
         return Outcome(state, list(_wanted(state, pages, now)), state.deadline)
 
     def _is_rerouted(self, old: Call, new: Call) -> bool:
-        """It has spread from pull requests to a branch that another route serves."""
-        if old.subject.branch or not new.subject.branch or old.action != "trigger":
+        """An incident has spread from pull requests to a branch with another route. A storm has no number."""
+        if old.subject.branch or not new.subject.branch or old.action != "trigger" or not new.number:
             return False
         return self.directory.find(new.repo, new.subject) not in (
             None,

@@ -24,6 +24,7 @@ from firstfault.streams.incidents.symptoms import last_that_fit
 
 STORM_WINDOW = 600.0
 MAX_BRIEFS, BRIEF_BYTES = 600, 170 * 1024
+MAX_LATE_BYTES = 16 * 1024
 MAX_HELD_BYTES = 50 * 1024
 
 
@@ -75,6 +76,8 @@ class Desks:
     def _learn(self, state: Desk, moved: Moved, now: float) -> Iterator[Call]:
         incident = moved.incident
         old, subject = state.briefs.get(incident.id), Subject.of(incident.problem)
+        if old and not self.directory.find(state.repo, subject):
+            subject = old.subject  # it has spread to where no route leads, and must not get lost
         is_new = any(entry.action in ("open", "reopen", "expire") for entry in incident.history)
         is_news = incident.status != "withdrawn" and (is_new or bool(old and old.unmentioned))
         brief = state.briefs[incident.id] = Brief(
@@ -106,9 +109,7 @@ class Desks:
             if not (state.held or was_held):
                 state.release_at = now + self.settings.gather
             state.late.pop(incident.id, None)
-            calls = [*filter(None, (state.held | state.late).values()), call]
-            fits = len(last_that_fit(calls, MAX_BRIEFS, MAX_HELD_BYTES)) == len(calls)
-            state.held[incident.id] = call if fits else None
+            state.held[incident.id] = _if_room(call, state.held, MAX_HELD_BYTES)
         elif action != "trigger" or not brief.storm:
             yield call
             if brief.storm:
@@ -129,7 +130,7 @@ class Desks:
                 if storm and not brief.owner:
                     brief.storm = storm
                     if under_way:
-                        state.late[brief.id] = held[brief.id]
+                        state.late[brief.id] = _if_room(held[brief.id], state.late, MAX_LATE_BYTES)
                     continue
                 state.paged.append((now, rotation.name, ""))
                 yield held[brief.id] or Call(
@@ -205,6 +206,11 @@ class Desks:
             datetime.combine(day, self.settings.digest_at) for day in days if is_working_day(rotation, day)
         )
         return next(when for time in times if (when := instant(rotation, time)) > at)
+
+
+def _if_room(call: Call | None, among: dict[str, Call | None], size: int) -> Call | None:
+    calls = [*filter(None, among.values()), call]
+    return call if len(last_that_fit(calls, MAX_BRIEFS, size)) == len(calls) else None
 
 
 def _members(state: Desk, storm: str) -> list[Brief]:

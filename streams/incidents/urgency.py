@@ -19,7 +19,8 @@ def patience(symptom: Symptom, settings: IncidentSettings, now: float) -> float 
         return 0.0
     if symptom.recovering or symptom.category in AUTHORS_OWN:
         return None
-    if symptom.branch and symptom.category in AT_ONCE and symptom.blame != "flaky":
+    is_flake = symptom.flaky if symptom.category == "loss_nan" else symptom.blame == "flaky"
+    if symptom.branch and symptom.category in AT_ONCE and not is_flake:
         return 0.0
     if symptom.generic:
         return None

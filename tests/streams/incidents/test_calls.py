@@ -124,6 +124,18 @@ def test_what_joined_a_storm_unseen_is_paged_once_the_storm_is_taken(is_first_pa
     assert len({page.incident for page in duty.pages()}) == 2
 
 
+def test_a_large_storm_leaves_room_for_the_text_of_an_owners_page():
+    duty = Duty()
+    storm(duty, 5)
+    for number in range(70):
+        duty.job(f"late-{number}", finding(f"{number} " + "x" * 160))
+    duty.pass_time(2 * MINUTE)
+    incident = duty.incidents()[0].id
+    duty.order(incident, "reassign", owner="oncall-c")
+    duty.pass_time(2 * MINUTE)
+    assert f"incidents ack {incident}" in next(p.text for p in duty.pages() if p.person == "oncall-c")
+
+
 def test_a_storm_offers_an_incident_that_can_still_be_taken():
     duty = Duty()
     storm(duty, 5)

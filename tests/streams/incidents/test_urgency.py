@@ -1,6 +1,7 @@
 """What wakes somebody, what waits for the digest, and what is nobody's business."""
 
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import StreamSummary
 from tests.support.incidents import DAY, HOUR, MINUTE, ONCALL, Duty, finding
@@ -236,3 +237,28 @@ def test_without_rotations_incidents_are_tracked_and_nobody_is_paged():
     duty.job("build")
     duty.job("build")
     assert (duty.only().status, duty.delivered) == ("resolved", [])
+
+
+def test_spreading_to_where_no_route_leads_does_not_stop_the_escalation():
+    duty = Duty(oncall=ONCALL + 'workflows = ["CI"]\n')
+    for pr in (1, 2, 3):
+        duty.job("unit", BLIP, pr=pr)
+    duty.pass_time(2 * MINUTE)
+    for _ in range(2):
+        nightly = duty.verdict("unit", BLIP)
+        duty.send(
+            replace(nightly, job=replace(nightly.job, run=replace(nightly.job.run, workflow="Nightly")))
+        )
+    duty.pass_time(20 * MINUTE)
+    assert (duty.only().problem.workflow, len(duty.pages())) == ("Nightly", 2)
+
+
+def test_a_nan_that_comes_and_goes_pages_only_the_first_time():
+    duty = Duty()
+    for day in range(3):
+        duty.job("train", finding("loss is nan", "loss_nan"), sha=f"day{day}")
+        duty.pass_time(2 * MINUTE)
+        for sha in (f"day{day}", None, None):
+            duty.job("train", sha=sha)
+        duty.wait(DAY)
+    assert len(duty.pages()) == 1
