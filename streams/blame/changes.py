@@ -90,17 +90,19 @@ def _add_failure(state: PullRequest, verdict: Verdict, default_branch: str) -> F
         return known
     mentions: dict[str, tuple[str, ...]] = {}
     for mark, subject in marks_of(verdict):
-        if isinstance(subject, Finding):
-            names = files.files_in([subject.text, subject.cause.en, *reversed(subject.excerpt)])
-        elif mark.key == key_of_test(subject):
-            names = (subject[:300],)
-        else:  # the mark of a whole set of tests
-            names = tuple({files.subjects_of(t): t[:300] for t in verdict.failed_tests}.values())[
-                :MAX_TEST_FILES
-            ]
-        mentions[mark.key] = mentions.get(mark.key, ()) + names
+        mentions[mark.key] = mentions.get(mark.key, ()) + _mentioned(mark, subject, verdict)
     state.failures[trial.id] = Failure(trial, mentions)
     return state.failures[trial.id]
+
+
+def _mentioned(mark: Mark, subject: Finding | str, verdict: Verdict) -> tuple[str, ...]:
+    if isinstance(subject, Finding):
+        return files.files_in([subject.text, subject.cause.en, *reversed(subject.excerpt)])
+    if mark.key == key_of_test(subject):
+        return (subject[:300],)
+    # The mark stands for a whole set of tests, and one test speaks for its file or class.
+    one_for_each = {files.subjects_of(test): test[:300] for test in verdict.failed_tests}
+    return tuple(one_for_each.values())[:MAX_TEST_FILES]
 
 
 def _learn(state: PullRequest, news: PullRequestChanged) -> None:
