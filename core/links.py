@@ -21,3 +21,24 @@ def log_path(run: Run, stream: str, line: int | None = None, **more: object) -> 
 
 def incident_path(repo: Repo, incident: str) -> str:
     return page_path("/incident", repo, id=incident)
+
+
+def pull_request_path(repo: Repo, pr: int) -> str:
+    return page_path("/pull-request", repo, pr=pr)
+
+
+def branch_path(repo: Repo, branch: str = "") -> str:
+    """Without a name, it is the default branch."""
+    return page_path("/branch", repo, branch=branch)
+
+
+def commit_path(repo: Repo, sha: str) -> str:
+    return page_path("/runs", repo, sha=sha)
+
+
+def signature_path(repo: Repo, signature: str) -> str:
+    return page_path("/signature", repo, id=signature)
+
+
+def path_of_test(repo: Repo, test: str) -> str:
+    return page_path("/test", repo, name=test)

@@ -45,8 +45,8 @@ class Templates:
         environment.filters |= {f.__name__: f for f in (*filters, formats.prose, formats.sentence)}
         environment.filters["counted"] = formats.count
         environment.tests["web_address"] = formats.is_web_address
-        paths = (links.page_path, links.run_path, links.log_path, links.incident_path)
-        environment.globals.update({f.__name__: f for f in (*paths, asset, unwanted_styles)})
+        environment.globals.update({name: f for name, f in vars(links).items() if "path" in name})
+        environment.globals.update(asset=asset, unwanted_styles=unwanted_styles)
         environment.globals.update(_WORDING, Unit=Unit, boards=boards, language=language)
 
     def render(self, template: str, **values: Any) -> str:
