@@ -25,7 +25,7 @@ from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.ranking.profiles import given_profile
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 from firstfault.streams.topology import diagnose_stage
 from firstfault.transport.memory import InlineHost
 
@@ -118,8 +118,8 @@ def _print(verdicts: Sequence[Verdict], output: str, settings: Settings, explain
         sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
     elif output == "markdown":
         from firstfault.streams.report.comment.comment import comment_bodies
-        from firstfault.streams.report.comment.summary import summarise
-        from firstfault.streams.report.comment.views import view_of
+        from firstfault.streams.report.summary.summary import summarise
+        from firstfault.streams.report.summary.views import view_of
 
         sha = next((verdict.job.run.sha for verdict in verdicts), "")
         views = [view_of(verdict, settings.diagnosis.depends_on) for verdict in verdicts]

@@ -14,10 +14,10 @@ from firstfault.core.identity import FAILED
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.core.text.decoding import shorten
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
-from firstfault.streams.report.comment.labels import category_label, result_label
 from firstfault.streams.report.comment.losses import caveat
 from firstfault.streams.report.comment.markdown import printable
 from firstfault.streams.report.comment.phrases import Phrase
+from firstfault.streams.report.summary.labels import category_label, result_label
 
 EXCERPT_LINES = 14
 MAX_TESTS = 10

@@ -12,7 +12,7 @@ from firstfault.sinks.clickhouse.accuracy import accuracy, disputes
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.store import Store
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 
 Seconds = Annotated[int, QueryParameter(ge=0, description="whole seconds since 1970")]
 

@@ -17,9 +17,9 @@ from firstfault.server.pages.visit import Page, ThisVisit, unchanged
 from firstfault.sinks.clickhouse import browsing
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.streams.report.comment.faults import Fault, JobProblem, group_faults
 from firstfault.streams.report.comment.losses import caveat
-from firstfault.streams.report.comment.views import view_of, without_guesses
+from firstfault.streams.report.summary.faults import Fault, JobProblem, group_faults
+from firstfault.streams.report.summary.views import view_of, without_guesses
 
 MAX_CAUSES = 20
 MAX_CURVES = 6

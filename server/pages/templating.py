@@ -15,7 +15,7 @@ from firstfault.server.pages.display import formats
 from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, next_step
-from firstfault.streams.report.comment.labels import category_label, result_label
+from firstfault.streams.report.summary.labels import category_label, result_label
 
 # Pages say things in the words of comments.
 _WORDING = {

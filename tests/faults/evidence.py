@@ -8,7 +8,7 @@ from firstfault.core.events import codec
 from firstfault.core.messages import Topic
 from firstfault.server.hosts import open_host
 from firstfault.sinks.clickhouse.store import Store
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 
 
 @dataclass

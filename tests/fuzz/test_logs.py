@@ -10,7 +10,7 @@ from firstfault.core.identity import Stream
 from firstfault.core.text.redaction import Redactor
 from firstfault.producers.chunking import Chunker
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 from tests.support.framing import exited, gitlab_stage, script, stamped, travis_command
 from tests.support.losses import LOSSES, checker_lines, series, trainer_lines
 from tests.support.mutations import mutants, mutated, naming, seeds

@@ -2,10 +2,10 @@
 
 from firstfault.core.findings import EXCUSES, Blame, Evidence, Finding, Language
 from firstfault.streams.report.comment import markdown as md
-from firstfault.streams.report.comment.labels import category_label
 from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR, Phrase
-from firstfault.streams.report.comment.summary import Summary
-from firstfault.streams.report.comment.views import RerunView
+from firstfault.streams.report.summary.labels import category_label
+from firstfault.streams.report.summary.summary import Summary
+from firstfault.streams.report.summary.views import RerunView
 
 ANSWERS: dict[Blame, Phrase] = {
     "this_change": Phrase("Probably this change.", "很可能由本次改动引起。"),

@@ -7,11 +7,11 @@ from firstfault.core.findings import Language
 from firstfault.streams.report.comment import approval, blame, failures, losses
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
-from firstfault.streams.report.comment.labels import result_label
 from firstfault.streams.report.comment.queue import OWN_COMMIT, QueueReport, opening
 from firstfault.streams.report.comment.replies import Reply, reply_blocks
-from firstfault.streams.report.comment.summary import MAX_EXCERPTS, MAX_PARTIAL, MAX_ROWS, Summary
 from firstfault.streams.report.gate.view import NO_GATE, GateView
+from firstfault.streams.report.summary.labels import result_label
+from firstfault.streams.report.summary.summary import MAX_EXCERPTS, MAX_PARTIAL, MAX_ROWS, Summary
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
 

@@ -19,8 +19,8 @@ from firstfault.streams.report.comment.loss_attribution import attributed
 from firstfault.streams.report.comment.pull_requests import KEEP_SECONDS, Refresh
 from firstfault.streams.report.comment.replies import replies_to
 from firstfault.streams.report.comment.shards import ShardSummed
-from firstfault.streams.report.comment.summary import Summary, added, without_signatures
-from firstfault.streams.report.comment.views import LIGHTER, worth_of
+from firstfault.streams.report.summary.summary import Summary, added, without_signatures
+from firstfault.streams.report.summary.views import LIGHTER, worth_of
 
 # For jobs that would be shown if others passed. Any more would only slow every edit.
 MAX_SPARE_BYTES = 48 * 1024

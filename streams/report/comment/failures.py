@@ -7,10 +7,10 @@ from firstfault.core.text.decoding import shorten
 from firstfault.streams.report.comment import blame
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
-from firstfault.streams.report.comment.faults import Fault, JobProblem
-from firstfault.streams.report.comment.labels import category_label, result_label
-from firstfault.streams.report.comment.summary import Summary
-from firstfault.streams.report.comment.views import JobView
+from firstfault.streams.report.summary.faults import Fault, JobProblem
+from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.summary import Summary
+from firstfault.streams.report.summary.views import JobView
 
 MAX_NAMED_STEPS = 4
 

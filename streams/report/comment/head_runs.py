@@ -9,7 +9,7 @@ from firstfault.core.bounds import trimmed
 from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestState
 from firstfault.core.events.verdicts import Verdict
 from firstfault.streams.history.pull_requests import next_state
-from firstfault.streams.report.comment.views import JobView, RerunView
+from firstfault.streams.report.summary.views import JobView, RerunView
 
 MAX_RUNS_BYTES = 64 * 1024  # about 1,000
 

@@ -11,7 +11,7 @@ from firstfault.core.global_tables import GlobalTable, GlobalTables, TableUpdate
 from firstfault.core.identity import Repo
 from firstfault.core.losses import LossCheck
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.streams.report.comment.views import JobView, LossCause
+from firstfault.streams.report.summary.views import JobView, LossCause
 
 FORGET_SECONDS = 30 * 86400.0
 

@@ -9,8 +9,8 @@ from firstfault.core.losses import LossCheck
 from firstfault.streams.report.comment import approval_phrases as tell
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
-from firstfault.streams.report.comment.labels import LOSS_VERDICTS
-from firstfault.streams.report.comment.views import JobView, LossView
+from firstfault.streams.report.summary.labels import LOSS_VERDICTS
+from firstfault.streams.report.summary.views import JobView, LossView
 
 # Drift stands out when it is this many times the usual drift of enough other cases.
 OUTLIER_FACTOR = 50

@@ -24,10 +24,10 @@ from firstfault.streams.report.commands.recent import RecentCommands
 from firstfault.streams.report.comment.head_runs import HeadRuns, Scope, apply_change, apply_verdict
 from firstfault.streams.report.comment.queue import QueueReport, apply_job, apply_push, apply_ruling
 from firstfault.streams.report.comment.shards import JobSeen, ScopeChanged, Seen, shard_of
-from firstfault.streams.report.comment.views import rerun_of, view_of, without_guesses
 from firstfault.streams.report.gate.queues import GroupRuled
 from firstfault.streams.report.gate.reviews import is_named_in
 from firstfault.streams.report.gate.view import NO_GATE, GateDecided, GateView
+from firstfault.streams.report.summary.views import rerun_of, view_of, without_guesses
 
 # The later processors' keys must last as long as this one, and hear from it at least this often.
 RENEW_SECONDS = 7 * 86400.0

@@ -9,10 +9,10 @@ from firstfault.core.identity import FAILED, short_hash
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment.approval import case_name
 from firstfault.streams.report.comment.phrases import Phrase
-from firstfault.streams.report.comment.summary import Summary, summarise
-from firstfault.streams.report.comment.views import LIGHTER, JobView, worth_of
 from firstfault.streams.report.gate.queue_decision import Refusal
 from firstfault.streams.report.gate.queues import GroupRuled
+from firstfault.streams.report.summary.summary import Summary, summarise
+from firstfault.streams.report.summary.views import LIGHTER, JobView, worth_of
 
 MAX_VIEWS_BYTES = 64 * 1024
 MAX_ATTEMPTS_BYTES = 16 * 1024

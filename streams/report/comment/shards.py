@@ -16,8 +16,8 @@ from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.report.comment.head_runs import Scope
-from firstfault.streams.report.comment.summary import Summary, summarise
-from firstfault.streams.report.comment.views import LIGHTER, JobView, RerunView, worth_of
+from firstfault.streams.report.summary.summary import Summary, summarise
+from firstfault.streams.report.summary.views import LIGHTER, JobView, RerunView, worth_of
 
 SHARDS = 64  # part of the stored keys
 INDEXES = 16  # likewise

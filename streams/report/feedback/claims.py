@@ -10,9 +10,9 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.report.comment.editor import CommentShown
-from firstfault.streams.report.comment.faults import JobProblem
-from firstfault.streams.report.comment.summary import Summary
-from firstfault.streams.report.comment.views import JobView
+from firstfault.streams.report.summary.faults import JobProblem
+from firstfault.streams.report.summary.summary import Summary
+from firstfault.streams.report.summary.views import JobView
 
 MAX_CLAIMS_BYTES = 400 * 1024
 

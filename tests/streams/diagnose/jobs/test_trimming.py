@@ -13,7 +13,7 @@ from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import JUnitReport
 from firstfault.streams.diagnose.jobs import trimming
 from firstfault.streams.diagnose.jobs.state import JobState
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 from firstfault.transport.engine import Write
 from firstfault.transport.records import MAX_VALUE_BYTES
 from tests.support.runners import TRACEBACK, Command, Text, diagnosis_rig, finish, make_job, pipeline_rig

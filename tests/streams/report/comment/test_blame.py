@@ -7,7 +7,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Run
 from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
-from firstfault.streams.report.json import jobs_json
+from firstfault.streams.report.summary.json import jobs_json
 from tests.support.blame import BOOM, NETWORK, Repository, commit, fault
 from tests.support.runners import REPO, import_log, pipeline_rig
 

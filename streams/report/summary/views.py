@@ -1,4 +1,4 @@
-"""The part of a verdict that a comment needs, small enough to keep for every job of a pull request."""
+"""The part of a verdict that a summary needs, small enough to keep for every job of a pull request."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from firstfault.core.findings import Blame, Finding
-from firstfault.streams.report.comment.views import FindingView, JobView
+from firstfault.streams.report.summary.views import FindingView, JobView
 
 # What the author most needs to see comes first.
 _URGENCY: tuple[Blame, ...] = ("this_change", "unknown", "broken_on_base", "infrastructure", "flaky")

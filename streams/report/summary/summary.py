@@ -1,4 +1,4 @@
-"""All that a comment says about some jobs: exact counts of them all, and the few that it shows.
+"""All that is said about some jobs: exact counts of them all, and the few that are shown.
 
 Summaries of parts add up to the summary of the whole, so a change to one job recounts only its part.
 """
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import EXCUSES
 from firstfault.core.identity import Result, short_hash
-from firstfault.streams.report.comment.faults import Fault, JobProblem, group_faults
-from firstfault.streams.report.comment.views import JobView, RerunView
+from firstfault.streams.report.summary.faults import Fault, JobProblem, group_faults
+from firstfault.streams.report.summary.views import JobView, RerunView
 
 MAX_ROWS = 15
 MAX_PLACES = 4  # shown for each fault, and as many of its knock-ons
