@@ -42,3 +42,12 @@ def signature_path(repo: Repo, signature: str) -> str:
 
 def path_of_test(repo: Repo, test: str) -> str:
     return page_path("/test", repo, name=test)
+
+
+def loss_path(repo: Repo, case: str, hardware: str = "", branch: str = "", run: str = "") -> str:
+    """A case by commit, open at one run's check. What is left out is chosen to show the worst."""
+    return page_path("/loss", repo, case=case, hardware=hardware, branch=branch, run=run)
+
+
+def kpi_path(repo: Repo, series_id: str, run: str = "") -> str:
+    return page_path("/kpi", repo, id=series_id, run=run)
