@@ -4,13 +4,12 @@ import os
 import re
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import httpx
-from rich.console import Console
 from rich.markdown import Markdown
 from rich.panel import Panel
+from serving import console, settle
 from synthetic.project import REPO, TRAININGS
 
 from firstfault.core.events.effects import Comment
@@ -21,31 +20,24 @@ TRAIN = Path(__file__).with_name("train.py")
 PR, RUN = 500, "5000"  # beyond those of the history
 HARDWARE = "A100"
 
-console = Console(highlight=False)
-
 
 class PullRequest:
     """Takes GitHub's place as the comment's destination."""
 
     def __init__(self) -> None:
         self._body = ""
-        self._edited = threading.Condition()
 
     def edit(self, comment: Comment, memo: str) -> str:
-        if comment.pr != PR:
-            return memo
-        with self._edited:
+        if comment.pr == PR:
             if not self._body:
                 show(comment.bodies[0], "The comment, while the job is still running")
             self._body = comment.bodies[0]
-            self._edited.notify_all()
         return memo
 
-    def wait_for(self, text: str) -> str:
-        with self._edited:
-            if not self._edited.wait_for(lambda: text in self._body, timeout=60):
-                sys.exit(f"The comment never said {text!r}. It says:\n{self._body}")
-            return self._body
+    def wait_for(self, url: str, text: str) -> str:
+        if not settle(url, lambda: text in self._body):
+            sys.exit(f"The comment never said {text!r}. It says:\n{self._body}")
+        return self._body
 
 
 def show(body: str, title: str) -> None:
@@ -69,11 +61,15 @@ def run_job(url: str, folder: Path, attempt: int, *options: str) -> None:
         output = subprocess.DEVNULL if attempt > 1 or stage == "pretrain" else None  # nothing but losses
         subprocess.run([FIRSTFAULT, "run", *job, *step, "--", *command], env=environment, stdout=output)
     subprocess.run([FIRSTFAULT, "finish", *job], env=environment, check=True)
+    # The agent holds up no job for a slow server, and leaves in its spool what it could not send.
+    settle(url)
+    flush = [FIRSTFAULT, "flush", "--server", url]
+    subprocess.run(flush, env=environment, stdout=subprocess.DEVNULL, check=True)
 
 
 def save_losses(url: str, folder: Path) -> None:
     """The pretend script repeats today's baselines, as a deterministic training would."""
-    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+    with httpx.Client(base_url=url, timeout=None, trust_env=False) as client:
         for stage in TRAININGS:
             which = {"repo": REPO.name, "case": stage, "hardware": HARDWARE}
             baseline = client.get("/api/v1/baselines/export", params=which).raise_for_status()
@@ -85,7 +81,7 @@ def fail_and_rerun(url: str, folder: Path, pull_request: PullRequest) -> None:
     console.rule("Attempt 1: one sample in the data is bad")
     print(f"Watch it at {url}{page_path('/run', REPO, run=RUN, attempt=1)}", flush=True)
     run_job(url, folder, 1, "--bad-sample")
-    show(pull_request.wait_for("1 failed"), "The comment when the job has ended")
+    show(pull_request.wait_for(url, "1 failed"), "The comment when the job has ended")
     console.rule("Attempt 2: the sample has been repaired")
     run_job(url, folder, 2)
-    show(pull_request.wait_for("1 passed"), "The same comment after the rerun")
+    show(pull_request.wait_for(url, "1 passed"), "The same comment after the rerun")

@@ -6,13 +6,19 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import count
 from types import SimpleNamespace
 
 import httpx
 import pytest
+from litestar import Litestar, get
 
+from firstfault.core.messages import Topic
 from firstfault.core.settings.root import Settings
+from firstfault.sinks.metrics import Metrics
+from firstfault.transport.memory import MemoryTables
 from tests.support.commands import clean_environment
+from tests.support.http import serving
 from tests.support.programs import ROOT
 
 DEMO = [sys.executable, ROOT / "examples/demo.py"]
@@ -42,7 +48,6 @@ def demo(tmp_path_factory):
                     yield SimpleNamespace(said=said, client=client)
                 process.send_signal(signal.SIGINT)
                 assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
-                assert not list(scratch.glob("firstfault-demo-*"))
             finally:
                 process.kill()
 
@@ -104,9 +109,34 @@ def test_one_incident_is_mitigated_and_one_awaits_an_answer(demo):
     assert "driver upgrade" in log
 
 
-def test_without_a_terminal_it_ends_by_itself():
-    done = subprocess.run(
-        [*DEMO, "--days", "1"], env=clean_environment(), input="", capture_output=True, text=True, timeout=300
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "The pages were at http://127.0.0.1:" in done.stdout
+def test_without_a_terminal_it_ends_by_itself_and_keeps_its_data_for_the_next_time(tmp_path):
+    def run(*options):
+        environment = clean_environment(TMPDIR=str(tmp_path))
+        done = subprocess.run([*DEMO, *options], env=environment, input="", capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert "The pages were at http://127.0.0.1:" in done.stdout
+        return done.stdout
+
+    first = run("--days", "1")
+    again = run("--data", re.search(r"--data (\S+)", first)[1])
+    assert "synthetic history" in first
+    assert "synthetic history" not in again
+
+
+@pytest.mark.parametrize(("each_time", "settles"), [(1, True), (0, False)])
+def test_it_waits_for_as_long_as_events_are_processed(monkeypatch, each_time, settles):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    from serving import PATIENCE_SECONDS, settle
+
+    store = SimpleNamespace(role="store", topic=Topic.JOBS, problem=None, bytes=0, dead_letters=0, errors=0)
+    store.events, store.lag = 0, 5
+    metrics = Metrics(lambda: [store], MemoryTables())
+
+    @get("/metrics", media_type="text/plain")
+    async def progress() -> bytes:
+        store.events, store.lag = store.events + each_time, store.lag - each_time
+        return metrics.render()
+
+    with serving(Litestar([progress], logging_config=None)) as url:
+        assert settle(url, clock=count(step=0.9 * PATIENCE_SECONDS).__next__) == settles
+    assert (store.lag == 0) == settles
