@@ -36,6 +36,17 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     url: str = ""  # of the job that shows it
 
 
+class SourcePlace(Struct, frozen=True, array_like=True):
+    """A frame of a stack, or the place of a diagnostic."""
+
+    file: str  # with forward slashes; from the repository's root, where the log shows which folder that is
+    line: int
+    function: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     category: str  # a built-in one or a team's own
     signature: str  # equal for the same failure in another run
@@ -59,6 +70,8 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     cause: Words
     advice: Words
+    own_code: tuple[SourcePlace, ...] = ()  # innermost first, and never in a library
+    reproduce: str = ""  # one command, quoted for a POSIX shell
     rule: str = ""  # empty where no rule knew the error
     score: float = 0.0
     certain: bool = False  # sure enough to show before its step has failed

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from firstfault.core.findings import Words
+from firstfault.core.findings import SourcePlace, Words
 from firstfault.streams.diagnose.rules.rule import Rule, Strength
 
 
@@ -24,6 +24,7 @@ class Classification(Struct, frozen=True, kw_only=True):
     transient: bool = False
     cause: Words
     advice: Words
+    own_code: tuple[SourcePlace, ...] = ()
     rule: str = ""
     strength: Strength | None = None  # None where no rule knows the error
     line: int = 0  # the line that decided

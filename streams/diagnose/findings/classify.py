@@ -40,6 +40,11 @@ _CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
 
 def classify(block: Block, line: int, rules: RuleSet) -> Classification:
     """Read a block whose most telling line, by the ranker's account, is `line`."""
+    meaning = _classify(block, line, rules)
+    return replace(meaning, own_code=meaning.own_code or own_code(block, meaning.line))
+
+
+def _classify(block: Block, line: int, rules: RuleSet) -> Classification:
     matches = _same_test(_matches(without_source(block), rules), line)
     match = _most_specific(matches, line, rules)
     if match is None:
@@ -107,7 +112,8 @@ def _read_in_context(
 ) -> Classification:
     rule, category, values = match.rule, match.rule.category, match.captures()
     stack = frames(block, match.line if rule.strength == "cause" else line)
-    test = values.get("test") or _nearest_test(matches, match.line) or enclosing_test(stack)
+    frame = enclosing_test(stack)
+    test = values.get("test") or _nearest_test(matches, match.line) or (frame.function if frame else None)
     # Pytest marks errors with an E also while it imports a test file, when no test is running yet.
     importing = any("ERROR collecting" in text or text.endswith(": in <module>") for _, text in block)
     marked = match.text.startswith("E   ") and not importing
@@ -124,7 +130,7 @@ def _read_in_context(
         telling = dict(block)[line]
         values.setdefault("message", without_prefix(telling))
         identity.append(normalise(telling))
-    place = own_code(stack)
+    place = next(iter(own_code(block, match.line)), None)
     return _read(match, category, {"test": test or "", "file": str(place or ""), **values}, identity)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.findings.classification import Classification, RuleMatch
-from firstfault.streams.diagnose.findings.places import Block, frames, own_code
+from firstfault.streams.diagnose.findings.places import Block, own_code
 from firstfault.streams.diagnose.findings.signatures import normalise
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
 
@@ -22,12 +22,12 @@ def classify_worker(matches: Sequence[RuleMatch], block: Block) -> Classificatio
     inside = relay.text.replace("\\'", "'").split("\\n")[1:]
     lines = list(enumerate(inside)) or below
     raised = re.compile(rf"(?:^|\]: |^E +|^    )(?:\w+\.)*{re.escape(values.get('type', ''))}(?:: (.*)|$)")
-    line = relay.line
+    line, places = relay.line, own_code(block, relay.line)
     for number, text in lines:
         if error := raised.search(text):
             values["message"] = error[1] or ""
-            if place := own_code(frames(lines, number)):
-                values["file"] = str(place)
+            if in_worker := own_code(lines, number):
+                values["file"], places = str(in_worker[0]), in_worker
             line = relay.line if inside else number
             break
     message = normalise(values.get("message", ""))
@@ -38,6 +38,7 @@ def classify_worker(matches: Sequence[RuleMatch], block: Block) -> Classificatio
         transient=any(match.rule.transient for match in matches if match.line == line),
         cause=category_cause("dataloader_crash", values),
         advice=category_advice("dataloader_crash", values),
+        own_code=places,
         rule=RELAY,
         strength="cause",
         line=line,

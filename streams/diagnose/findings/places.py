@@ -1,66 +1,111 @@
 """Where in the source a block of lines points."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import dropwhile, takewhile
 
+from firstfault.core.findings import SourcePlace
+from firstfault.streams.diagnose.findings.signatures import without_prefix
 from firstfault.streams.diagnose.prefixes import LAUNCHER
 
 Block = Sequence[tuple[int, str]]
 
-_PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:, in (\S+))?')
-_PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+$)")
-_FRAME_BELOW = re.compile(r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?)([^\s():]+\.\w+):(\d+)()")
+MAX_PLACES = 4
+_MAX_NAME = 200
+_MAX_LINE = 500
+
+# Each has the file, the line and the function as its groups.
+_PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
+_RICH_FRAME = re.compile(r"│ (\S+\.py):(\d{1,9}) in (\S+)")
+_PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d{1,9}):(?: in (\S+)| \w+$| ?$)")
+_FRAME_BELOW = re.compile(
+    r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?(?:file://)?|^\s+# |❯ )([^\s():]+\.\w+):(\d{1,9})()"
+)
+_DIAGNOSTIC = re.compile(
+    r"(?:\[\w+\]:? |\w+: |CMake Error at )?"
+    r"((?:[A-Z]:)?[\w./\\@+~-]+\.[A-Za-z]\w*)(?::\[?|\()(\d{1,9})[:,) ]()"
+)
+_ANNOTATION = re.compile(r"::error (?:[^:]*,)?file=([^,:]+),(?:[^:]*,)?line=(\d{1,9})()")
+
+_START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^__+ [^ _].* _+$|~ Stack of ")
 _INDENTED = re.compile(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
-_LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|^<|node_modules|^/rustc/")
-
-
-class SourcePlace(NamedTuple):
-    file: str
-    line: str
-    function: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages/|/[Ll]ib/python\d|/Python[\d.]*/.*Lib/|^<|node_modules/|^(?:node:)?internal/"
+    r"|^/rustc/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
+    r"|/(?:bin|Scripts)/[\w-]+(?:\.exe/.*)?$|\.pyx$|/torchinductor_"
+)
+# Where hosted runners put the repository.
+_CHECKOUT = re.compile(
+    r"^(?:(?:.*/(?:_|__)?w(?:ork)?|[A-Z]:/a)/([^/]+)/\1|/\w+/travis/build/[^/]+/[^/]+|/github/workspace|\.)/"
+)
 
 
 def frames(block: Block, line: int) -> list[SourcePlace]:
     """Return the stack of the error on `line`, innermost first. Python prints it above, others below."""
-    above = []
-    for number, text in reversed(block):
-        if number >= line:
-            continue
-        if "Traceback (most recent call last)" in text:
-            break
-        if frame := _PYTHON_FRAME.search(text[:500]) or _PYTEST_FRAME.search(text[:500]):
-            above.append(SourcePlace(*frame.groups("")))
-    if above:
-        return above
-    below = (text[:500] for number, text in block if number >= line)
-    found = (_FRAME_BELOW.search(text) or _PYTEST_FRAME.search(text) for text in below)
-    return [SourcePlace(*frame.groups("")) for frame in found if frame]
+    above = [text[:_MAX_LINE] for number, text in reversed(block) if number < line]
+    below = [text[:_MAX_LINE] for number, text in block if number >= line]
+    if dumped := _crashed_thread([*reversed(above), *below]):
+        return dumped
+    above = list(takewhile(lambda text: not _START_OF_STACK.search(text), [*below[:1], *above]))
+    outer = _places(above, _PYTHON_FRAME, _RICH_FRAME, _PYTEST_FRAME)
+    # Pytest's last frame follows its error.
+    after_error = next(dropwhile(lambda text: text[:2] in ("E ", "E", ""), below[1:]), "")
+    if outer:
+        return [place for place in _places([after_error], _PYTEST_FRAME) if not place.function] + outer
+    return _places(below, _FRAME_BELOW, _PYTEST_FRAME)
 
 
-def own_code(stack: Sequence[SourcePlace]) -> SourcePlace | None:
-    """Return the innermost frame outside libraries, or else the innermost."""
-    return next((place for place in stack if not _LIBRARY.search(place.file)), stack[0] if stack else None)
+def own_code(block: Block, line: int) -> tuple[SourcePlace, ...]:
+    """Return the places outside libraries that the error on `line` names, innermost first."""
+    texts = [text[:_MAX_LINE] for number, text in block if number == line]
+    named = [_ANNOTATION.search(text) or _DIAGNOSTIC.match(without_prefix(text)) for text in texts]
+    # An error that a library raised and another relayed has the author's frames in another traceback.
+    relayed = _places((text[:_MAX_LINE] for _, text in reversed(block)), _PYTHON_FRAME)
+    own = _own([*frames(block, line), *map(_place, filter(None, named))]) or _own(relayed)
+    return tuple(dict.fromkeys(own))[:MAX_PLACES]
 
 
-def enclosing_test(stack: Sequence[SourcePlace]) -> str | None:
-    """Name the test that a stack runs through. A training script's `test()` is none."""
+def enclosing_test(stack: Sequence[SourcePlace]) -> SourcePlace | None:
+    """Return the test that a stack runs through. A training script's `test()` is none."""
     for place in stack:
-        file = re.split(r"[/\\]", place.file)[-1]
+        file = place.file.rpartition("/")[2]
         if place.function.startswith("test") and re.match(r"test_|tests?\.py|.*_tests?\.py", file):
-            return place.function
+            return place
     return None
+
+
+def in_checkout(path: str) -> str:
+    return _CHECKOUT.sub("", path.replace("\\", "/"))
 
 
 def without_source(block: Block) -> Block:
     """Drop the code that Python and pytest quote, since an error message in it is not an error."""
     from_pytest = any(text.startswith(("E   ", ">   ")) for _, text in block)
-    below_a_frame = {number + 1 for number, text in block if _PYTHON_FRAME.search(text[:500])}
+    below_a_frame = {number + 1 for number, text in block if _PYTHON_FRAME.search(text[:_MAX_LINE])}
     return [
         (number, text)
         for number, text in block
         if not ((from_pytest or number in below_a_frame) and _INDENTED.match(text))
     ]
+
+
+def _crashed_thread(texts: Sequence[str]) -> list[SourcePlace]:
+    """Python's fault handler dumps each thread's stack, innermost frame first."""
+    starts = [index for index, text in enumerate(texts) if "(most recent call first)" in text]
+    start = next((index for index in starts if "Current thread" in texts[index]), max(starts, default=None))
+    if start is None:
+        return []
+    return _places(takewhile(lambda text: "(most recent" not in text, texts[start + 1 :]), _PYTHON_FRAME)
+
+
+def _places(texts: Iterable[str], *patterns: re.Pattern[str]) -> list[SourcePlace]:
+    found = (next(filter(None, (pattern.search(text) for pattern in patterns)), None) for text in texts)
+    return [_place(frame) for frame in found if frame]
+
+
+def _place(frame: re.Match[str]) -> SourcePlace:
+    return SourcePlace(in_checkout(frame[1])[-_MAX_NAME:], int(frame[2]), (frame[3] or "")[:_MAX_NAME])
+
+
+def _own(places: Iterable[SourcePlace]) -> list[SourcePlace]:
+    return [place for place in places if not _LIBRARY.search(place.file)]

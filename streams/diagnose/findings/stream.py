@@ -135,6 +135,7 @@ def _finding(
         step_line=suspect.line - section.first_line + 1,
         cause=joined(meaning.cause, when),
         advice=meaning.advice,
+        own_code=meaning.own_code,
         rule=meaning.rule,
         score=suspect.score,
         certain=_is_certain(suspect, meaning, context, section),

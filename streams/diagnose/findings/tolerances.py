@@ -2,7 +2,8 @@
 
 import re
 
-from firstfault.streams.diagnose.findings.places import Block, SourcePlace, enclosing_test, frames, own_code
+from firstfault.core.findings import SourcePlace
+from firstfault.streams.diagnose.findings.places import Block, enclosing_test, frames, own_code
 
 _NOT_CLOSE = re.compile(
     r"Not equal to tolerance rtol=|Arrays are not (?:almost )?equal|(?:Tensor-likes|Scalars) are not close!"
@@ -23,8 +24,9 @@ def is_loss_check(block: Block, line: int, test: str | None) -> bool:
     if not (_ASSERTION.search(message) and _NOT_CLOSE.search(message)):
         return False
     stack = frames(block, line)
-    caller = _caller(block, line, own_code(stack))
-    in_test = test or enclosing_test(stack)
+    caller = _caller(block, line, next(iter(own_code(block, line) or stack), None))
+    frame = enclosing_test(stack)
+    in_test = test or (frame and frame.function)
     return bool(_LOSS.search(caller) and (not in_test or _BASELINE.search(f"{in_test} {caller}")))
 
 
@@ -32,7 +34,7 @@ def _caller(block: Block, line: int, place: SourcePlace | None) -> str:
     """Return the file's name, the function and the statement that asked for the comparison."""
     if place is None:
         return ""
-    frame = f'File "{place.file}", line {place.line}'
+    frame = f'{place.file.rpartition("/")[2]}", line {place.line}'
     below_frame = {number + 1 for number, text in block if frame in text}
     source = [text for number, text in block if number < line and (number in below_frame or text[:2] == "> ")]
-    return " ".join([re.split(r"[/\\]", place.file)[-1], place.function, *source[-1:]])
+    return " ".join([place.file.rpartition("/")[2], place.function, *source[-1:]])

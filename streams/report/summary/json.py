@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import asdict
+
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
 from firstfault.core.kpis import kpi_json
@@ -57,5 +59,7 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
         "rule": finding.rule or None,
         "cause": finding.cause.say(language),
         "advice": finding.advice.say(language),
+        "own_code": [asdict(place) for place in finding.own_code],
+        "reproduce": finding.reproduce or None,
     }
     return fields | {"why": list(finding.why)} if explain else fields
