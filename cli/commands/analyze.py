@@ -26,6 +26,7 @@ from firstfault.producers.files.logs.find import find_jobs
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.ranking.profiles import given_profile
 from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.run import RunSummary, summary_of
 from firstfault.streams.topology import diagnose_stage
 from firstfault.transport.memory import InlineHost
 
@@ -62,7 +63,9 @@ def main(parser: Parser) -> None:
     verdicts = list({v.job_key: v for v in _run(stage, tables, events) if isinstance(v, Verdict)}.values())
     if args.lang:
         settings = replace(settings, report=replace(settings.report, languages=(args.lang,)))
-    _print(verdicts, args.format, settings, args.explain)
+    _print(
+        summary_of(verdicts, settings.diagnosis.depends_on, guess=True), args.format, settings, args.explain
+    )
 
 
 def _find(
@@ -111,22 +114,19 @@ def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
     }
 
 
-def _print(verdicts: Sequence[Verdict], output: str, settings: Settings, explain: bool) -> None:
+def _print(summary: RunSummary, output: str, settings: Settings, explain: bool) -> None:
     languages = settings.report.languages
     if output == "json":
-        document = msgspec.json.encode(jobs_json(verdicts, languages[0], explain))
+        document = msgspec.json.encode(jobs_json(summary.jobs, languages[0], explain))
         sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
     elif output == "markdown":
         from firstfault.streams.report.comment.comment import comment_bodies
-        from firstfault.streams.report.summary.summary import summarise
-        from firstfault.streams.report.summary.views import view_of
 
-        sha = next((verdict.job.run.sha for verdict in verdicts), "")
-        views = [view_of(verdict, settings.diagnosis.depends_on) for verdict in verdicts]
-        body = comment_bodies(summarise(views), sha, languages)[0]
+        sha = next((verdict.job.run.sha for verdict in summary.jobs), "")
+        body = comment_bodies(summary.totals, sha, languages)[0]
         sys.stdout.buffer.write(f"{body}\n".encode())
     else:
         # Rich takes a while to import, and scripts that want JSON should not wait for it.
         from firstfault.cli.output.terminal import print_report
 
-        print_report(verdicts, languages[0], explain)
+        print_report(summary, languages[0], explain)

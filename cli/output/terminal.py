@@ -1,7 +1,6 @@
 """`analyze`'s report for a terminal."""
 
 import sys
-from collections.abc import Sequence
 from io import TextIOWrapper
 
 from rich.console import Console
@@ -13,15 +12,24 @@ from firstfault.core.findings import Finding, Language
 from firstfault.core.identity import FAILED
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.core.text.decoding import shorten
-from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
 from firstfault.streams.report.comment.losses import caveat
 from firstfault.streams.report.comment.markdown import printable
-from firstfault.streams.report.comment.phrases import Phrase
+from firstfault.streams.report.summary.headlines import Standing
 from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.losses import loss_counts, severity
+from firstfault.streams.report.summary.phrase import Phrase
+from firstfault.streams.report.summary.run import RunSummary
 
 EXCERPT_LINES = 14
 MAX_TESTS = 10
 MAX_GUESSES = 2
+_COLOURS: dict[Standing, str] = {
+    "failed": "red",
+    "warning": "yellow",
+    "waiting": "blue",
+    "undecided": "default",
+    "passed": "green",
+}
 
 KNOCK_ON = Phrase("knock-on of {step}", "由 {step} 连锁导致")
 FORGIVEN = Phrase("forgiven: its step passed", "所在步骤已通过，不计为失败")
@@ -36,11 +44,11 @@ LOSSES_FAIL = Phrase("but its losses fail their check", "但 Loss 检查未通�
 NOTHING_FOUND = Phrase("no error found", "未发现错误")
 
 
-def print_report(verdicts: Sequence[Verdict], language: Language, explain: bool) -> None:
+def print_report(summary: RunSummary, language: Language, explain: bool) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a log holds characters that not every locale has
     console = Console(highlight=False)
-    for verdict in verdicts:
+    for verdict in summary.jobs:
         console.print(_title(verdict, language), soft_wrap=True)
         for indent, line in _details(verdict, language, explain):
             # Wrapping would put line breaks into text that people copy or grep.
@@ -49,6 +57,11 @@ def print_report(verdicts: Sequence[Verdict], language: Language, explain: bool)
                 soft_wrap=not console.is_terminal,
             )
         console.print()
+    # It comes last, since that is what a terminal is left showing.
+    for standing, words in summary.headlines(language):
+        console.print(_plain(words, f"bold {_COLOURS[standing]}"), soft_wrap=True)
+    if len(failing := summary.failing_checks) > 1:
+        console.print(loss_counts(failing, language))
 
 
 def _plain(value: str, style: str = "") -> Text:
@@ -97,7 +110,7 @@ def _details(verdict: Verdict, language: Language, explain: bool) -> list[tuple[
     if checks := verdict.loss_checks:
         width = max(len(check.case) for check in checks)
         lines += [(0, Text()), (2, Text(LOSSES(language), style="bold"))]
-        lines += [(4, _loss(check, width, language)) for check in checks]
+        lines += [(4, _loss(check, width, language)) for check in sorted(checks, key=severity)]
     return lines
 
 
@@ -107,8 +120,7 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
         None if finding.rank is None else f"rank {finding.rank}",
         f"{source}:{finding.line}",
     ]
-    # An exit status of 0 forgives an error in the log, and never a measured loss.
-    leads = finding.role == "root_cause" or (finding.role, finding.rule) == ("forgiven", LOSS_CHECK_RULE)
+    leads = finding.role == "root_cause"
     if not leads:
         facts.append(
             FORGIVEN(language) if finding.role == "forgiven" else KNOCK_ON(language, step=finding.caused_by)

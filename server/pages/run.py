@@ -19,6 +19,7 @@ from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.streams.report.comment.losses import caveat
 from firstfault.streams.report.summary.faults import Fault, JobProblem, group_faults
+from firstfault.streams.report.summary.run import latest_attempts
 from firstfault.streams.report.summary.views import view_of, without_guesses
 
 MAX_CAUSES = 20
@@ -80,7 +81,7 @@ def run_page(site: Site, store: ReadOnlyStore) -> Routes:
 
 def _still_failed(store: ReadOnlyStore, latest: Run) -> list[Verdict]:
     """A rerun of some jobs can pass, and leave the run failed."""
-    jobs = run_verdicts(store, latest.repo, latest.id)
+    jobs = latest_attempts(run_verdicts(store, latest.repo, latest.id))
     return [job for job in jobs if job.job.run.attempt < latest.attempt and job.result in FAILED]
 
 

@@ -8,19 +8,11 @@ from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.columns import OF_RUN, repo_columns
 from firstfault.sinks.clickhouse.store import Store
 
-_RUN_VERDICTS = f"""
-SELECT verdict FROM job_rows FINAL
-WHERE {OF_RUN} AND (
-    attempt = (SELECT max(attempt) FROM job_rows WHERE {OF_RUN})
-    OR job_id != ''
-        AND (job, attempt) IN (SELECT job, max(attempt) FROM job_rows WHERE {OF_RUN} GROUP BY job)
-)
-ORDER BY job, job_key
-"""
+_RUN_VERDICTS = f"SELECT verdict FROM job_rows FINAL WHERE {OF_RUN} ORDER BY job, attempt, job_key"
 
 
 def run_verdicts(store: Store, repo: Repo, run_id: str) -> list[Verdict]:
-    """Return the jobs of the run's latest attempt, and those of the CI's that it did not repeat, by name."""
+    """Return the jobs of all the run's attempts, by name."""
     return read_verdicts(store, _RUN_VERDICTS, {**repo_columns(repo), "run_id": run_id})
 
 

@@ -1,6 +1,6 @@
 """The comment's sentences about the gate."""
 
-from firstfault.streams.report.comment.phrases import Phrase
+from firstfault.streams.report.summary.phrase import Phrase
 
 APPROVED = Phrase("✅ Loss changes approved", "✅ Loss 变更已通过审批")
 NOW_MATCHES = Phrase("✅ The losses match the current baselines", "✅ Loss 与当前基线一致")

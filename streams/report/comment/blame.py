@@ -2,8 +2,9 @@
 
 from firstfault.core.findings import EXCUSES, Blame, Evidence, Finding, Language
 from firstfault.streams.report.comment import markdown as md
-from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR, Phrase
+from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR
 from firstfault.streams.report.summary.labels import category_label
+from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.summary import Summary
 from firstfault.streams.report.summary.views import RerunView
 
@@ -14,8 +15,6 @@ ANSWERS: dict[Blame, Phrase] = {
     "flaky": Phrase("A known flake.", "已知的偶发失败。"),
     "infrastructure": Phrase("An infrastructure fault.", "基础设施故障。"),
 }
-UNRELATED = Phrase("⚠️ Unrelated to this change: {what}", "⚠️ 与本次改动无关：{what}")
-UNRELATED_SO_FAR = Phrase("⏳ So far unrelated to this change: {what}", "⏳ 目前的失败与本次改动无关：{what}")
 SOURCE = Phrase("details", "详情")
 RERUN = Phrase("Rerun the failed jobs.", "请重跑失败的任务。")
 RERUN_FIRST = Phrase("Rerun the failed jobs first.", "建议先重跑失败的任务。")
@@ -46,14 +45,6 @@ MORE_RERUNS = Phrase(
 
 _WORTH_A_RERUN = frozenset({"looks_transient", "harmless_files", "seen_elsewhere"})
 _TRIED_ALREADY = frozenset({"rerun_failed", "repeated", "too_often"})
-
-
-def headline(jobs: Summary, what: str, language: Language) -> str:
-    """Return a headline if nothing that has failed is the change's doing, else nothing."""
-    in_doubt = jobs.unexcused or jobs.unexplained or jobs.incomplete or jobs.unshown_losses
-    if in_doubt or any(loss.cause != "base" for job in jobs.shown for loss in job.losses):
-        return ""
-    return (UNRELATED_SO_FAR if jobs.running else UNRELATED)(language, what=what)
 
 
 def answer(finding: Finding, language: Language, reasons: int) -> str:

@@ -10,10 +10,24 @@ from firstfault.streams.report.comment import phrases as say
 from firstfault.streams.report.comment.queue import OWN_COMMIT, QueueReport, opening
 from firstfault.streams.report.comment.replies import Reply, reply_blocks
 from firstfault.streams.report.gate.view import NO_GATE, GateView
+from firstfault.streams.report.summary.headlines import (
+    Headline,
+    Standing,
+    calm_headline,
+    failure_headline,
+    loss_headline,
+)
 from firstfault.streams.report.summary.labels import result_label
 from firstfault.streams.report.summary.summary import MAX_EXCERPTS, MAX_PARTIAL, MAX_ROWS, Summary
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
+_MARKS: dict[Standing, str] = {
+    "failed": "❌",
+    "warning": "⚠️",
+    "waiting": "⏳",
+    "undecided": "⚪",
+    "passed": "✅",
+}
 
 
 class Room(NamedTuple):
@@ -60,9 +74,9 @@ def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> li
     faults = jobs.faults()
     blocks: list[str] = []
     shown_by_reruns = blame.reruns(jobs, language)
-    if jobs.causes:
+    if failed := failure_headline(jobs, language):
         blocks += [
-            f"### {failures.headline(faults, jobs, language)}",
+            f"### {_marked(failed)}",
             *(failures.lead(faults[0], language) if faults else []),
             *shown_by_reruns,
             *failures.table(faults, jobs, language, room.rows),
@@ -70,9 +84,9 @@ def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> li
         ]
     undecided = gate.phase in ("unknown", "waiting", "approval") and not gate.merged
     numbers = losses.section(jobs.shown, language, room.rows, advise=undecided)
-    headline = approval.headline(gate, language) or numbers.headline
+    headline = approval.headline(gate, language) or _marked(loss_headline(jobs, language))
     if not (headline or blocks):
-        headline = approval.calm_headline(gate, language) or _calm_headline(jobs, language)
+        headline = approval.calm_headline(gate, language) or _marked(calm_headline(jobs, language))
     return [
         *blocks,
         *([f"### {headline}"] if headline else []),
@@ -85,14 +99,8 @@ def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> li
     ]
 
 
-def _calm_headline(jobs: Summary, language: Language) -> str:
-    if jobs.incomplete:
-        return say.UNCOUNTED(language)
-    if jobs.running or not jobs.results:
-        return say.NONE_SO_FAR(language)
-    if jobs.results.keys() - {"skip"} == {"success"}:
-        return say.ALL_PASSED(language, n=jobs.results["success"])
-    return say.NO_RESULT(language)
+def _marked(headline: Headline | None) -> str:
+    return f"{_MARKS[headline.standing]} {md.prose(headline.words, 80)}" if headline else ""
 
 
 def _notes(jobs: Summary, language: Language) -> list[str]:

@@ -15,23 +15,6 @@ from firstfault.streams.report.summary.views import JobView
 MAX_NAMED_STEPS = 4
 
 
-def headline(faults: Sequence[Fault], jobs: Summary, language: Language) -> str:
-    what = _what_failed(faults, jobs, language)
-    return blame.headline(jobs, what, language) or f"❌ {what}"
-
-
-def _what_failed(faults: Sequence[Fault], jobs: Summary, language: Language) -> str:
-    failed = jobs.explained + jobs.unexplained
-    if not faults:
-        return say.JOBS_FAILED(language, n=failed)
-    if jobs.causes > 1:
-        return (say.AT_LEAST if jobs.incomplete else say.MANY_FAULTS)(language, faults=jobs.causes, n=failed)
-    label, (job, problem) = _label(faults[0].places[0], language), faults[0].places[0]
-    if failed > 1:
-        return say.ONE_FAULT_MANY_JOBS(language, label=label, n=failed)
-    return say.ONE_FAULT(language, label=label, place=md.code(problem.finding.step or job.name, 80))
-
-
 def lead(fault: Fault, language: Language) -> list[str]:
     """Whose the first fault is, what it is in words, then its line."""
     whose = [blame.answer(fault.finding, language, reasons=2), blame.next_step(fault.finding, language)]

@@ -1,7 +1,6 @@
 """The comment's account of losses: what needs a look in the open, and mere drift folded."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
 from typing import NamedTuple
 
 from firstfault.core.findings import Language
@@ -10,44 +9,32 @@ from firstfault.streams.report.comment import approval_phrases as tell
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
 from firstfault.streams.report.summary.labels import LOSS_VERDICTS
+from firstfault.streams.report.summary.losses import failing_losses
+from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.views import JobView, LossView
 
-# Drift stands out when it is this many times the usual drift of enough other cases.
-OUTLIER_FACTOR = 50
-OUTLIER_COMPANY = 4
 FOLDED_ROWS_PER_OPEN_ROW = 6
 
-_SEVERITY = ("non_finite", "diverged", "incomplete", "no_baseline", "drift")
 _CAUSES = {"this_change": say.MOVED_BY_CHANGE, "base": say.MOVED_ON_BASE, "stale_branch": say.MOVED_BASELINE}
 
 
 class LossSection(NamedTuple):
-    headline: str = ""
     shown: Sequence[str] = ()
     folded: Sequence[str] = ()
 
 
 def section(jobs: Sequence[JobView], language: Language, rows: int, *, advise: bool) -> LossSection:
     """`advise` is false where the gate has already settled what to do."""
-    losses = sorted(
-        (loss for job in jobs for loss in job.losses),
-        key=lambda loss: (_SEVERITY.index(loss.check.verdict), -loss.check.max_abs_diff),
-    )
-    if not losses:
+    notable, drifting = failing_losses(jobs)
+    if not (notable or drifting):
         return LossSection()
-    drifts = [loss.check.max_abs_diff for loss in losses if loss.check.verdict == "drift"]
-    usual = median(drifts) if len(drifts) > OUTLIER_COMPANY else float("inf")
-    notable = [
-        x for x in losses if x.check.verdict != "drift" or x.check.max_abs_diff > OUTLIER_FACTOR * usual
-    ]
-    drifting = losses[len(notable) :]
     shown = _open_table(notable, language, rows) if notable else []
     shown.append(say.SENTENCE_SEPARATOR(language).join(_sentences(notable, drifting, language, advise)))
     folded = []
     if drifting:
         body = "\n\n".join(_drift_table(drifting, language, rows * FOLDED_ROWS_PER_OPEN_ROW))
         folded.append(md.fold(say.DRIFT_FOLD(language, n=len(drifting)), body))
-    return LossSection(_headline(notable, drifting, language), [block for block in shown if block], folded)
+    return LossSection([block for block in shown if block], folded)
 
 
 def caveat(check: LossCheck, language: Language) -> str:
@@ -60,18 +47,6 @@ def caveat(check: LossCheck, language: Language) -> str:
     if check.verdict != "non_finite" and (check.too_coarse or check.verdict == "equal_as_printed"):
         notes.append(tell.ROUNDED[check.too_coarse](language, size=f"{check.resolution:.2g}"))
     return "; ".join(notes)
-
-
-def _headline(notable: Sequence[LossView], drifting: Sequence[LossView], language: Language) -> str:
-    if not notable:
-        return say.LOSS_ONLY_DRIFT(language, n=len(drifting))
-    check = notable[0].check
-    mark = "⚠️" if check.verdict in ("drift", "no_baseline") else "❌"
-    if len(notable) > 1:
-        return say.LOSS_LEAD_MANY(language, mark=mark, n=len(notable))
-    case, hardware = md.code(check.case, 80), md.code(check.hardware, 80)
-    verdict = LOSS_VERDICTS[check.verdict].say(language)
-    return say.LOSS_LEAD(language, mark=mark, case=case, hardware=hardware, verdict=verdict)
 
 
 def _sentences(
@@ -118,7 +93,7 @@ def _drift_table(losses: Sequence[LossView], language: Language, limit: int) -> 
     return _table(header, rows, language, limit)
 
 
-def _table(header: Sequence[say.Phrase], rows: list[list[str]], language: Language, limit: int) -> list[str]:
+def _table(header: Sequence[Phrase], rows: list[list[str]], language: Language, limit: int) -> list[str]:
     more = [say.MORE_ROWS(language, n=len(rows) - limit)] if len(rows) > limit else []
     return [md.table([phrase(language) for phrase in header], rows[:limit]), *more]
 

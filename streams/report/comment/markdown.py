@@ -38,10 +38,10 @@ def code(value: str, limit: int = 160) -> str:
 
 
 @_remembered
-def prose(words: str) -> str:
+def prose(words: str, limit: int = 160) -> str:
     """Render one language of a `Words`, where backticks mark code."""
     parts = printable(words).split("`")  # whole, since a name may stand outside its value's backticks
-    return "".join(code(part) if index % 2 else text(part) for index, part in enumerate(parts))
+    return "".join(code(part, limit) if index % 2 else text(part) for index, part in enumerate(parts))
 
 
 def fence(lines: Iterable[str]) -> str:

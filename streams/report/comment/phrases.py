@@ -1,37 +1,11 @@
 """The comment's own sentences. They are Markdown; what fills their blanks must be too."""
 
-from firstfault.core.findings import Language, Words
-
-
-class Phrase(Words, frozen=True):
-    en_one: str = ""  # English for when {n} is 1
-
-    def __call__(self, language: Language, **blanks: object) -> str:
-        is_one = self.en_one and language == "en" and blanks.get("n") == 1
-        return (self.en_one if is_one else self.say(language)).format(**blanks)
-
+from firstfault.streams.report.summary.phrase import Phrase
 
 LIST_SEPARATOR = Phrase(", ", "、")
 SENTENCE_SEPARATOR = Phrase(" ", "")
 LANGUAGE_NAME = Phrase("English", "中文")
 
-ONE_FAULT = Phrase("{label} in {place}", "{place}：{label}")
-ONE_FAULT_MANY_JOBS = Phrase("{label} in {n} jobs", "{n} 个任务：{label}")
-MANY_FAULTS = Phrase(
-    "{faults} separate failures in {n} jobs",
-    "{n} 个任务中有 {faults} 个不同的问题",
-    "{faults} separate failures in one job",
-)
-AT_LEAST = Phrase(
-    "At least {faults} separate failures in {n} jobs",
-    "{n} 个任务中至少有 {faults} 个不同的问题",
-    "At least {faults} separate failures in one job",
-)
-JOBS_FAILED = Phrase("{n} jobs failed", "{n} 个任务失败", "One job failed")
-ALL_PASSED = Phrase("✅ All {n} jobs passed", "✅ {n} 个任务全部通过", "✅ The job passed")
-NONE_SO_FAR = Phrase("⏳ No failures so far", "⏳ 暂未发现失败")
-NO_RESULT = Phrase("⚪ No failure found, but not every job passed", "⚪ 未发现失败，但并非所有任务都已通过")
-UNCOUNTED = Phrase("⚪ Not every result could be counted", "⚪ 未能统计全部结果")
 TOOK_DOWN = Phrase(
     "{n} later steps failed only because of this.",
     "后续 {n} 个步骤因此连锁失败。",
@@ -68,13 +42,6 @@ RANK = Phrase("rank {n}", "rank {n}")
 FINDING = Phrase("finding {id}", "编号 {id}")
 FAILED_TESTS = Phrase("{n} failed tests in {job}", "{job} 中有 {n} 个测试失败", "One failed test in {job}")
 
-LOSS_LEAD = Phrase("{mark} {case} on {hardware}: {verdict}", "{mark} {hardware} 上的 {case}：{verdict}")
-LOSS_LEAD_MANY = Phrase("{mark} {n} loss checks need a look", "{mark} {n} 项 Loss 检查需要关注")
-LOSS_ONLY_DRIFT = Phrase(
-    "⚠️ Loss drifted slightly in {n} cases",
-    "⚠️ {n} 个用例的 Loss 有轻微漂移",
-    "⚠️ Loss drifted slightly in one case",
-)
 LOSS_REST = Phrase(
     "The other {n} failing cases only drift, by {most} at most.",
     "其余 {n} 个未通过的用例只是轻微漂移，最大差异 {most}。",

@@ -8,9 +8,9 @@ from firstfault.core.findings import Language
 from firstfault.core.identity import FAILED, short_hash
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment.approval import case_name
-from firstfault.streams.report.comment.phrases import Phrase
 from firstfault.streams.report.gate.queue_decision import Refusal
 from firstfault.streams.report.gate.queues import GroupRuled
+from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.summary import Summary, summarise
 from firstfault.streams.report.summary.views import LIGHTER, JobView, worth_of
 

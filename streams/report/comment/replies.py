@@ -17,8 +17,9 @@ from firstfault.streams.report.commands.parser import (
 )
 from firstfault.streams.report.commands.recent import TypedComment
 from firstfault.streams.report.comment import markdown as md
-from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR, Phrase
+from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR
 from firstfault.streams.report.gate.view import GateView
+from firstfault.streams.report.summary.phrase import Phrase
 
 MAX_REPLIES = 10
 

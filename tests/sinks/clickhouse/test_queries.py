@@ -40,14 +40,14 @@ def test_a_verdict_comes_back_whole(store):
     assert run_verdicts(store, REPO, "7") == []
 
 
-def test_the_newest_version_of_each_job_of_the_latest_attempt_wins(unmerged):
+def test_the_newest_version_of_each_job_wins(unmerged):
     rerun = replace(RUN, attempt=2)
     renamed = verdict("a", 3, rerun, name="unit (3.11)", started_at=LONG_AGO - 90 * 86_400)
     lint = verdict("b", 1, rerun, name="lint")
     for event in (verdict("a", 2, rerun), renamed, lint, verdict("a", 1, rerun), renamed, verdict("c", 9)):
         write(unmerged, event)
     assert unmerged.query("SELECT count() FROM job_rows") == [(6,)]
-    assert run_verdicts(unmerged, REPO, "77") == [lint, renamed]
+    assert run_verdicts(unmerged, REPO, "77") == [verdict("c", 9), lint, renamed]
 
 
 def test_repeated_and_differently_cut_chunks_give_each_line_once(unmerged):

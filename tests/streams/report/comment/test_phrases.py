@@ -3,7 +3,7 @@ import re
 from markdown_it import MarkdownIt
 
 from firstfault.streams.report.comment import approval_phrases, blame, phrases, replies
-from firstfault.streams.report.comment.phrases import Phrase
+from firstfault.streams.report.summary.phrase import Phrase
 
 
 def templates():
