@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from firstfault.core.rounding import EXACT, Rounding
 
@@ -87,12 +88,16 @@ class LossCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     digest: str = ""  # `values_digest` of the compared values; with no baseline, of all values
     observed: tuple[tuple[int, float], ...] = ()  # those steps and values, when there are few; else empty
+    expected: tuple[tuple[int, float], ...] = ()  # the baseline as a checker quoted it, for charts only
     loaded_checkpoint: str = ""
     saved_checkpoint: str = ""
 
     @property
     def passed(self) -> bool:
         return self.final and self.verdict in PASSING
+
+    def without_values(self) -> "LossCheck":
+        return replace(self, observed=(), expected=())
 
 
 def values_digest(points: Iterable[tuple[int, float]], before: str = "") -> str:

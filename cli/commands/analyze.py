@@ -25,7 +25,7 @@ from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.ranking.profiles import given_profile
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.run import RunSummary, summary_of
 from firstfault.streams.topology import diagnose_stage
 from firstfault.transport.memory import InlineHost
@@ -117,7 +117,7 @@ def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
 def _print(summary: RunSummary, output: str, settings: Settings, explain: bool) -> None:
     languages = settings.report.languages
     if output == "json":
-        document = msgspec.json.encode(jobs_json(summary.jobs, languages[0], explain))
+        document = msgspec.json.encode(run_json(summary, languages[0], explain))
         sys.stdout.buffer.write(msgspec.json.format(document) + b"\n")
     elif output == "markdown":
         from firstfault.streams.report.comment.comment import comment_bodies

@@ -12,7 +12,7 @@ from firstfault.sinks.clickhouse.accuracy import accuracy, disputes
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.store import Store
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.run import latest_attempts, summary_of
 
 Seconds = Annotated[int, QueryParameter(ge=0, description="whole seconds since 1970")]
@@ -22,7 +22,7 @@ def result_routes(store: Store, access: Access) -> Routes:
     @reading(access, "/api/v1/jobs")
     def list_jobs(repo: PermittedRepo, run: Text) -> dict[str, Any]:
         """The answer is that of `firstfault analyze --format json`."""
-        return jobs_json(summary_of(latest_attempts(run_verdicts(store, repo, run)), {}).jobs)
+        return run_json(summary_of(latest_attempts(run_verdicts(store, repo, run))))
 
     @reading(access, "/api/v1/flaky")
     def list_flakes(

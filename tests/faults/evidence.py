@@ -8,7 +8,7 @@ from firstfault.core.events import codec
 from firstfault.core.messages import Topic
 from firstfault.server.hosts import open_host
 from firstfault.sinks.clickhouse.store import Store
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import job_json
 
 
 @dataclass
@@ -36,7 +36,7 @@ def collect(site):
         for (payload,) in store.query("SELECT verdict FROM job_rows FINAL", binary=["verdict"]):
             verdict = codec.decode(payload)
             key = verdict.job.run.id, verdict.job.run.attempt, verdict.job.name
-            found.diagnoses.setdefault(key, []).extend(jobs_json([verdict])["jobs"])
+            found.diagnoses.setdefault(key, []).append(job_json(verdict))
         for repo, incident in store.query("SELECT repo, id FROM incident_rows FINAL"):
             found.incidents.setdefault(repo, []).append(incident)
     with closing(open_host(site.settings, site.data)) as host:

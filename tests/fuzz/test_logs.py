@@ -10,7 +10,7 @@ from firstfault.core.identity import Stream
 from firstfault.core.text.redaction import Redactor
 from firstfault.producers.chunking import Chunker
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import job_json
 from tests.support.framing import exited, gitlab_stage, script, stamped, travis_command
 from tests.support.losses import LOSSES, checker_lines, series, trainer_lines
 from tests.support.mutations import mutants, mutated, naming, seeds
@@ -64,7 +64,7 @@ def diagnosed(blocks):
     chunks = [chunk for block in blocks for chunk in chunker.feed(block, rig.now)]
     report = JobReported(at=rig.now, job=job, streams=(stream.id,))
     rig.send(*pin_for_analysis(series(LOSSES)), report, *chunks, *chunker.close(rig.now))
-    return jobs_json([rig.last(Verdict)], "zh", explain=True)["jobs"][0]
+    return job_json(rig.last(Verdict), "zh", explain=True)
 
 
 def test_a_damaged_log_gets_one_sound_verdict_however_it_is_cut():

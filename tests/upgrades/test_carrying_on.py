@@ -68,7 +68,8 @@ def site(request, recording, tmp_path_factory):
 
 def test_the_routes_give_the_recorded_answers(site):
     for route, recorded in site.expected["routes"].items():
-        for finding in (one for job in recorded.get("jobs", ()) for one in job["findings"]):
+        jobs = recorded["jobs"] if route.startswith("/api/v1/jobs") else []
+        for finding in (one for job in jobs for one in job["findings"]):
             if finding["rule"] == "loss-check":
                 finding["role"] = "root_cause"  # 0.1.0 called it forgiven where its step passed
         assert list(contents.missing(recorded, site.get(route), route)) == []

@@ -26,9 +26,9 @@ def job_findings(
     found = [finding for reading in readings for finding in _worth_showing(reading, state)]
     found = [f for f in found if f.rule != LOSS_CHECK_RULE or _speaks_for_its_case(f, checks, found)]
     found = without_repeats(found, readings, steps)
-    # A console that printed nothing adds nothing to what the step's files say.
-    told = {finding.step for finding in found if finding.text}
-    found = [finding for finding in found if finding.text or finding.step not in told]
+    # A console that printed nothing adds nothing to what the step's files say, or else its exit status.
+    told = {finding.step for finding in found if finding.text.strip()}
+    found = [f for f in found if f.text.strip() or (f.step not in told and f.category != "unknown")]
     if not has_finished_log(readings):
         found += _from_silence(state, settings)
     elif result in ("timeout", "cancellation"):  # no line of the log shows a silence

@@ -96,4 +96,4 @@ def _with_only(best: list[Finding], reading: Reading) -> Reading:
 
 
 def _bare(reading: Reading) -> Reading:
-    return replace(reading, loss_checks=[replace(check, observed=()) for check in reading.loss_checks])
+    return replace(reading, loss_checks=[check.without_values() for check in reading.loss_checks])

@@ -40,7 +40,7 @@ class Checked(Struct, frozen=True, omit_defaults=True):
     tentative: bool = False  # another rank or name may yet replace these losses
 
     def without_values(self) -> "Checked":
-        return structs.replace(self, check=structs.replace(self.check, observed=()))
+        return structs.replace(self, check=self.check.without_values())
 
     def without_excerpt(self) -> "Checked":
         return structs.replace(self, text=self.text[:100], excerpt=())

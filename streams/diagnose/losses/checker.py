@@ -149,7 +149,16 @@ def concluded(check: LossCheck, report: CheckerRun, rules: Comparison) -> LossCh
         rtol=report.tolerance,
         digest=report.values.digest,
         observed=report.values.observed or (),
+        expected=_quoted_baseline(report),
     )
+
+
+def _quoted_baseline(report: CheckerRun) -> tuple[tuple[int, float], ...]:
+    if report.step is not None and "baseline" in report.pair:
+        return ((report.step, report.pair["baseline"]),)
+    steps = [step for step, _ in report.values.observed or ()]
+    is_whole = [len(array) for array in report.arrays] == [len(steps)] * 2  # numpy elides long ones
+    return tuple(zip(steps, report.arrays[1], strict=True)) if is_whole else ()
 
 
 def _one_step(check: LossCheck, report: CheckerRun, rules: Comparison) -> tuple[LossCheck, Gap]:

@@ -1,6 +1,6 @@
 """The public JSON of `analyze` and the HTTP API. Fields may be added, never changed or removed."""
 
-from collections.abc import Iterable
+from collections import Counter
 from typing import Any
 
 from msgspec.structs import asdict
@@ -9,15 +9,23 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
 from firstfault.core.kpis import kpi_json
 from firstfault.core.losses import loss_check_json
+from firstfault.streams.report.summary.run import RunSummary
 
 
-def jobs_json(
-    verdicts: Iterable[Verdict], language: Language = "en", explain: bool = False
-) -> dict[str, Any]:
-    return {"jobs": [_job(verdict, language, explain) for verdict in verdicts]}
+def run_json(summary: RunSummary, language: Language = "en", explain: bool = False) -> dict[str, Any]:
+    return {
+        "summary": {
+            "standing": summary.standing,
+            "headlines": [line.words for line in summary.headlines(language)],
+            "causes": summary.totals.causes,
+            "results": summary.totals.results,
+            "losses": dict(Counter(check.verdict for _, check in summary.checks)),
+        },
+        "jobs": [job_json(verdict, language, explain) for verdict in summary.jobs],
+    }
 
 
-def _job(verdict: Verdict, language: Language, explain: bool) -> dict[str, Any]:
+def job_json(verdict: Verdict, language: Language = "en", explain: bool = False) -> dict[str, Any]:
     sources = {stream.id: stream.source for stream in verdict.streams}
     return {
         "name": verdict.job.name,

@@ -49,7 +49,7 @@ class RunSummary:
 
 
 def summary_of(
-    verdicts: Sequence[Verdict], depends_on: Mapping[str, Sequence[str]], *, guess: bool = False
+    verdicts: Sequence[Verdict], depends_on: Mapping[str, Sequence[str]] = {}, *, guess: bool = False
 ) -> RunSummary:
     """With `guess`, a log that does not say how it ended is taken to have failed."""
     views = (view_of(verdict if guess else without_guesses(verdict), depends_on) for verdict in verdicts)

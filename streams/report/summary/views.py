@@ -226,7 +226,7 @@ def _loss(verdict: Verdict, check: LossCheck, follows: str, pages: str) -> LossV
         url = f"{pages}{run_path(verdict.job.run, verdict.job_key)}#losses"
     else:
         url = _url(verdict, check.step, line)
-    return LossView(replace(check, observed=()), url, follows)
+    return LossView(check.without_values(), url, follows)
 
 
 def _starts_from(check: LossCheck, upstream: LossCheck) -> bool:

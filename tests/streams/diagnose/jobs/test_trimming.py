@@ -13,7 +13,7 @@ from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import JUnitReport
 from firstfault.streams.diagnose.jobs import trimming
 from firstfault.streams.diagnose.jobs.state import JobState
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import job_json
 from firstfault.transport.engine import Write
 from firstfault.transport.records import MAX_VALUE_BYTES
 from tests.support.runners import TRACEBACK, Command, Text, diagnosis_rig, finish, make_job, pipeline_rig
@@ -35,7 +35,7 @@ def test_the_comment_and_the_json_count_every_failed_test():
     rig = pipeline_rig()
     Command(rig, JOB).print(SUMMARY + lines(LISTED, range(300))).exit(1)
     assert "300 failed tests" in rig.last(Wanted).effect.bodies[0]
-    [job] = jobs_json([rig.last(Verdict)])["jobs"]
+    job = job_json(rig.last(Verdict))
     assert (job["failed_test_count"], job["truncated"]) == (300, True)
 
 

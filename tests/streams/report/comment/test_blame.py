@@ -7,7 +7,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Run
 from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
-from firstfault.streams.report.summary.json import jobs_json
+from firstfault.streams.report.summary.json import job_json
 from tests.support.blame import BOOM, NETWORK, Repository, commit, fault
 from tests.support.runners import REPO, import_log, pipeline_rig
 
@@ -26,7 +26,7 @@ def test_the_first_version_already_says_that_it_is_unrelated_and_why(repo):
     assert answer.startswith("**A known flake.**")
     assert flaked.job.url in answer
     assert answer.endswith("Rerun the failed jobs.")
-    [evidence, _] = jobs_json([repo.newest(failed)])["jobs"][0]["findings"][0]["evidence"]
+    [evidence, _] = job_json(repo.newest(failed))["findings"][0]["evidence"]
     assert (evidence["kind"], evidence["url"]) == ("known_flake", flaked.job.url)
 
 
