@@ -49,7 +49,7 @@ def main(parser: Parser) -> int:
         if not command or (is_usage and not inside_ci(os.environ)):
             raise
         run_unwatched(command, str(error) if is_usage else repr(error))
-    wrap(command, partial(_record, args, follower, reports, time.time()))
+    wrap(command, partial(_record, args, command, follower, reports, time.time()))
 
 
 def _add_flags(parser: Parser) -> None:
@@ -71,7 +71,12 @@ def _add_flags(parser: Parser) -> None:
 
 
 def _record(
-    args: Namespace, follower: Follower, reports: Reports, started_at: float, frames: Frames
+    args: Namespace,
+    command: list[str],
+    follower: Follower,
+    reports: Reports,
+    started_at: float,
+    frames: Frames,
 ) -> str | None:
     from firstfault.cli.commands.finish import open_shipper
     from firstfault.core.text.redaction import secret_values
@@ -83,6 +88,14 @@ def _record(
     secrets = [*secret_values(os.environ), *filter(None, [job_flags.token_from(os.environ)])]
     shipper, masks = open_shipper(args, job), JobMasks(detect(os.environ).scratch)
     recorder = Recorder(
-        job, console, shipper, follower, secrets, reports=reports, masks=masks, encoding=args.encoding
+        job,
+        console,
+        shipper,
+        follower,
+        secrets,
+        reports=reports,
+        masks=masks,
+        encoding=args.encoding,
+        command=command,
     )
     return recorder.record(frames, started_at)

@@ -2,6 +2,7 @@
 
 from firstfault.core.identity import Job, Result, Step, Stream
 from firstfault.core.messages import Event, Topic
+from firstfault.core.text.command_paths import CommandPaths
 
 MAX_CHUNK_BYTES = 512 * 1024
 HEARTBEAT_SECONDS = 10.0
@@ -56,6 +57,7 @@ class CommandFinished(JobEvent, frozen=True, kw_only=True, tag="CommandFinished"
     exit_code: int  # as a shell reports it: 128 + N after signal N
     cancelled: bool = False  # the agent itself was told to stop
     streams: tuple[str, ...] = ()  # the ids of the files it followed
+    paths: CommandPaths | None = None  # if it failed. The command line itself is never sent
 
 
 class JobFinished(JobEvent, frozen=True, kw_only=True, tag="JobFinished"):

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -17,7 +17,9 @@ from firstfault.core.events.jobs import (
     JobFinished,
 )
 from firstfault.core.identity import Job, Stream, runner_prefix
+from firstfault.core.text.command_paths import CommandPaths, command_paths
 from firstfault.core.text.decoding import encodable
+from firstfault.core.text.redaction import Redactor
 from firstfault.producers.agent.follow import READ_BYTES, Follower
 from firstfault.producers.agent.masks import JobMasks
 from firstfault.producers.agent.reports import Reports
@@ -62,11 +64,13 @@ class Recorder:
         reports: Reports | None = None,
         masks: JobMasks | None = None,
         encoding: str = "utf-8",
+        command: Sequence[str] = (),
     ) -> None:
         self._job, self._console, self._shipper, self._follower = job, console, shipper, follower
         self._masks = masks or JobMasks()
         self._secrets, self._clock = {*secrets, *self._masks.load()}, clock
         self._reports, self._encoding = reports or Reports(), encoding
+        self._command = command
         self._transcript: Transcript | None = None  # None after a failure: only lifecycle events go on
         self._files: dict[int, Stream] = {}
         self._unread_since: dict[int, float] = {}  # for each output that is still being passed on
@@ -162,6 +166,7 @@ class Recorder:
                 self._warning = "the followed files grew faster than they could be read; their end is missing"
                 break
         files: tuple[str, ...] = ()
+        paths = None
         if self._transcript:
             self._masks.save(self._transcript.secrets - self._secrets)
             with self._guarded():
@@ -170,6 +175,7 @@ class Recorder:
                 tests = self._reports.collect(self._job, self._console, list(self._transcript.secrets), at)
                 self._shipper.send(tests.events)
                 files, self._warning = files + tests.streams, self._warning or tests.warning
+                paths = self._paths(self._transcript.secrets) if end and end.data[0] else None
         if end:
             finished = CommandFinished(
                 at=at,
@@ -178,12 +184,17 @@ class Recorder:
                 exit_code=end.data[0],
                 cancelled=end.channel == CANCELLED,
                 streams=files,
+                paths=paths,
             )
             self._shipper.send(
                 [finished] if self._console.step else [finished, JobFinished(at=at, job=self._job)]
             )
         seconds = min(max(at + FINISH_SECONDS - time.time(), LEAST_DELIVERY_SECONDS), FINISH_SECONDS)
         return self._shipper.finish(seconds) or self._warning
+
+    def _paths(self, secrets: Iterable[str]) -> CommandPaths:
+        line = " ".join(self._command).encode(errors="replace") + b"\n"
+        return command_paths(Redactor(secrets).redact(line).decode(errors="replace"))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -34,3 +34,4 @@ class Section(Struct, kw_only=True, omit_defaults=True):
     last_line: int
     result: Result = "unknown"  # as far as the log or the CI's list of steps shows it
     exit_code: int | None = None
+    script: bytes = b""  # the start of what the CI last ran in it, a line for each line

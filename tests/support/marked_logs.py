@@ -17,12 +17,13 @@ from firstfault.streams.diagnose.ranking.suspect import Suspect
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 
 
-def read_marked(log, *, step=None, rank=None, result="failure", exit_code=None, rules=None):
+def read_marked(log, *, step=None, rank=None, result="failure", exit_code=None, rules=None, script=""):
     """Return one stream's findings, its traces by stream id, and its step."""
     marked = dedent(log).strip("\n").split("\n")
     lines = [re.sub(r"^▶\d ", "", line) for line in marked]
     stream = Stream(f"{step}/{rank}", "console" if rank is None else "rank", step=step, rank=rank)
     sections = [Section(step=step, first_line=1, last_line=len(lines), result=result, exit_code=exit_code)]
+    sections[0].script = script.encode()
     state = Surroundings()
     feed(state, Passage(0, step, 1, "\n".join([*lines, ""]).encode()))
     suspects = [_suspect(lines, i, int(line[1]) / 10) for i, line in enumerate(marked) if line[:1] == "▶"]

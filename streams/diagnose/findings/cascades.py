@@ -1,5 +1,6 @@
 """Steps that failed for want of what an earlier failed step should have written."""
 
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding, Words, as_code
 from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.traces import SectionTrace
-from firstfault.streams.diagnose.findings.wording import joined
+from firstfault.streams.diagnose.findings.wording import category_cause, joined
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 
 # No missing file leads to these.
@@ -19,6 +20,12 @@ _INDEPENDENT = MACHINE_FAULTS | RESULT_CHECKS | {"runner_lost", "merge_conflict"
 _SHARED_FOLDERS = frozenset(
     {"/", "tmp", "workspace", "work", "root", "home", "data", "mnt", "src", "builds", "~"}
 )
+_MISSING = re.compile(
+    r"(?i)not (?:be )?found|no such|(?:not|n't) (?:exist|find|load|open|a (?:local|valid|dir|file))|missing"
+    r"|(?:unable|failed) to (?:find|load|open)|\bno .*\b(?:in|at|under)\b|is empty"
+)
+_PATH = re.compile(r"(?<![\w.~:/-])[\w.~-]*/[\w.~/@+=-]+")
+_HUB = re.compile(r"huggingface(?:_hub|\.co)|\w*(?:Repository|Entry)NotFoundError|in the cached files")
 
 
 def link_cascades(
@@ -29,9 +36,6 @@ def link_cascades(
 ) -> list[Finding]:
     """Mark knock-on findings. `findings` are best first, and `order` has the steps as they ran."""
     findings = list(findings)
-    outputs: dict[str | None, list[str]] = {}
-    for section in sections:
-        outputs.setdefault(section.step, []).extend(section.outputs)
     places: dict[str | None, list[int]] = {}  # of each step's root causes in `findings`
     for place, finding in enumerate(findings):
         if finding.role == "root_cause":
@@ -40,7 +44,7 @@ def link_cascades(
     for step in order:
         if step not in places or (first := findings[places[step][0]]).category in RESULT_CHECKS:
             continue
-        link = _declared(first, depends_on.get(step, ()), roots) or _inferred(first, outputs, roots)
+        link = _declared(first, depends_on.get(step, ()), roots) or _inferred(first, sections, roots)
         if link is None:
             roots[step] = step
             continue
@@ -59,27 +63,34 @@ def _declared(first: Finding, needed: Sequence[str], roots: Mapping[str, str]) -
 
 
 def _inferred(
-    first: Finding, outputs: Mapping[str | None, Sequence[str]], roots: Mapping[str, str]
+    first: Finding, sections: Sequence[SectionTrace], roots: Mapping[str, str]
 ) -> tuple[str, str] | None:
     if first.category in _INDEPENDENT or not roots:
         return None
-    if wanted := _wanted_path(first.text):
-        # The latest step that set out to write there is the one whose files were expected.
-        for step in reversed(list(roots)):
-            if written := next((path for path in outputs.get(step, ()) if _provides(path, wanted)), None):
+    wanted = _missed_paths(first.text)
+    if _asked_the_hub(first):
+        wanted += tuple(path for own in sections if own.step == first.step for path in own.inputs)
+    # The latest step that set out to write there is the one whose files were expected.
+    for step in reversed(list(roots)):
+        for written in (path for own in sections if own.step == step for path in own.outputs):
+            if any(_provides(written, path) for path in wanted):
                 return step, f"it was to write {written}"
-        if first.category == "checkpoint_missing" and (silent := _silent_writer(wanted, outputs, roots)):
-            return silent, "it broke off before naming its output, and no other step writes this checkpoint"
     if first.rule == "ci.artifact_missing":
         return list(roots)[-1], "this step only collects what earlier steps write"
     return None
 
 
 @lru_cache(maxsize=1024)  # a job's findings are concluded again for each of its verdicts
-def _wanted_path(line: str) -> str | None:
+def _missed_paths(line: str) -> tuple[str, ...]:
     rule = builtin_rules().match(line)
-    path = rule.captures(line).get("path") if rule else None
-    return path.rstrip(".,:") if path else None
+    if path := rule and rule.captures(line).get("path"):
+        return (path.rstrip(".,:"),)
+    return tuple(path.rstrip(".") for path in _PATH.findall(line)) if _MISSING.search(line) else ()
+
+
+def _asked_the_hub(finding: Finding) -> bool:
+    """Hugging Face takes the name of a folder that is not there for a model's, and fails to fetch that."""
+    return bool(_HUB.search(finding.text))
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -101,21 +112,6 @@ def _provides(written: str, wanted: str) -> bool:
     return False
 
 
-def _silent_writer(
-    wanted: str, outputs: Mapping[str | None, Sequence[str]], roots: Mapping[str, str]
-) -> str | None:
-    """In a chain of trainings, the middle one dies on loading, before it says where it would save."""
-    if any(_provides(path, wanted) for paths in outputs.values() for path in paths):
-        return None
-    for step, root in reversed(list(roots.items())):
-        beside_root = any(
-            _provides(str(PurePosixPath(path).parent), wanted) for path in outputs.get(root, ())
-        )
-        if step != root and not outputs.get(step) and beside_root:
-            return step
-    return None
-
-
 def _knock_on(finding: Finding, writer: str, evidence: str, *, root: str) -> Finding:
     needed, culprit = as_code(writer), as_code(root)
     cause = Words(
@@ -126,6 +122,9 @@ def _knock_on(finding: Finding, writer: str, evidence: str, *, root: str) -> Fin
         f"Fix {culprit} first; this step is likely to recover with it.",
         f"请先修复 {culprit}，该步骤通常会随之恢复，无需单独处理。",
     )
+    if _asked_the_hub(finding) and finding.category != "checkpoint_missing":
+        missing = category_cause("checkpoint_missing", {})
+        finding = replace(finding, category="checkpoint_missing", cause=missing, transient=False)
     return replace(
         finding,
         role="knock_on",

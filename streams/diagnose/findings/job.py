@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Job, Result, Step, short_hash
 from firstfault.streams.diagnose.findings.cascades import link_cascades
+from firstfault.streams.diagnose.findings.categories import RESULT_CHECKS
 from firstfault.streams.diagnose.findings.precedence import settle_loss_checks
-from firstfault.streams.diagnose.findings.ranks import merge_ranks
+from firstfault.streams.diagnose.findings.ranks import TELLING_SCORE, merge_ranks
 from firstfault.streams.diagnose.findings.traces import Traces
 
 _ROLES = ("root_cause", "knock_on", "forgiven")
@@ -39,7 +40,20 @@ def conclude(
         ran = order.index(finding.step) if finding.role == "knock_on" and finding.step else 0
         return _ROLES.index(finding.role), ran
 
-    return sorted(judged, key=importance)
+    return _earliest_first(sorted(judged, key=importance), steps)
+
+
+def _earliest_first(findings: list[Finding], steps: Sequence[Step]) -> list[Finding]:
+    """What fails after a failure may well follow from it, so the step that failed first leads.
+
+    Measured losses stay in the order of their size, and a step that does not say why it failed yields.
+    """
+    leads = {finding.step: finding for finding in reversed(findings) if finding.role == "root_cause"}
+    failed = [leads[step.name] for step in steps if step.result in FAILED and step.name in leads]
+    first = next((lead for lead in failed if lead.category != "unknown" or lead.score >= TELLING_SCORE), None)
+    if first is None or {first.category, findings[0].category} <= RESULT_CHECKS:
+        return findings
+    return [first, *(finding for finding in findings if finding is not first)]
 
 
 def with_id(finding: Finding, job: Job) -> Finding:

@@ -15,7 +15,7 @@ from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 
 _RAISED = re.compile(r"\w(?:Error|Exception)\b")
 _SIGABRT = decode_exit(-6).signature
-_TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
+TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 
 
 class _Kind(IntEnum):
@@ -138,7 +138,7 @@ def _kind(finding: Finding, traces: Mapping[str, Traces]) -> _Kind:
         return _Kind.NOISE
     if finding.category != "unknown":
         return _Kind.SURVIVED if survived else _Kind.ERROR
-    telling = not finding.rule and not survived and finding.score >= _TELLING_SCORE
+    telling = not finding.rule and not survived and finding.score >= TELLING_SCORE
     return _Kind.UNKNOWN if telling else _Kind.NOISE
 
 

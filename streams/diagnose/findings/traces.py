@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from firstfault.core.findings import Finding
+from firstfault.core.text.command_paths import command_paths
 from firstfault.streams.diagnose.findings.surroundings import SectionContext, Surroundings
 from firstfault.streams.diagnose.passages import Section
 
@@ -15,6 +16,7 @@ class SectionTrace(Struct, frozen=True, kw_only=True, omit_defaults=True):
     step: str | None = None
     lines: tuple[int, int] = (0, 0)
     outputs: tuple[str, ...] = ()  # files and folders that it set out to write
+    inputs: tuple[str, ...] = ()  # those that its command gave it to load
     training_step: int | None = None
     training_line: int = 0
     finished_line: int | None = None
@@ -27,7 +29,11 @@ class Traces(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def traces(state: Surroundings, sections: Sequence[Section]) -> Traces:
-    known = [_trace(sections[i], state.contexts[i]) for i in sorted(state.contexts) if i < len(sections)]
+    known = [
+        _trace(section, state.contexts.get(index) or SectionContext())
+        for index, section in enumerate(sections)
+        if index in state.contexts or (section.script and section.result != "success")
+    ]
     passed: list[tuple[int, int]] = []
     follows_a_pass = False
     for section in sections:
@@ -50,10 +56,12 @@ def after_training(finding: Finding, traces: Mapping[str, Traces]) -> bool:
 
 
 def _trace(section: Section, context: SectionContext) -> SectionTrace:
+    paths = command_paths(section.script.decode(errors="ignore"))
     return SectionTrace(
         step=section.step,
         lines=(section.first_line, section.last_line),
-        outputs=tuple(context.outputs),
+        outputs=(*context.outputs, *paths.outputs),
+        inputs=paths.inputs,
         training_step=context.training_step,
         training_line=context.training_line,
         finished_line=context.finished_line,

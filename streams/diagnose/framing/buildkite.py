@@ -43,6 +43,8 @@ class Buildkite(Dialect, tag="Buildkite"):
             if self.command is None and _COMMAND.match(text):
                 self.command = outline.index
             return b""
+        if text.startswith(b"$ "):
+            outline.runs(text[2:] + b"\n")
         if text.startswith((b"$ ", b"^^^ +++")):
             return b""
         if _FAILED.match(text):

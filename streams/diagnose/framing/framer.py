@@ -151,7 +151,9 @@ class _Walk:
         count = count_lines(text)
         echoed = min(count, state.outline.echo_until - state.next_line)
         if echoed > 0:
-            text = b"\n" * echoed + text.split(b"\n", echoed)[-1]
+            rest = text.split(b"\n", echoed)[-1]
+            state.outline.echoed(text[: len(text) - len(rest)])
+            text = b"\n" * echoed + rest
         self._add(state.next_line, text)
         state.next_line += count
 

@@ -58,6 +58,7 @@ class GitHub(Dialect, tag="GitHub"):
     markers = (
         r"^##\[(error|command)\]",
         r"^##\[(start|end)-action ",
+        r"^shell: ",
         *(f"^{re.escape(start.decode())}" for start in _OPENERS),
     )
 
@@ -105,6 +106,8 @@ class GitHub(Dialect, tag="GitHub"):
             self._settle_header(outline, self.header, title_of(text), line.number)
         if line.number < outline.echo_until:
             if not text.startswith((b"##[endgroup]", b"##[error]", b"##[group]")):
+                outline.in_script &= not text.startswith(b"shell: ")
+                outline.echoed(line.text + b"\n")
                 return b""
             outline.echo_until, self.opened_at = 0, line.number
         if text.startswith(b"##[group]Run "):
@@ -160,7 +163,8 @@ class GitHub(Dialect, tag="GitHub"):
             if self._open(outline, opener, self.header_line, self.header_prefix):
                 self.action = not script
         self.script, self.title = script, title
-        outline.echo_until = line + _MAX_ECHO_LINES
+        outline.echo_until, outline.in_script = line + _MAX_ECHO_LINES, script
+        outline.runs(b"")
 
     def _runners_step(self, outline: Outline, title: str, line: Line) -> None:
         # A composite action's post step prints the opener again for each action inside it.

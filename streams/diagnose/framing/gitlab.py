@@ -35,6 +35,7 @@ class GitLab(Dialect, tag="GitLab"):
 
     def read(self, outline: Outline, line: Line) -> bytes:
         if line.text.startswith(b"$ "):
+            outline.runs(line.text[2:] + b"\n")
             return b""
         for name in _START.findall(line.text):
             # Output that lacked its final newline belongs to the stage before.

@@ -11,6 +11,8 @@ from firstfault.streams.diagnose.passages import Section
 
 MAX_SECTIONS = 140
 MAX_TITLE_BYTES = 80
+MAX_SCRIPT_BYTES = 2_000
+_MAX_SCRIPTS = 8
 OVERFLOW_TITLE = "(further steps)"
 # The last few sections are kept for failures, so that passing steps cannot crowd them out.
 _RESERVED_SECTIONS = 20
@@ -24,6 +26,7 @@ class Outline(Struct, omit_defaults=True):
     steps: tuple[Step, ...] = ()  # the CI's own list
     result: Result = "unknown"  # the job's
     echo_until: int = 0  # lines before this one are an echoed script
+    in_script: bool = False  # the echo has not yet come to the step's settings
     holed: list[int] = []  # the sections that lost lines, which might have shown a failure
 
     @property
@@ -49,9 +52,19 @@ class Outline(Struct, omit_defaults=True):
             title, exact = OVERFLOW_TITLE, False
         if self.sections:
             self.current.last_line = line - 1
+        self._forget_scripts()
         self.sections.append(
             Section(step=title if exact else self._unique(title), first_line=line, last_line=line)
         )
+
+    def runs(self, script: bytes) -> None:
+        """Record what the open section runs next. What it runs after it has failed only cleans up."""
+        if self.current.result not in FAILED:
+            self.current.script = script[:MAX_SCRIPT_BYTES]
+
+    def echoed(self, lines: bytes) -> None:
+        if self.in_script:
+            self.runs(self.current.script + lines[:MAX_SCRIPT_BYTES])
 
     def passed(self, first: int, end: int | None = None) -> None:
         """Record that the job got past `sections[first:end]`, by default just the first of them."""
@@ -66,6 +79,15 @@ class Outline(Struct, omit_defaults=True):
         if exit_code is not None:
             section.exit_code = exit_code
         self.result = worse(self.result, result)
+
+    def _forget_scripts(self) -> None:
+        """Only those of the first few sections that may have failed are of use."""
+        room = _MAX_SCRIPTS
+        for section in self.sections:
+            if section.script and room and section.result != "success":
+                room -= 1
+            else:
+                section.script = b""
 
     def _unique(self, title: str) -> str:
         title = " ".join(title.split()).encode()[:MAX_TITLE_BYTES].decode(errors="ignore").rstrip()

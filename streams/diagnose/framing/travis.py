@@ -59,6 +59,7 @@ class Travis(Dialect, tag="Travis"):
             # Where a copy has turned carriage returns into newlines, the command is on the next line.
             if self.timers == 1 and line.number - self.timed_at <= 1 and self.timed_at:
                 self._command(outline, title_of(shown[2:]), first_line)
+                outline.runs(shown[2:] + b"\n")
             elif self.timers:
                 return line.text
             return line.text[: -len(shown)]

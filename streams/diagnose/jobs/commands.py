@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from firstfault.core.identity import Result, Step
+from firstfault.core.text.command_paths import CommandPaths
 
 TIMEOUT_EXIT_CODE = 124  # coreutils' `timeout`
 
@@ -30,6 +31,7 @@ class Command(Struct, kw_only=True, omit_defaults=True):
     cancelled: bool = False
     hung: bool = False
     lost: bool = False
+    paths: CommandPaths | None = None
 
     @property
     def result(self) -> Result:

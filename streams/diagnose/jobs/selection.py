@@ -11,6 +11,7 @@ from firstfault.streams.diagnose.findings import silent
 from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.job import conclude, with_id
 from firstfault.streams.diagnose.findings.time_limits import with_time_limits
+from firstfault.streams.diagnose.findings.traces import SectionTrace, Traces
 from firstfault.streams.diagnose.jobs.reading import Reading, has_finished_log
 from firstfault.streams.diagnose.jobs.state import JobState
 from firstfault.streams.diagnose.jobs.tests import without_repeats
@@ -36,9 +37,18 @@ def job_findings(
     if verdict.settled or result == "running":
         found += _unexplained(found, readings, verdict, state)
     found = with_time_limits(found, steps, result)
-    traces = {reading.stream.id: reading.traces for reading in readings}
-    concluded = conclude(found, traces, steps, result, settings.depends_on)[:MAX_FINDINGS]
+    concluded = conclude(found, _traces(readings, state), steps, result, settings.depends_on)[:MAX_FINDINGS]
     return tuple(with_id(finding, state.job) for finding in concluded)
+
+
+def _traces(readings: list[Reading], state: JobState) -> dict[str, Traces]:
+    """A wrapped command's log does not show its command line, so the agent tells of its paths."""
+    wrapped = tuple(
+        SectionTrace(step=command.step, outputs=command.paths.outputs, inputs=command.paths.inputs)
+        for command in state.commands.values()
+        if command.paths
+    )
+    return {"": Traces(sections=wrapped)} | {reading.stream.id: reading.traces for reading in readings}
 
 
 def _worth_showing(reading: Reading, state: JobState) -> list[Finding]:

@@ -90,6 +90,7 @@ def _apply_command(
     command.lost &= event.at <= command.last_sign_at and not isinstance(event, CommandFinished)
     if isinstance(event, CommandFinished):
         command.finished_at, command.exit_code, command.cancelled = event.at, event.exit_code, event.cancelled
+        command.paths = event.paths
         state.awaited.update(event.streams)
     elif isinstance(event, Heartbeat) and event.at >= command.last_sign_at:
         command.hung = event.quiet_for >= hang_after

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from firstfault.core.events.jobs import CommandFinished, Heartbeat, JobFinished, StreamEnded
+from firstfault.core.text.command_paths import CommandPaths
 from firstfault.producers.agent.follow import Follower
 from firstfault.producers.agent.recorder import MAX_FILE_STREAMS, Recorder
 from firstfault.producers.agent.tap import CAUGHT_UP, EXITED, Frame
@@ -15,10 +16,12 @@ from tests.support.agent import CONSOLE, JOB, Inbox, text_of
 class Take(Inbox):
     """Plays both the wrapper and the shipper. A script yields output, an exit code or seconds of silence."""
 
-    def __init__(self, script, *patterns):
+    def __init__(self, script, *patterns, command=()):
         super().__init__()
         self.now, self.closed, self._script = 0.0, False, iter(script)
-        recorder = Recorder(JOB, CONSOLE, self, Follower(patterns), [], clock=lambda: self.now)
+        recorder = Recorder(
+            JOB, CONSOLE, self, Follower(patterns), ["s3cr3t-value"], lambda: self.now, command=command
+        )
         self.warning = recorder.record(self, time.time())
 
     def read(self, seconds):
@@ -88,3 +91,9 @@ def test_files_are_read_to_their_end_and_their_number_is_limited(tmp_path):
     assert (files[0].lines, len(files)) == (500_000, MAX_FILE_STREAMS)
     assert take.all(CommandFinished)[0].streams == tuple(end.stream.id for end in files)
     assert "--follow" in take.warning
+
+
+def test_a_failed_command_tells_its_paths_but_no_secret():
+    command = ["train", "--out", "out/sft", "--token", "a1b2/C3d4E5f6G7h8", "--model", "s3cr3t-value"]
+    [failed], [passed] = (Take([code], command=command).all(CommandFinished) for code in (1, 0))
+    assert (failed.paths, passed.paths) == (CommandPaths(outputs=("out/sft",)), None)

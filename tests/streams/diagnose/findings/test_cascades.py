@@ -9,9 +9,12 @@ def wants(path):
     return f"▶9 OSError: {path} does not appear to have a file named config.json."
 
 
-def causes(depends_on=None, **steps):
+def causes(depends_on=None, scripts=None, **steps):
+    scripts = scripts or {}
     streams = [
-        read_marked(log, step=step, result="failure" if "▶" in log else "success")
+        read_marked(
+            log, step=step, result="failure" if "▶" in log else "success", script=scripts.get(step, "")
+        )
         for step, log in steps.items()
     ]
     findings = concluded(*streams, depends_on=depends_on)
@@ -62,12 +65,35 @@ def test_a_passing_step_that_shares_the_folder_does_not_hide_the_failed_one():
 
 def test_a_chain_leads_back_to_its_first_fault():
     steps = {"pt": "output_dir: /w/out/pt" + CRASH, "sft": wants("/w/out/pt"), "lora": wants("/w/out/sft")}
-    assert causes(**steps, other=wants("/cache/base")) == [
-        ("other", None),
+    assert causes(scripts={"sft": "train --out out/sft"}, **steps, beside=wants("/w/out/base")) == [
         ("pt", None),
+        ("beside", None),
         ("sft", "pt"),
         ("lora", "pt"),
     ]
+
+
+OFFLINE = "▶9 OSError: We couldn't connect to 'https://huggingface.co' to load the files"
+
+
+@pytest.mark.parametrize(
+    ("script", "log", "cause"),
+    [
+        ("", "▶9 AssertionError: the adapter out/sft/adapter.bin was not found", "sft"),
+        ("", "▶9 FileExistsError: out/sft is in use", None),
+        ("train --init out/sft", OFFLINE, "sft"),
+        ("train --init org/base --out out/lora", OFFLINE, None),
+        ("train --init out/sft", "▶9 KeyError: 'lr'", None),
+    ],
+)
+def test_the_commands_name_what_the_steps_write_and_load(script, log, cause):
+    scripts = {"sft": "train --output_dir=out/sft", "lora": script}
+    assert causes(scripts=scripts, sft=CRASH, lora=log) == [("sft", None), ("lora", cause)]
+
+
+def test_the_step_that_failed_first_leads_unless_it_does_not_say_why():
+    assert causes(a="▶5 KeyError: 'a'", b="▶9 TypeError: b")[0] == ("a", None)
+    assert causes(a="▶1 done", b="▶9 TypeError: b")[0] == ("b", None)
 
 
 @pytest.mark.parametrize(

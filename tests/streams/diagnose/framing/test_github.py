@@ -162,3 +162,10 @@ def test_the_failed_step_is_found_however_quick_its_neighbours():
         log, steps, failing = random_job(random.Random(seed))
         section = frame(log, steps=steps).section_of(f"end of step {failing}")
         assert (section.step, section.result) == (f"step {failing}", "failure"), seed
+
+
+@pytest.mark.parametrize("cuts", [(), range(40)])
+def test_only_a_step_that_may_have_failed_keeps_its_script_and_never_its_settings(cuts):
+    training = script("cd app", "train --out a").replace("##[endgroup]", "env:\n  A: b\n##[endgroup]")
+    log = stamped(script("make"), training, exited(1), action("a/b@v1"), "##[error]no", END)
+    assert [s.script for s in frame(log, cuts).sections] == [b"", b"cd app\ntrain --out a\n", b"", b""]

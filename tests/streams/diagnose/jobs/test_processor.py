@@ -3,6 +3,7 @@ import pytest
 from firstfault.core.events.jobs import Heartbeat, JobEvent, JobReported
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Step
+from firstfault.core.text.command_paths import CommandPaths
 from firstfault.streams.diagnose.jobs.job_matching import JOINABLE_SECONDS
 from tests.support.runners import (
     TRACEBACK,
@@ -214,3 +215,10 @@ def test_a_finished_log_without_steps_explains_the_step_that_failed(rig):
     Command(rig, JOB, "train").print(TRACEBACK).exit(1)
     import_log(rig, JOB, TRACEBACK)
     assert summary(rig) == [("exception", "root_cause", None)]
+
+
+def test_the_paths_of_wrapped_commands_link_their_steps(rig):
+    Command(rig, JOB, "sft").print(TRACEBACK).exit(1, paths=CommandPaths(outputs=("out/sft",)))
+    rig.wait(1)
+    Command(rig, JOB, "lora").print("OSError: out/sft does not appear to have a file named a.json\n").exit(1)
+    assert summary(rig) == [("exception", "root_cause", "sft"), ("checkpoint_missing", "knock_on", "lora")]
