@@ -50,7 +50,7 @@ faults: $(READY)
 
 constraints: $(READY)
 	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate pyproject.toml -o constraints.txt
-	echo accelerate lightning torch transformers | xargs -n 1 | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
+	echo accelerate lightning torch 'transformers[serving]' | xargs -n 1 | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 		--no-header --no-annotate $(addprefix --no-emit-package ,$(UNUSED)) - -o tests/trainers/constraints.txt
 
 $(READY): pyproject.toml constraints.txt

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from litestar import Litestar
 
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.effects import Sender
+from firstfault.core.events.explanations import AskModel
 from firstfault.core.processing import Host, Sink, Stage
 from firstfault.core.roles import Role
 from firstfault.core.settings.gate import gates_by_repo
@@ -37,6 +39,8 @@ from firstfault.sinks.clickhouse.store import Store
 from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.sinks.dispatcher import Dispatcher
 from firstfault.sinks.metrics import Metrics
+from firstfault.sinks.model.chat import Chat
+from firstfault.sinks.model.sender import ask_model
 from firstfault.sinks.pagers.senders import page_senders
 from firstfault.streams.topology import diagnose_stage, incident_stage, notify_stage, report_stage
 
@@ -58,6 +62,7 @@ def running_pipeline(
             refuse_guessable(variable, environ[variable].strip())
     site = Site(access, settings) if access else None
     pagers = page_senders(settings, environ) if Role.NOTIFY in roles else {}
+    chat = Chat(settings.model, environ) if settings.model and Role.NOTIFY in roles else None
     consumers: list[Stage | Sink] = []
     if Role.DIAGNOSE in roles:
         consumers.append(diagnose_stage(settings, watched_rules(settings.diagnosis)))
@@ -81,7 +86,8 @@ def running_pipeline(
                 routes += _api_routes(host, store, access, settings)
                 routes += page_routes(site, host, reader, settings)
         if Role.NOTIFY in roles:
-            all_senders = {**github.senders(host), **pagers, **(senders or {})}
+            model: dict[type, Sender] = {AskModel: partial(ask_model, chat, host)} if chat else {}
+            all_senders = {**github.senders(host), **pagers, **model, **(senders or {})}
             dispatcher = Dispatcher(host, all_senders, metrics.attempted)
             using_host.callback(dispatcher.close)
             consumers.append(notify_stage(settings, dispatcher.dispatch))

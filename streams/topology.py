@@ -43,6 +43,7 @@ from firstfault.streams.report.blame.failure_history import FailureHistories
 from firstfault.streams.report.blame.job_history import JobHistories
 from firstfault.streams.report.blame.reruns import EndedRuns, Reruns
 from firstfault.streams.report.blame.verdicts import BlamedVerdicts
+from firstfault.streams.report.change.asking import ModelBudgets
 from firstfault.streams.report.commands.corrections import Corrections
 from firstfault.streams.report.comment.editor import Editor
 from firstfault.streams.report.comment.loss_attribution import BranchLosses
@@ -106,6 +107,7 @@ def report_stage(settings: Settings) -> Stage:
             JobIndexes(),
             Shards(),
             Editor(settings),
+            ModelBudgets(settings.model, settings.report.languages),
             Claims(),
             Corrections(),
         ),

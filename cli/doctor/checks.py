@@ -7,6 +7,7 @@ from firstfault.cli.doctor.clickhouse import check_clickhouse
 from firstfault.cli.doctor.data import check_data
 from firstfault.cli.doctor.github import check_credentials, check_repository
 from firstfault.cli.doctor.kafka import check_kafka
+from firstfault.cli.doctor.model import check_model
 from firstfault.cli.doctor.oncall import check_channel, check_routes
 from firstfault.cli.doctor.results import Check
 from firstfault.cli.doctor.secrets import check_secrets
@@ -36,6 +37,8 @@ def checks_for(
             yield "github", check_credentials(github, environ)
         for name in dict.fromkeys(names):
             yield f"github {name}", check_repository(settings, github, name, environ, now)
+    if settings.model:
+        yield "model", check_model(settings.model, environ)
     yield "on-call", check_routes(settings, now)
     for channel in settings.channels:
         yield f"channel {channel.name}", check_channel(settings, channel, environ)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from firstfault.core.events.explanations import AskModel
 from firstfault.core.events.github import FetchTask
 from firstfault.core.events.pages import Page
 from firstfault.core.global_tables import GlobalTable
@@ -63,7 +64,7 @@ class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="Rerun"):
         return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
 
 
-Effect = Comment | CommitStatus | ReviewRequest | Rerun | Page | FetchTask
+Effect = Comment | CommitStatus | ReviewRequest | Rerun | Page | FetchTask | AskModel
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
 # raises `Unavailable`, `Refused` or `Withheld`. After a crash it may get an effect that it already delivered.

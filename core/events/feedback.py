@@ -27,6 +27,7 @@ class AnalysisChanged(RepoEvent, frozen=True, kw_only=True, tag="AnalysisChanged
     version: int  # that of the comment's `Wanted`
     causes: int
     claims: tuple[Claim, ...] = ()  # the leading cause first
+    model: str = ""  # the language model whose guess it shows
 
 
 class Correction(Struct, frozen=True, omit_defaults=True):

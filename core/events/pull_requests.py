@@ -7,6 +7,7 @@ order, and any number of times.
 import re
 from typing import Literal
 
+from firstfault.core.diffs import Hunk
 from firstfault.core.messages import RepoEvent
 
 MAX_COMMANDS = 50  # in one comment
@@ -37,6 +38,14 @@ class PullRequestChanged(PullRequestEvent, frozen=True, kw_only=True, tag="PullR
     def precedence(self) -> tuple[bool, float, str, str, str, bool]:
         """Of two accounts the greater holds. A merge is for good, and the last fields only break ties."""
         return self.state == "merged", self.at, self.state, self.head, self.base, self.draft
+
+
+class PullRequestDiff(PullRequestEvent, frozen=True, kw_only=True, tag="PullRequestDiff"):
+    """It goes just before the `PullRequestChanged` of the same time. Any hunk may be missing."""
+
+    head: str
+    base: str
+    hunks: tuple[Hunk, ...] = ()
 
 
 class PullRequestReviewed(PullRequestEvent, frozen=True, kw_only=True, tag="PullRequestReviewed"):

@@ -13,6 +13,12 @@ def fits(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
+def covers(pattern: str, repo: Repo) -> bool:
+    host, _, name = pattern.lower().rpartition(":")
+    on_host = pattern == "*" or fnmatchcase(repo.host.lower(), host or DEFAULT_HOST)
+    return on_host and fnmatchcase(repo.name.lower(), name)
+
+
 def named_repo(text: str) -> Repo:
     if not (match := re.fullmatch(r"(?:([^\s/*]+):)?([^\s/:*]+(?:/[^\s/:*]+)+)", text)):
         raise ValueError(f'write a repository like "owner/name" or "host:owner/name", not {text!r}')

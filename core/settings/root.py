@@ -11,6 +11,7 @@ from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.kpis import KpiSettings
+from firstfault.core.settings.model import ModelSettings
 from firstfault.core.settings.oncall import (
     AnyChannel,
     PagingSettings,
@@ -32,6 +33,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     clickhouse: ClickHouseSettings = ClickHouseSettings()
     github: GitHubSettings | None = None
     report: ReportSettings = ReportSettings()
+    model: ModelSettings | None = None
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     precision: PrecisionSettings = PrecisionSettings()
     kpis: KpiSettings = KpiSettings()

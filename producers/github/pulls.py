@@ -6,12 +6,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firstfault.core.diffs import hunks_of
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.effects import MARKER
 from firstfault.core.events.github import ReadPull
 from firstfault.core.events.pull_requests import (
     PullRequestChanged,
     PullRequestCommented,
+    PullRequestDiff,
     PullRequestEvent,
     PullRequestReviewed,
     ReviewState,
@@ -60,6 +62,7 @@ class _Pull(Struct):
 class _File(Struct):
     filename: str
     previous_filename: str | None = None
+    patch: str | None = None  # none for a binary file, a bare rename, or too large a change
 
 
 class _Review(Struct):
@@ -107,7 +110,7 @@ def pull_news(client: GitHubClient, repo: Repo, pr: int, seen: PullMemo) -> list
 
 def _change(
     client: GitHubClient, repo: Repo, pr: int, pull: _Pull, seen: PullMemo
-) -> Iterator[PullRequestChanged]:
+) -> Iterator[PullRequestDiff | PullRequestChanged]:
     at = seconds(pull.merged_at or pull.updated_at) or 0.0
     change = PullRequestChanged(
         at=0.0,
@@ -122,12 +125,16 @@ def _change(
     digest = short_hash(change.precedence, pull.changed_files)
     if digest == seen.pull or (at < int(seen.pull_at) and not pull.merged_at):
         return
-    paths = _paths(client, repo, pr, pull)
+    files = _files(client, repo, pr, pull)
     seen.pull, seen.pull_at = digest, max(at, seen.pull_at + _INSTANT)
-    yield replace(change, at=seen.pull_at, paths=paths)
+    if change.state == "open" and (hunks := hunks_of((f.filename, f.patch) for f in files or () if f.patch)):
+        yield PullRequestDiff(
+            at=seen.pull_at, repo=repo, pr=pr, head=change.head, base=change.base, hunks=hunks
+        )
+    yield replace(change, at=seen.pull_at, paths=None if files is None else _paths(files, pull))
 
 
-def _paths(client: GitHubClient, repo: Repo, pr: int, pull: _Pull) -> tuple[str, ...] | None:
+def _files(client: GitHubClient, repo: Repo, pr: int, pull: _Pull) -> list[_File] | None:
     """GitHub lists at most 3,000 files, and turns down a diff that is too large to work out."""
     files = None
     with optional(f"the changed files of pull request {pr}"):
@@ -136,6 +143,10 @@ def _paths(client: GitHubClient, repo: Repo, pr: int, pull: _Pull) -> tuple[str,
         return None
     if client.get(repo, f"pulls/{pr}", _Pull).head.sha != pull.head.sha:
         raise Unavailable("the pull request was pushed to while its files were listed")
+    return files
+
+
+def _paths(files: list[_File], pull: _Pull) -> tuple[str, ...] | None:
     names = (name for file in files for name in (file.filename, file.previous_filename) if name)
     paths = tuple(dict.fromkeys(names))
     whole = len(files) >= pull.changed_files and len("".join(paths).encode()) <= MAX_PATH_BYTES

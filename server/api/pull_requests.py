@@ -1,7 +1,7 @@
 """POST /api/v1/pull-requests: an administrator reports what happened on a pull request."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Annotated, Any, get_args
 
@@ -11,10 +11,12 @@ from msgspec import Meta, Struct
 
 from firstfault.core.answers import Accepted
 from firstfault.core.bounds import size_of
+from firstfault.core.diffs import HUNK_HEADER, hunks_of
 from firstfault.core.errors import InputError
 from firstfault.core.events.pull_requests import (
     PullRequestChanged,
     PullRequestCommented,
+    PullRequestDiff,
     PullRequestEvent,
     PullRequestReviewed,
     PullRequestState,
@@ -46,6 +48,7 @@ class ReportedChange(_Item, kw_only=True, tag="pull_request"):
     base: Name
     draft: bool = False
     paths: tuple[str, ...] | None = None
+    patches: dict[Annotated[str, Meta(min_length=1, max_length=4096)], str | None] = {}  # by path
 
 
 class ReportedReview(_Item, kw_only=True, tag="review"):
@@ -76,11 +79,22 @@ def pull_request_routes(
     async def report_pull_request(request: CallerRequest, data: JSONBody[PullRequestReport]) -> Accepted:
         repo = Repo(data.repo, data.host)
         request.user.require(repo, "admin")
-        events = [_event(item, repo, data.pr, clock()) for item in data.events]
-        await to_thread.run_sync(publisher.publish, events)
-        return Accepted(len(events))
+        await to_thread.run_sync(lambda: publisher.publish(list(_events(data, repo, clock()))))
+        return Accepted(len(data.events))
 
     return [report_pull_request]
+
+
+def _events(report: PullRequestReport, repo: Repo, now: float) -> Iterator[PullRequestEvent]:
+    for item in report.events:
+        event = _event(item, repo, report.pr, now)
+        if isinstance(item, ReportedChange) and item.patches:
+            patches = {path: patch for path, patch in item.patches.items() if patch}
+            if wrong := [path for path, patch in patches.items() if not HUNK_HEADER.search(patch)]:
+                raise InputError(f"the patch of {wrong[0]!r} has no line like `@@ -1,2 +1,3 @@`")
+            head, hunks = item.head.lower(), hunks_of(patches.items())
+            yield PullRequestDiff(at=event.at, repo=repo, pr=event.pr, head=head, base=item.base, hunks=hunks)
+        yield event
 
 
 def _event(

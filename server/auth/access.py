@@ -5,7 +5,6 @@ import hmac
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +13,7 @@ from litestar.connection import ASGIConnection
 
 from firstfault.core.errors import InputError
 from firstfault.core.identity import DEFAULT_HOST, Job, Repo
+from firstfault.core.settings.names import covers
 from firstfault.core.settings.section import secret
 from firstfault.core.settings.server import Permission, ServerSettings
 from firstfault.server.auth.guessing import refuse_guessable
@@ -41,7 +41,7 @@ class Caller:
         return self.admin or permission in self.permissions
 
     def may(self, repo: Repo, permission: Permission) -> bool:
-        return self.has(permission) and any(_covers(pattern.lower(), repo) for pattern in self.repos)
+        return self.has(permission) and any(covers(pattern, repo) for pattern in self.repos)
 
     def require(self, repo: Repo, permission: Permission) -> None:
         if self.job:
@@ -133,12 +133,6 @@ def _refuse_strangers(request: Connection) -> None:
         raise HttpError(403, "this server does not answer other sites' pages")
     if origin is None and request.scope.get("method") != "GET" and media_type(request) in _FORM_TYPES:
         raise HttpError(415, f"this server does not take {media_type(request)}; set the Content-Type")
-
-
-def _covers(pattern: str, repo: Repo) -> bool:
-    host, _, name = pattern.rpartition(":")
-    on_host = pattern == "*" or fnmatchcase(repo.host.lower(), host or DEFAULT_HOST)
-    return on_host and fnmatchcase(repo.name.lower(), name)
 
 
 def _digest(token: str) -> bytes:

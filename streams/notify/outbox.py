@@ -14,6 +14,7 @@ import msgspec
 
 from firstfault.core.backoff import Backoff
 from firstfault.core.events.effects import UNSENT, Attempt, Attempted, Unsent, Wanted
+from firstfault.core.events.explanations import AskModel
 from firstfault.core.events.github import ReadJob
 from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
@@ -27,6 +28,7 @@ LONGEST_RETRY_AFTER = 2 * 3600.0
 # Each is about a day. They count tries, not time, so that our own outage gives up on nothing.
 MAX_FAILURES = 300
 MAX_REMINDERS = 17_000
+MAX_MODEL_FAILURES = 4  # a try that timed out may have been charged for
 KEEP_EFFECT = 600.0  # after delivery, to undo a late write by a worker that lost the partition
 REMEMBER = 30 * 86_400.0
 REMEMBER_JOB = 4 * 86_400.0  # there are very many, and GitHub redelivers for only 3 days
@@ -124,8 +126,9 @@ def _delivered(state: Destination, answer: Attempted, context: Context) -> Seque
 def _failed(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
     state.number += 1
     state.failures += 1
-    if state.failures - state.failures_before >= MAX_FAILURES:
-        return _give_up(state, f"gave up after {MAX_FAILURES} tries: {answer.detail}", context)
+    most = MAX_MODEL_FAILURES if state.wanted and isinstance(state.wanted.effect, AskModel) else MAX_FAILURES
+    if state.failures - state.failures_before >= most:
+        return _give_up(state, f"gave up after {most} tries: {answer.detail}", context)
     backoff = BACKOFF.after(state.failures, int(short_hash(context.key, state.number, length=2), 16) / 256)
     asked = min(answer.retry_after or 0.0, LONGEST_RETRY_AFTER)
     state.phase, state.deadline = "waiting", context.now + max(backoff, asked)

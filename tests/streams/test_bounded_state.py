@@ -172,6 +172,20 @@ def pushes(chance):
         yield replace(change, head=story.sha(n), author=chance.name(), paths=chance.names(160))
 
 
+def diffs_to_explain(chance):
+    for n in range(2 * LENGTH):
+        change = replace(story.pull_request(1, "open", END + n), head=story.sha(n))
+        patches = [
+            (chance.name(200), "@@ -1 +1 @@\n+" + "\n+".join(chance.names(9, 200))) for _ in range(140)
+        ]
+        job = replace(JOB, run=replace(JOB.run, id=f"{n}", sha=change.head))
+        yield from (
+            story.diff_of(change, patches),
+            change,
+            chance.verdict(job, n, findings=(chance.finding(),)),
+        )
+
+
 def comments_and_reviews(chance):
     yield story.pull_request(1, "open", END)
     yield from story.finished(JOB, "loss: 2.5, global_step: 1\n", END, "success")
@@ -228,6 +242,7 @@ FLOODS = [
     *(passing_runs, legs_of_one_name, jobs_of_one_run, runs_of_one_job, runs_of_the_default_branch),
     *(ids_of_one_run, pushes, comments_and_reviews, cases_that_need_approval, versions_of_a_baseline),
     steps_of_one_training,
+    diffs_to_explain,
 ]
 
 
@@ -245,7 +260,7 @@ class Watched(Checked):
 
 @cache
 def largest_states(flood):
-    settings, peaks = parse_settings(story.SETTINGS, "firstfault.toml"), {}
+    settings, peaks = replace(parse_settings(story.SETTINGS, "firstfault.toml"), model=story.MODEL), {}
     every = [
         topology.diagnose_stage(settings, builtin_rules),
         topology.report_stage(settings),

@@ -105,11 +105,9 @@ class Pulls:
             self._announce_comment(pull, "deleted", self.server.comment_store.rows.pop(number)[2])
 
     def _set_files(self, pull, files):
-        """A pair of names is a rename."""
-        rows = [
-            {"filename": f} if isinstance(f, str) else {"previous_filename": f[0], "filename": f[1]}
-            for f in files
-        ]
+        """A pair of names is a rename, and a third item its patch."""
+        fields = ("previous_filename", "filename", "patch")
+        rows = [{"filename": f} if isinstance(f, str) else dict(zip(fields, f, strict=False)) for f in files]
         self._files[_key(pull)], pull["changed_files"] = rows[:MAX_FILES], len(rows)
 
     def _announce(self, pull, action, event="pull_request", **fields):

@@ -13,10 +13,12 @@ from examples.synthetic.clocked import ClockedPipeline
 from firstfault.cli.commands.dead_letters import REPLAYED
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, pack_losses, version_key
 from firstfault.core.branches import DEFAULT_BRANCHES
+from firstfault.core.diffs import hunks_of
 from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
 from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
+from firstfault.core.events.explanations import AskModel, ModelAnswered
 from firstfault.core.events.feedback import AnalysisChanged
 from firstfault.core.events.github import MergeGroup, MergeGroupsSeen, Reactions, RunEnded, Thumb
 from firstfault.core.events.jobs import (
@@ -29,11 +31,12 @@ from firstfault.core.events.jobs import (
 )
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
 from firstfault.core.events.pages import Page
-from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented
+from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestDiff
 from firstfault.core.events.system import DeadLetter
 from firstfault.core.identity import Job, Repo, Run, Step, Stream, short_hash
 from firstfault.core.losses import Series
 from firstfault.core.messages import Topic
+from firstfault.core.settings.model import ModelSettings
 from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import read_report
 from firstfault.producers.github.schedule import heard_from
@@ -79,10 +82,14 @@ write_interval = "0s"
 poll_interval = "0s"
 """
 
+# Not in the settings that are recorded, so that a server which opens them asks nobody.
+MODEL = ModelSettings(url="https://models.example/v1", name="model-a")
+
 BASELINE = (2.5, 2.25, 2.0, 1.75, 1.5, 1.25)
 DRIFTED = (2.5, 2.25, 2.0, 1.751, 1.501, 1.251)
 # Each is the number of a pull request, or the id of a run, or both.
 FLAKY, MERGED, GATED, UNEXPLAINED, STREAMING, BROKEN, UNREAD, DEAD, LONG = range(1, 10)
+EXPLAINED = 50
 NIGHTLY = range(100, 116)
 
 BROKEN_BUILD = "kernels/rope.c:3:5: error: unknown type name 'tensor'\n"
@@ -141,6 +148,18 @@ def pull_request(number, state, at, path="data/chat.py"):
         base="main",
         paths=(path,),
     )
+
+
+def diff_of(change, patches):
+    about = {"at": change.at, "repo": REPO, "pr": change.pr, "head": change.head, "base": change.base}
+    return PullRequestDiff(**about, hunks=hunks_of(patches))
+
+
+def _explained(at):
+    change = pull_request(EXPLAINED, "open", at)
+    patch = "@@ -52 +52 @@\n-    turns = sample['turns']\n+    turns = sample['messages']"
+    failure = finished(job_of(EXPLAINED, "chat"), "".join(CONSOLE).replace("KeyError", "LookupError"), at)
+    return [diff_of(change, [("data/chat.py", patch)]), change, *failure]
 
 
 def unit_tests(number, test, at, *, attempt=1, passed=False):
@@ -217,8 +236,19 @@ def play(settings, data):
     def withhold(effect, memo):
         raise Withheld("github.review_requests is off")
 
+    def answer(question, memo):
+        same = {
+            name: getattr(question, name) for name in ("repo", "pr", "head", "language", "about", "number")
+        }
+        pipeline.publish(
+            [ModelAnswered(at=pipeline.now, **same, model=MODEL.name, text="See data/chat.py:52.")]
+        )
+        return memo
+
+    settings = replace(settings, model=MODEL)
     senders = dict.fromkeys((CommitStatus, Rerun), lambda effect, memo: memo)
     senders |= {Comment: lambda effect, memo: str(effect.pr), Page: page, ReviewRequest: withhold}
+    senders[AskModel] = answer
     heard = []
     with closing(ClockedPipeline(settings, data, END - 3 * DAY, senders)) as pipeline:
         pipeline.listeners.append(heard.append)
@@ -249,6 +279,7 @@ def agenda(heard):
     yield END - 160 * MINUTE, lambda at: _feedback(heard, at)
     yield END - 150 * MINUTE, lambda at: unit_tests(FLAKY, "test_save", at, attempt=2, passed=True)
     yield END - 2 * HOUR, lambda at: unit_tests(UNEXPLAINED, "test_load", at)
+    yield END - 100 * MINUTE, _explained
     yield END - 70 * MINUTE, lambda at: [pull_request(GATED, "open", at, "models/moe.py")]
     yield END - HOUR, lambda at: finished(job_of(GATED, "sft"), _training(DRIFTED, 70), at, "success")
     yield END - 8 * MINUTE, lambda at: [pull_request(MERGED, "merged", at)]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from firstfault.core.findings import Language
+from firstfault.streams.report.change.known import NO_CHANGE, Change
 from firstfault.streams.report.comment import approval, blame, failures, losses
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
+from firstfault.streams.report.comment.change import changed_lines, model_guess
 from firstfault.streams.report.comment.queue import OWN_COMMIT, QueueReport, opening
 from firstfault.streams.report.comment.replies import Reply, reply_blocks
 from firstfault.streams.report.gate.view import NO_GATE, GateView
@@ -45,12 +47,13 @@ def comment_bodies(
     gate: GateView = NO_GATE,
     replies: Sequence[Reply] = (),
     queue: QueueReport | None = None,
+    change: Change = NO_CHANGE,
 ) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones."""
     first, *others = languages
 
     def blocks(language: Language, room: Room) -> list[str]:
-        own = _blocks(jobs, gate, language, room)
+        own = _blocks(jobs, gate, language, room, change)
         return [*_queue_blocks(queue, language, room), *own, *reply_blocks(replies, language)]
 
     def body(room: Room) -> str:
@@ -70,7 +73,9 @@ def _queue_blocks(queue: QueueReport | None, language: Language, room: Room) -> 
     return [*opening(queue, language), *details, f"## {OWN_COMMIT(language)}"]
 
 
-def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> list[str]:
+def _blocks(
+    jobs: Summary, gate: GateView, language: Language, room: Room, change: Change = NO_CHANGE
+) -> list[str]:
     faults = jobs.faults()
     blocks: list[str] = []
     shown_by_reruns = blame.reruns(jobs, language)
@@ -78,6 +83,8 @@ def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> li
         blocks += [
             f"### {_marked(failed)}",
             *(failures.lead(faults[0], language) if faults else []),
+            *(changed_lines(faults[: room.rows], change.diff, language) if room.excerpts else []),
+            *model_guess(change, language),
             *shown_by_reruns,
             *failures.table(faults, jobs, language, room.rows),
             *failures.evidence(faults, jobs.shown, language, room.excerpts),
@@ -91,6 +98,7 @@ def _blocks(jobs: Summary, gate: GateView, language: Language, room: Room) -> li
         *blocks,
         *([f"### {headline}"] if headline else []),
         *numbers.shown,
+        *([] if blocks else model_guess(change, language)),
         *approval.summary(gate, language),
         *numbers.folded,
         *approval.covered(gate, language, room.rows * losses.FOLDED_ROWS_PER_OPEN_ROW),

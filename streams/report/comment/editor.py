@@ -14,6 +14,7 @@ from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.root import Settings
 from firstfault.streams.history.pull_requests import merge_time
+from firstfault.streams.report.change.asking import Explainable
 from firstfault.streams.report.comment.comment import comment_bodies
 from firstfault.streams.report.comment.loss_attribution import attributed
 from firstfault.streams.report.comment.pull_requests import KEEP_SECONDS, Refresh
@@ -37,6 +38,7 @@ class CommentShown(Message, frozen=True, kw_only=True):
     version: int
     at: float  # by the log's clock
     jobs: Summary
+    model: str = ""  # the language model whose guess it shows
 
 
 class Draft(Struct, omit_defaults=True):
@@ -51,7 +53,7 @@ class Draft(Struct, omit_defaults=True):
 class Editor(Processor[Draft, ShardSummed | Refresh]):
     settings: Settings
     name = "pull-request-comment"
-    emits = (Wanted, CommentShown)
+    emits = (Wanted, CommentShown, Explainable)
 
     def keys(self, message: ShardSummed | Refresh) -> list[str]:
         return [message.pull_request]
@@ -88,15 +90,27 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
         merged_at = runs.merged_at or merge_time(runs.change)
         whole.shown = [attributed(job, context.tables, cause.repo, default, merged_at) for job in whole.shown]
         languages = self.settings.report.languages
-        bodies = comment_bodies(whole, runs.head or gate.head, languages, gate, replies, report.queue)
+        change = report.change.bearing_on(runs.change, whole, languages if self.settings.model else ())
+        bodies = comment_bodies(whole, runs.head or gate.head, languages, gate, replies, report.queue, change)
+        is_explainable = is_open and state.commented and whole.failing
+        asks: list[Message] = (
+            [Explainable(diff=change.diff, jobs=whole)] if change.diff and is_explainable else []
+        )
         digest = short_hash(bodies, state.commented)
         if digest == (state.digest or report.digest):
-            return []
+            return asks
         state.digest = digest
         state.version = context.version(max(state.version, report.version))
         comment = Comment(repo=cause.repo, pr=cause.pr, bodies=bodies, create=state.commented)
-        shown = CommentShown(repo=cause.repo, pr=cause.pr, version=state.version, at=context.now, jobs=whole)
-        return [Wanted(at=cause.at, effect=comment, version=state.version), shown]
+        shown = CommentShown(
+            repo=cause.repo,
+            pr=cause.pr,
+            version=state.version,
+            at=context.now,
+            jobs=whole,
+            model=change.model,
+        )
+        return [Wanted(at=cause.at, effect=comment, version=state.version), shown, *asks]
 
 
 def _fit(draft: Draft) -> Summary:

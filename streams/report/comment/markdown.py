@@ -44,10 +44,10 @@ def prose(words: str, limit: int = 160) -> str:
     return "".join(code(part, limit) if index % 2 else text(part) for index, part in enumerate(parts))
 
 
-def fence(lines: Iterable[str]) -> str:
+def fence(lines: Iterable[str], kind: str = "text") -> str:
     body = printable("\n".join(lines))
     ticks = "`" * max(3, _longest_run(body) + 1)
-    return f"{ticks}text\n{body}\n{ticks}"
+    return f"{ticks}{kind}\n{body}\n{ticks}"
 
 
 @_remembered

@@ -10,7 +10,8 @@ from functools import cached_property
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented
+from firstfault.core.events.explanations import ModelAnswered
+from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestDiff
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Repo
 from firstfault.core.messages import Message
@@ -20,6 +21,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.report.blame.messages import Blamed
 from firstfault.streams.report.blame.verdicts import newest_verdict
+from firstfault.streams.report.change.known import KnownChange
 from firstfault.streams.report.commands.recent import RecentCommands
 from firstfault.streams.report.comment.head_runs import HeadRuns, Scope, apply_change, apply_verdict
 from firstfault.streams.report.comment.queue import QueueReport, apply_job, apply_push, apply_ruling
@@ -33,7 +35,15 @@ from firstfault.streams.report.summary.views import rerun_of, view_of, without_g
 RENEW_SECONDS = 7 * 86400.0
 KEEP_SECONDS = KEEP_PULL_REQUEST + RENEW_SECONDS
 
-News = Verdict | PullRequestChanged | PullRequestCommented | GateDecided | GroupRuled
+News = (
+    Verdict
+    | PullRequestChanged
+    | PullRequestDiff
+    | PullRequestCommented
+    | ModelAnswered
+    | GateDecided
+    | GroupRuled
+)
 
 
 class PullRequestReport(Struct, omit_defaults=True):
@@ -43,6 +53,7 @@ class PullRequestReport(Struct, omit_defaults=True):
     shards: set[int] = set()  # those that have had a job
     renewed_at: float = 0.0
     queue: QueueReport = field(default_factory=QueueReport)
+    change: KnownChange = field(default_factory=KnownChange)
     # Where 0.1.0 left the comment. The editor goes on from there.
     commented: bool = False
     digest: str = ""
@@ -101,6 +112,8 @@ class PullRequests(Processor[PullRequestReport, News | Blamed]):
             apply_change(state.head_runs, news)
             if known and known.head != state.head_runs.head:
                 apply_push(state.queue, news.at)
+        elif isinstance(news, PullRequestDiff | ModelAnswered):
+            state.change.add(news)
         elif isinstance(news, PullRequestCommented):
             # An outsider gets no answer, since that would let anybody write in our comment.
             policy = self.gates.get(news.repo.key)
@@ -116,7 +129,7 @@ class PullRequests(Processor[PullRequestReport, News | Blamed]):
             at=news.at,
             report=state,
             gate=news.view if isinstance(news, GateDecided | GroupRuled) else NO_GATE,
-            edit=complete and news.origin == "live",
+            edit=complete and news.origin == "live" and not isinstance(news, PullRequestDiff),
         )
         return Outcome(
             state, [*_for_shards(state, before, seen, context), refresh], context.now + KEEP_PULL_REQUEST

@@ -33,13 +33,14 @@ class Claims(Processor[Recorded, CommentShown]):
         count = message.jobs.causes + bool(message.jobs.losses)
         if state is None and not causes:
             return Outcome(None)
-        recorded = Recorded(short_hash(causes, count))
+        recorded = Recorded(short_hash(causes, count, message.model))
         changed = AnalysisChanged(
             at=message.at,
             repo=message.repo,
             pr=message.pr,
             version=message.version,
             causes=count,
+            model=message.model,
             claims=tuple(first_that_fit((claim for cause in causes for claim in cause), MAX_CLAIMS_BYTES)),
         )
         return Outcome(recorded, [] if recorded == state else [changed], context.now + KEEP_PULL_REQUEST)

@@ -7,6 +7,7 @@ import msgspec
 
 from firstfault.core.events.baselines import BaselineChanged, PromotionRefused, PromotionRequested
 from firstfault.core.events.effects import CommitStatus, Wanted
+from firstfault.core.events.explanations import ModelAnswered
 from firstfault.core.events.github import RunEnded
 from firstfault.core.events.pull_requests import (
     GateOverridden,
@@ -48,6 +49,7 @@ News = (
     | PromotionRefused
     | RunEnded
     | NotKept
+    | ModelAnswered  # it changes nothing, but the edit that shows it needs the gate's view
 )
 
 

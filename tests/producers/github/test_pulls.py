@@ -1,6 +1,11 @@
 import pytest
 
-from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestReviewed
+from firstfault.core.events.pull_requests import (
+    PullRequestChanged,
+    PullRequestCommented,
+    PullRequestDiff,
+    PullRequestReviewed,
+)
 from tests.support.github_sources import REPO
 
 SHA, NEW_SHA = "a" * 40, "c" * 40
@@ -37,6 +42,15 @@ def test_files_are_all_given_or_not_at_all(source, github, count, known):
     source.hear()
     paths = source.last(PullRequestChanged).paths
     assert (paths and len(paths)) == known
+
+
+def test_the_patches_come_just_before_their_head_under_the_new_names(source, github):
+    patch = f"@@ -3 +3 @@\n-token = None\n+token = 'ghp_{'a1B2' * 9}'"
+    github.pulls.open(REPO, 7, sha=SHA, files=["logo.png", ("a.py", "moved.py"), ("old.py", "new.py", patch)])
+    source.hear()
+    diff, change = source.all(PullRequestDiff | PullRequestChanged)
+    assert (diff.at, diff.head, diff.base) == (change.at, SHA, "main")
+    assert [(hunk.path, hunk.text) for hunk in diff.hunks] == [("new.py", "-token = None\n+token = '***'")]
 
 
 def test_files_are_never_given_for_another_commit(source, github):

@@ -47,6 +47,13 @@ def test_events_keep_the_hosts_time_and_only_a_comments_commands(post):
     assert (review.id, review.state, comment.commands) == ("5", "approved", ("accept sft",))
 
 
+def test_patches_go_before_their_pull_request(post):
+    response, (diff, opened) = post(OPENED | {"patches": {"a.py": "@@ -3 +3 @@\n-a\n+b\n", "logo.png": None}})
+    assert response.json() == {"accepted": 1}
+    assert (diff.at, diff.head, diff.base) == (opened.at, opened.head, opened.base)
+    assert [(hunk.path, hunk.start, hunk.text) for hunk in diff.hunks] == [("a.py", 3, "-a\n+b")]
+
+
 @pytest.mark.parametrize("caller", [{"token": "write"}, {"token": "read"}, {"repo": "other/models"}])
 def test_only_the_repositorys_administrator_may_report(post, caller):
     response, events = post(REVIEW, **caller)
@@ -60,6 +67,7 @@ def test_only_the_repositorys_administrator_may_report(post, caller):
         (OPENED | {"at": "2026-09-01T10:00:00"}, "timezone"),
         (OPENED | {"at": "2026-09-01T11:00:00Z"}, "in the future"),
         (OPENED | {"merged": True}, "unknown field `merged`"),
+        (OPENED | {"patches": {"a.py": "import os"}}, "the patch of 'a.py' has no line like"),
         (REVIEW | {"state": "lgtm"}, "not 'lgtm'"),
     ],
 )

@@ -2,12 +2,12 @@ import re
 
 from markdown_it import MarkdownIt
 
-from firstfault.streams.report.comment import approval_phrases, blame, phrases, replies
+from firstfault.streams.report.comment import approval_phrases, blame, change, phrases, replies
 from firstfault.streams.report.summary.phrase import Phrase
 
 
 def templates():
-    for module in (approval_phrases, blame, phrases, replies):
+    for module in (approval_phrases, blame, change, phrases, replies):
         for value in vars(module).values():
             for phrase in value.values() if isinstance(value, dict) else [value]:
                 if isinstance(phrase, Phrase):

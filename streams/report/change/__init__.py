@@ -1,0 +1,1 @@
+"""How a pull request's change bears on its failures."""
