@@ -12,6 +12,11 @@ def page_path(path: str, repo: Repo, **values: object) -> str:
 
 
 def run_path(run: Run, job_key: str = "") -> str:
+    """The run as it is by then, whatever is rerun. A job belongs to one attempt."""
+    return attempt_path(run, job_key) if job_key else page_path("/run", run.repo, run=run.id)
+
+
+def attempt_path(run: Run, job_key: str = "") -> str:
     return page_path("/run", run.repo, run=run.id, attempt=run.attempt, job=job_key)
 
 

@@ -14,10 +14,9 @@ from firstfault.server.api.routing import Routes, api_route
 from firstfault.server.errors import HttpError
 from firstfault.server.requests import AnyRequest
 
-_OURS = ("firstfault.server.pages", "static")
 _HOMES = {
-    **dict.fromkeys(("base.css", "pages.css", "pages.js", "charts.js"), _OURS),
-    "plotly.min.js": ("plotly", "package_data"),
+    **{file.name: file for file in files("firstfault.server.pages").joinpath("static").iterdir()},
+    "plotly.min.js": files("plotly").joinpath("package_data").joinpath("plotly.min.js"),
 }
 _TYPES = {"css": "text/css", "js": "text/javascript"}
 
@@ -50,8 +49,7 @@ def unwanted_styles() -> list[str]:
 
 @cache
 def asset(name: str) -> Asset:
-    package, folder = _HOMES[name]
-    return Asset(name, files(package).joinpath(folder).joinpath(name).read_bytes())
+    return Asset(name, _HOMES[name].read_bytes())
 
 
 def asset_routes() -> Routes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
+from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Run, short_hash
 from firstfault.server.api.parameters import Number, OptionalNumber, PermittedRepo, Text, number, text
@@ -13,6 +14,7 @@ from firstfault.server.pages.visit import Page, ThisVisit, unchanged
 from firstfault.sinks.clickhouse import browsing
 from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
+from firstfault.streams.report.summary.run import as_shown
 
 WINDOW = 500  # lines
 PAST_ANY_END = 999_999_999  # a start that a growing log never reaches, so the page stays at its end
@@ -38,46 +40,52 @@ def log_page(site: Site, store: ReadOnlyStore) -> Routes:
         line: OptionalNumber = None,
         start: Annotated[int | None, number("from")] = None,
         wanted: Annotated[str, text("q")] = "",
-        after: OptionalNumber = None,
         seen: Text = "",
     ) -> Page:
         run = Run(repo, run_id, attempt)
         log = StoredLog(store, run, stream)
-        job = next(iter(browsing.attempt_verdicts(store, run, stream)), None)
+        job = next(map(as_shown, browsing.attempt_verdicts(store, run, stream)), None)
         findings = [finding for finding in job.findings if finding.stream == stream] if job else []
         total = log.last_line()
+        is_silent = job is not None and _printed_nothing(job, stream)
         version = short_hash(total, job and job.version)
         if seen == version:
             return unchanged()
-        matches = log.search(wanted, after or 0) if wanted else None
-        found = matches.lines if matches else []
-        chosen = line or next((place for place, _ in found), 0) or _failing_line(findings)
+        matches = log.search(wanted, line or 0) if wanted else None
+        found = matches.lines if matches else {}
+        chosen = line or next(iter(found), 0) or _failing_line(findings)
         first = _first_line(start, chosen, total)
         last = min(first + WINDOW - 1, total)
         return visit.page(
             "log.html",
-            200 if total or findings else 404,
+            200 if total or findings or is_silent else 404,
             repo=repo,
             run=job.job.run if job else run,
             stream=stream,
             job=job,
             findings=findings,
             version=version,
-            is_live=last == total and not wanted and not (job.settled if job else total),
+            is_live=not (job.settled if job else total),
             total=total,
+            is_silent=is_silent,
             first=first,
             last=last,
             window=WINDOW,
             past_any_end=PAST_ANY_END,
             chosen=chosen,
+            opens_at=start or chosen,  # with no such line, at the end
             rows=_rows(log.window(first, last, chosen), first, chosen, findings),
             wanted=wanted,
-            after=after,
             matches=matches,
-            found=[(place, around_match(words, wanted)) for place, words in found],
+            found=[(place, around_match(words, wanted)) for place, words in found.items()],
         )
 
     return [show_log]
+
+
+def _printed_nothing(job: Verdict, stream: str) -> bool:
+    """A JUnit report counts as a rank's file with no lines."""
+    return not job.partial and any(s.id == stream and s.kind != "rank" and not s.lines for s in job.streams)
 
 
 def _failing_line(findings: Sequence[Finding]) -> int:

@@ -9,7 +9,7 @@ from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 LINE_BYTES = 2_000
 CHOSEN_LINE_BYTES = 200_000
-MATCHES = 100
+MATCHES = 50  # listed on either side of the chosen one
 MATCH_CHARACTERS = 240
 
 _LINES = f"log_line_rows WHERE {OF_ATTEMPT} AND stream = {{stream:String}}"
@@ -24,8 +24,10 @@ FROM {_LINES} AND line BETWEEN {{first:UInt64}} AND {{last:UInt64}}
 ORDER BY line LIMIT 1 BY line
 """
 _MATCHES = f"""
-SELECT count(), countIf(line <= {{after:UInt64}}),
-    groupArraySortedIf({MATCHES})(line, line > {{after:UInt64}})
+WITH line < {{chosen:UInt64}} AS earlier
+SELECT count(), countIf(earlier), min(line), max(line), arrayConcat(
+    arrayMap(back -> toUInt64(-back), groupArraySortedIf({MATCHES})(-toInt64(line), earlier)),
+    groupArraySortedIf({MATCHES})(toUInt64(line), NOT earlier))
 FROM (SELECT DISTINCT line FROM {_LINES} AND HOLDS)
 """
 _SURROUNDINGS = f"""
@@ -38,8 +40,17 @@ ORDER BY line LIMIT 1 BY line
 
 class Matches(NamedTuple):
     total: int
-    skipped: int
-    lines: list[tuple[int, str]]  # the number, and the text around the match
+    earlier: int  # how many come before the chosen line
+    first: int
+    last: int
+    lines: dict[int, str]  # those near the chosen line, each with the text around its match
+
+    def after(self, line: int) -> int:
+        """The next match, and after the last the first again."""
+        return next((match for match in self.lines if match > line), self.first)
+
+    def before(self, line: int) -> int:
+        return next((match for match in reversed(self.lines) if match < line), self.last)
 
 
 class StoredLog:
@@ -56,10 +67,10 @@ class StoredLog:
         bounds = {"first": first, "last": last, "chosen": chosen}
         return self._store.query(_WINDOW, self._key | bounds, binary=["shown"])
 
-    def search(self, text: str, after: int = 0) -> Matches:
+    def search(self, text: str, chosen: int = 0) -> Matches:
         """Find the lines that hold the text, in either case."""
-        values = {**self._key, **parameters(text), "after": after}
+        values = {**self._key, **parameters(text), "chosen": chosen}
         sql = _MATCHES.replace("HOLDS", holds(text, position_ignoring_case(text)))
-        _, ((total, skipped, lines),) = self._store.select(sql, values)
+        _, ((total, earlier, first, last, lines),) = self._store.select(sql, values)
         found = self._store.select(_SURROUNDINGS, values | {"lines": lines})[1] if lines else []
-        return Matches(total, skipped, found)
+        return Matches(total, earlier, first, last, dict(found))

@@ -1,8 +1,9 @@
-// Loads panels, keeps live pages up to date, and scrolls a log to its line. The server renders all HTML.
+// Loads panels and keeps live pages up to date. The server renders all HTML.
 "use strict";
 
 const LIVE_MS = 1500;
 const SETTLED_MS = 15000; // blame and late jobs can still change a page
+let isComposing = false; // an input method's half-typed word would not survive an update
 
 async function loadPanel(body) {
   try {
@@ -17,8 +18,19 @@ async function loadPanel(body) {
   body.removeAttribute("aria-busy");
 }
 
-// What the reader has opened, drawn, typed or scrolled to outlasts an update.
+// A page's own script can take part in an update: `updating`, then `replacing` and `replaced` if there is news.
+function announce(name, detail) {
+  return document.dispatchEvent(new CustomEvent(name, { detail, cancelable: true }));
+}
+
+// What the reader has opened, drawn, typed or focused outlasts an update.
 function replaceMain(main, fresh) {
+  if (!announce("replacing", fresh)) return;
+  const focused = document.activeElement;
+  const { selectionStart, selectionEnd } = focused;
+  for (const field of main.querySelectorAll(":is(input, select, textarea)[id]")) {
+    fresh.ownerDocument.getElementById(field.id)?.replaceWith(field);
+  }
   for (const old of main.querySelectorAll("details[id]")) {
     const twin = fresh.ownerDocument.getElementById(old.id);
     if (twin) twin.open = old.open;
@@ -29,19 +41,17 @@ function replaceMain(main, fresh) {
     if (figures.delete(chart.dataset.chart)) chart.parentElement.replaceWith(same.parentElement);
   }
   for (const outdated of figures.values()) window.Plotly?.purge(outdated);
-  const log = main.querySelector("#log");
-  const follows = log && log.scrollTop + log.clientHeight >= log.scrollHeight - 40;
-  const firstSeen = log && [...log.querySelectorAll(".line")].find((line) => line.offsetTop >= log.scrollTop);
   main.replaceWith(fresh);
-  const kept = firstSeen && !follows && document.getElementById(firstSeen.id);
-  if (kept) kept.parentElement.scrollTop = kept.offsetTop;
-  else placeLog();
+  document.getElementById(focused.id)?.focus({ preventScroll: true });
+  if (selectionStart != null) focused.setSelectionRange(selectionStart, selectionEnd);
+  announce("replaced");
   drawCharts(fresh);
 }
 
 async function update(main) {
   const address = new URL(location);
   address.searchParams.set("seen", main.dataset.version);
+  announce("updating", address);
   const response = await fetch(address, { redirect: "error" });
   if (response.status === 204) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -51,47 +61,23 @@ async function update(main) {
   if (!isBusy()) replaceMain(main, fresh);
 }
 
+// A field without an id has no twin in the fresh page, and a list that is open would close.
 function isBusy() {
-  return document.activeElement.matches("input") || !getSelection().isCollapsed;
+  const isAtWork = document.activeElement.matches("select, :is(input, textarea):not([id])");
+  return isAtWork || isComposing || !getSelection().isCollapsed;
 }
 
 async function keepUpdating() {
   for (let main; (main = document.querySelector("main[data-version]")); ) {
     await new Promise((wake) => setTimeout(wake, "live" in main.dataset ? LIVE_MS : SETTLED_MS));
+    document.getElementById("paused").hidden = !("live" in main.dataset && isBusy());
     if (document.hidden || isBusy()) continue;
     document.getElementById("offline").hidden = await update(main).then(() => true, () => false);
   }
 }
 
-function centre(element) {
-  const box = element.parentElement;
-  box.scrollTop = element.offsetTop - Math.max(0, box.clientHeight - element.offsetHeight) / 2;
-}
-
-function linkTo(line) {
-  return `${document.getElementById("log").dataset.base}&line=${line}#L${line}`;
-}
-
-function placeLog() {
-  const log = document.getElementById("log");
-  if (!log) return;
-  const [, anchor] = location.hash.match(/^#L([1-9]\d{0,8})$/) ?? [];
-  const line = anchor ? document.getElementById(`L${anchor}`) : log.querySelector(".chosen");
-  if (line) centre(line);
-  else if (anchor && new URL(location).searchParams.get("line") !== anchor) location.replace(linkTo(anchor));
-  else if ("tail" in log.dataset) log.scrollTop = log.scrollHeight;
-  document.querySelectorAll(".matches [aria-current]").forEach(centre);
-}
-
 document.addEventListener("click", (event) => {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
-  // A line's number makes the address a lasting link to it, and nothing moves.
-  if (event.target.matches(".line > a")) {
-    event.preventDefault();
-    document.querySelector(".line.chosen")?.classList.remove("chosen");
-    event.target.parentElement.classList.add("chosen");
-    history.replaceState(null, "", linkTo(event.target.textContent));
-  }
 });
 
 // One repository's branches and workflows mean nothing in another.
@@ -107,8 +93,8 @@ document.getElementById("fix")?.addEventListener("keydown", (event) => {
   document.getElementById("resolve").click();
 });
 
-addEventListener("hashchange", placeLog);
-addEventListener("load", placeLog);
+document.addEventListener("compositionstart", () => (isComposing = true));
+document.addEventListener("compositionend", () => (isComposing = false));
 document.querySelectorAll("[data-panel]").forEach(loadPanel);
 drawCharts(document);
 keepUpdating();

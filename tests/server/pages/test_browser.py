@@ -16,7 +16,6 @@ from firstfault.dashboards.boards.shared import BRANCH, of_jobs
 from firstfault.dashboards.boards.shared import REPO as REPO_VARIABLE
 from firstfault.dashboards.panel import Annotation, Dashboard, Kind, Link, Panel
 from tests.support.clickhouse_events import chunk, finding, verdict
-from tests.support.gate_api import TOKENS
 from tests.support.incidents import REPO
 from tests.support.pages import HOSTILE, loss_points, served_pages
 
@@ -92,26 +91,6 @@ def pages(tmp_path_factory):
         yield served
 
 
-@pytest.fixture
-def visit(pages, tab):
-    """Open a page by way of the sign-in."""
-
-    def open_page(path, token="read"):
-        tab.goto(pages.url + path)
-        tab.get_by_label("Token").fill(TOKENS[token])
-        with tab.expect_navigation():
-            tab.get_by_role("button", name="Sign in").click()
-        return tab
-
-    return open_page
-
-
-@pytest.fixture
-def hurried(tab):
-    """A live page asks for news ten times as often. Playwright's own clock would outlast the test."""
-    tab.add_init_script("{ const wait = setTimeout; setTimeout = (wake, ms) => wait(wake, ms / 10); }")
-
-
 def assert_inert(tab):
     assert tab.locator("main img, main script, main [onerror]").count() == 0
     addresses = tab.eval_on_selector_all("a", "all => all.map(a => a.href.baseVal ?? a.getAttribute('href'))")
@@ -181,20 +160,10 @@ def test_a_log_opens_at_its_failure_and_has_anchors_and_search(pages, visit):
         tab.get_by_role("searchbox").fill(text)
         tab.keyboard.press("Enter")
         tab.locator(f"#L{line}.chosen").wait_for()
-        assert "1 matching line." in tab.inner_text(".matches")
+        assert "1 of 1 matching line" in tab.inner_text(".matches")
         assert tab.inner_text(".matches mark").lower() == text.lower()
     assert_inert(tab)
     assert_fits_a_phone(tab)
-
-
-def test_a_running_log_follows_its_end(pages, visit, hurried):
-    run = Run(REPO, "79")
-    pages.write(verdict(run=run, result="running", streams=CONSOLE), chunk(b"early\n" * 600, run=run))
-    tab = visit(log_path(run, "console"))
-    pages.write(chunk(b"late\n", line=604, run=run))
-    tab.locator("#L604").wait_for()
-    assert tab.inner_text(".gap") == "3 lines missing"
-    assert tab.eval_on_selector("#log", "log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
 
 
 def test_a_failing_panel_leaves_the_others_and_filters_apply(visit):

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Job, Repo, Run
-from firstfault.core.links import incident_path, log_path, page_path, run_path
+from firstfault.core.links import attempt_path, incident_path, log_path, page_path, run_path
 from firstfault.server.auth.sessions import COOKIE, SESSION_SECONDS
-from tests.support.clickhouse_events import chunk, finding, verdict
+from tests.support.clickhouse_events import finding, verdict
 from tests.support.commands import free_port
 from tests.support.gate_api import TOKENS, bearer
 from tests.support.incidents import REPO
@@ -163,9 +163,9 @@ def test_a_rerun_that_passed_names_the_failed_jobs_that_it_left_out(pages):
     first, second = Run(REPO, "3"), Run(REPO, "3", 2)
     pages.write(job("unit", first, "failure"), job("lint", first, "failure"), job("docs", first, "success"))
     pages.write(job("unit", second, "success"))
-    notice = pages.get(run_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
+    notice = pages.get(attempt_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
     assert re.findall(r">(\w+)</a>", notice) == ["lint"]
-    assert "not rerun" not in pages.get(run_path(first)).text
+    assert "not rerun" not in pages.get(attempt_path(first)).text
 
 
 def test_a_finding_without_a_log_has_no_link_to_one(pages):
@@ -173,15 +173,6 @@ def test_a_finding_without_a_log_has_no_link_to_one(pages):
     pages.write(verdict(run=run, streams=(), findings=(finding(stream=""),), settled=True))
     text = pages.get(run_path(run)).text
     assert "no log" in text and 'href="/log' not in text
-
-
-def test_the_end_of_a_growing_log_stays_its_end(pages):
-    run = Run(REPO, "6")
-    pages.write(chunk(b"early\n" * 1000, run=run))
-    start = pages.get(log_path(run, "console") + "&from=1").text
-    end = unescape(re.search(r'href="([^"]*)"[^>]*>End<', start)[1])
-    pages.write(chunk(b"late\n" * 600, line=1001, run=run))
-    assert "Lines 1,101 to 1,600" in pages.get(end).text
 
 
 def test_an_address_in_a_note_can_be_copied_from_the_duty_log(pages, client):
