@@ -31,7 +31,9 @@ def repository_file(logged: str, paths: Iterable[str]) -> RepositoryFile | None:
             fits[path] = shared, own == parts
     best = max(fits.values(), default=(0, False))
     found = [path for path, fit in fits.items() if fit == best]
+    if len(found) != 1:
+        return None
     shared, is_equal = best
-    return (
-        RepositoryFile(found[0], not is_installed and (is_equal or shared > 1)) if len(found) == 1 else None
-    )
+    # Folders before a relative path's match are more likely the repository's own than a checkout's.
+    is_explained = shared > 1 and (is_absolute or shared == len(parts))
+    return RepositoryFile(found[0], not is_installed and (is_equal or is_explained))

@@ -15,8 +15,8 @@ from firstfault.streams.report.change.files import repository_file
 from firstfault.streams.report.change.quotes import quoted_code
 
 MAX_SHIFT = 200
-LEAST_CODE = 12  # characters; shorter lines are the same all over a file
 
+_COMMONPLACE = re.compile(r".{0,11}$|import|from.*import|#include")  # so found in many places
 _DEFINITION = re.compile(r"\s*(?:async )?def (\w+)")
 
 
@@ -54,12 +54,14 @@ def _place(frame: SourcePlace, excerpt: Sequence[str], hunks: Sequence[Hunk]) ->
         if row.number
     }
     quoted, logged = _plain(quoted_code(frame, excerpt)), frame.line
-    if logged in lines:
+    is_telling = not _COMMONPLACE.match(quoted)
+    if logged in lines and (file.certain or is_telling):
         hunk, code = lines[logged]
-        if code == quoted if quoted else file.certain:
-            return ChangedPlace(hunk, logged, logged, certain=bool(quoted) or hunk.new_file)
+        if quoted in ("", code):
+            is_unmoved = hunk.new_file and frame.file == file.path
+            return ChangedPlace(hunk, logged, logged, certain=bool(quoted) or is_unmoved)
     alike = [number for number, (_, code) in lines.items() if code == quoted]
-    if not (file.certain and len(quoted) >= LEAST_CODE and len(alike) == 1):
+    if not (file.certain and is_telling and len(alike) == 1):
         return None
     moved = ChangedPlace(lines[alike[0]][0], alike[0], logged, certain=False)
     could_move = abs(moved.line - logged) <= MAX_SHIFT and not moved.hunk.new_file

@@ -16,6 +16,7 @@ PATHS = ["utils.py", "data/utils.py", "src/nets/moe.py", "a/src/lib.rs", "b/src/
         ("/workspace/data/utils.py", ("data/utils.py", True)),
         ("../nets/moe.py", ("src/nets/moe.py", True)),
         ("/workspace/eval/utils.py", ("utils.py", False)),
+        ("tests/data/utils.py", ("data/utils.py", False)),
         ("moe.py", ("src/nets/moe.py", False)),
         ("/venv/lib/python3.12/site-packages/nets/moe.py", ("src/nets/moe.py", False)),
         ("/venv/lib/python3.12/site-packages/torch/nn/linear.py", None),

@@ -58,6 +58,13 @@ def test_lines_that_only_share_a_number_a_text_or_a_name_are_not_the_place(log):
     assert place(log) is None
 
 
+def test_in_an_unknown_folder_only_code_of_its_own_tells_a_file_from_its_namesakes():
+    log = FAILURE.replace("/home/runner/work/models/models/nets", "/workspace")
+    assert place(log, {"train.py": PATCH}) == ("train.py", 17, True)
+    common = ('width = config["hidden_size"]', "from torch import nn")
+    assert place(log.replace(*common), {"train.py": PATCH.replace(*common)}) is None
+
+
 def test_a_compilers_quote_decides():
     patches = {"ops/rope.c": C_PATCH}
     assert place(GCC.format(n=3, code="tensor weights;"), patches) == ("ops/rope.c", 3, True)
