@@ -16,6 +16,7 @@ COMMANDS = {
     "baselines": "Import, list, export, roll back and promote baselines.",
     "gate": "Exit with 0 if a pull request's precision gate is open, and 1 if it is closed or pending.",
     "flaky": "List the tests, steps or signatures that both failed and passed on one commit.",
+    "quarantine": "Add, list and remove the tests whose known errors fail no job.",
     "feedback": "Show how often the analyses were right, and export the disputed ones.",
     "incidents": "List incidents, and acknowledge, mitigate or resolve them.",
     "search": "Find a string in stored logs, and when it first appeared.",

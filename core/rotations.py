@@ -6,7 +6,7 @@ when the clock first shows its time or later: at the jump if that time is skippe
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import count
 
 from firstfault.core.settings.oncall import WEEKDAYS, RotationSettings, ShiftOverride
@@ -43,6 +43,14 @@ def next_handover(rotation: RotationSettings, at: float) -> float:
         end = _turn(rotation, at)[1]
     starts = (instant(rotation, rival.start) for rival in rivals)
     return min([end, *(start for start in starts if start > at)])
+
+
+def next_digest(rotation: RotationSettings, clock: time, at: float) -> float:
+    """The next time after `at` that the rotation's clock shows that on a working day."""
+    today = datetime.fromtimestamp(at, rotation.zone).date()
+    days = (today + timedelta(days=number) for number in count())
+    local = (datetime.combine(day, clock) for day in days if is_working_day(rotation, day))
+    return next(when for one in local if (when := instant(rotation, one)) > at)
 
 
 def is_working_day(rotation: RotationSettings, day: date) -> bool:

@@ -21,6 +21,7 @@ from firstfault.server.api.incidents import incident_routes
 from firstfault.server.api.ingest import ingest_routes
 from firstfault.server.api.kpis import kpi_routes
 from firstfault.server.api.pull_requests import pull_request_routes
+from firstfault.server.api.quarantine import quarantine_routes
 from firstfault.server.api.results import result_routes
 from firstfault.server.api.routing import Routes, error_answer
 from firstfault.server.api.search import search_routes
@@ -103,6 +104,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *search_routes(store, access),
         *incident_routes(host, access, settings),
         *kpi_routes(host, access),
+        *quarantine_routes(host, access, settings),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),
         *baseline_change_routes(host, access, settings),

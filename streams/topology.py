@@ -28,6 +28,7 @@ from firstfault.streams.incidents.job_history import AttemptHistories
 from firstfault.streams.incidents.job_symptoms import JobSymptoms
 from firstfault.streams.incidents.kpi_symptoms import KpiSymptoms
 from firstfault.streams.incidents.lifecycle import Lifecycles
+from firstfault.streams.incidents.quarantine_digest import QuarantineDigests
 from firstfault.streams.incidents.runners import RunnerHistories
 from firstfault.streams.incidents.signatures import SignatureHistories
 from firstfault.streams.incidents.wording import PageWriter
@@ -59,6 +60,7 @@ from firstfault.streams.report.gate.watch import BaselineWatch
 from firstfault.streams.report.kpis.samples import KpiSamples
 from firstfault.streams.report.kpis.series import KpiWatches
 from firstfault.streams.report.passing_profiles import PassingProfiles
+from firstfault.streams.report.quarantine.entries import Entries
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
@@ -90,6 +92,8 @@ def report_stage(settings: Settings) -> Stage:
             KpiSamples(settings.kpis, precision),
             KpiWatches(),
             *blame_processors(settings),
+            # Quarantine
+            Entries(),
             # Baselines: a pull request's losses wait for its merge
             Recordings(gates, precision),
             Segments(),
@@ -144,6 +148,7 @@ def incident_stage(settings: Settings) -> Stage:
             Causes(),
             Lifecycles(own),
             Groupings(own, directory, PageWriter(settings)),
+            QuarantineDigests(settings, directory),
             Escalations(directory),
         ),
     )

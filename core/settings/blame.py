@@ -23,9 +23,12 @@ class KnownFlake(SettingsTable, frozen=True, kw_only=True):
         if not self.owner.strip():
             raise ValueError("a known flake needs an owner")
 
+    @property
+    def expires_at(self) -> float:
+        return datetime.combine(self.expires, time.max, UTC).timestamp()
+
     def holds(self, repo: Repo, at: float) -> bool:
-        end = datetime.combine(self.expires, time.max, UTC).timestamp()
-        return at <= end and self.repo.lower() in ("", repo.name.lower())
+        return at <= self.expires_at and self.repo.lower() in ("", repo.name.lower())
 
 
 class RerunSettings(SettingsTable, frozen=True, kw_only=True):

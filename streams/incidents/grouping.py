@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import count
 
 from msgspec import Struct
 
@@ -15,7 +13,7 @@ from firstfault.core.identity import Repo, short_hash
 from firstfault.core.incidents import CLOSED, UNATTENDED, Status
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.core.rotations import instant, is_working_day, next_handover
+from firstfault.core.rotations import next_digest, next_handover
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.oncall import RotationSettings
 from firstfault.streams.incidents.downtime import after_catching_up
@@ -79,7 +77,9 @@ class Groupings(Processor[Grouping, Moved | PageAttempted]):
             emit += self._release(state, now)
         _tidy(state)
         times = [
-            at for r in self.directory.rotations for at in (next_handover(r, now), self._digest_after(r, now))
+            at
+            for r in self.directory.rotations
+            for at in (next_handover(r, now), next_digest(r, self.settings.digest_at, now))
         ]
         deadline = min([*times, *([state.release_at] if state.held else [])], default=None)
         return Outcome(state if state.briefs else None, emit, deadline)
@@ -158,7 +158,10 @@ class Groupings(Processor[Grouping, Moved | PageAttempted]):
     def _notices(self, state: Grouping, now: float) -> Iterator[Escalate]:
         since, state.checked_at = state.checked_at, max(now, state.checked_at)
         due = {
-            rotation.name: (next_handover(rotation, since), self._digest_after(rotation, since))
+            rotation.name: (
+                next_handover(rotation, since),
+                next_digest(rotation, self.settings.digest_at, since),
+            )
             for rotation in self.directory.rotations
         }
         if all(min(times) > now for times in due.values()):
@@ -195,14 +198,6 @@ class Groupings(Processor[Grouping, Moved | PageAttempted]):
             return ("info", "warning", "error", "critical").index(found[0].severity) if found else -1
 
         return (min if mildest else max)(briefs, key=gravity).subject
-
-    def _digest_after(self, rotation: RotationSettings, at: float) -> float:
-        today = datetime.fromtimestamp(at, rotation.zone).date()
-        days = (today + timedelta(days=number) for number in count())
-        times = (
-            datetime.combine(day, self.settings.digest_at) for day in days if is_working_day(rotation, day)
-        )
-        return next(when for time in times if (when := instant(rotation, time)) > at)
 
 
 def _if_room(request: Escalate | None, among: dict[str, Escalate | None], size: int) -> Escalate | None:

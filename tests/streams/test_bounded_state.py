@@ -18,12 +18,14 @@ from firstfault.core.events.github import RunEnded
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobReported, LogChunk, StreamEnded
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
 from firstfault.core.events.pull_requests import PullRequestCommented, PullRequestReviewed
+from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.test_results import JUnitFailure, JUnitSummary
 from firstfault.core.events.verdicts import StreamSummary, Verdict
 from firstfault.core.findings import MAX_TEXT, Words
 from firstfault.core.identity import Step, Stream
 from firstfault.core.losses import LossCheck, Series
 from firstfault.core.processing import MAX_STATE_BYTES, Stage
+from firstfault.core.quarantine import Entry
 from firstfault.core.settings.root import parse_settings
 from firstfault.server.api.event_checks import MAX_NAME
 from firstfault.streams import topology
@@ -237,7 +239,18 @@ def versions_of_a_baseline(chance):
         )
 
 
+def changes_to_the_quarantine(chance):
+    test, owner = chance.name(400), chance.name(100)
+    for n in range(60 * LENGTH):
+        errors = tuple(replace(story.known_error(END), text=text) for text in chance.names(60, 200))
+        entry = Entry(test=test, source="person", owner=owner, expires_at=END + 7200, errors=errors)
+        yield QuarantineRequested(
+            at=END, repo=REPO, request=f"{n}", entry=entry, by=owner, reason=chance.name(500)
+        )
+
+
 FLOODS = [
+    changes_to_the_quarantine,
     *(failing_steps, commands_that_never_end, accounts_of_one_job, reports_of_one_job, one_log_of_everything),
     *(passing_runs, legs_of_one_name, jobs_of_one_run, runs_of_one_job, runs_of_the_default_branch),
     *(ids_of_one_run, pushes, comments_and_reviews, cases_that_need_approval, versions_of_a_baseline),

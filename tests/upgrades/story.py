@@ -32,10 +32,12 @@ from firstfault.core.events.jobs import (
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
 from firstfault.core.events.pages import Page
 from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestDiff
+from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.system import DeadLetter
 from firstfault.core.identity import Job, Repo, Run, Step, Stream, short_hash
 from firstfault.core.losses import Series
 from firstfault.core.messages import Topic
+from firstfault.core.quarantine import Entry, KnownError
 from firstfault.core.settings.model import ModelSettings
 from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import read_report
@@ -172,6 +174,16 @@ def unit_tests(number, test, at, *, attempt=1, passed=False):
     return [*finished(job, text, at, result, junit.encode()), ended]
 
 
+def known_error(at):
+    return KnownError(error="e", values=(3, 4), text="assert 3 == 4", job_id="j", history_key="h", at=at)
+
+
+def _quarantine(at):
+    test, errors = "tests/test_io.py::test_copy", (known_error(at),)
+    entry = Entry(test=test, source="person", owner="author-a", expires_at=at + 7 * DAY, errors=errors)
+    return [QuarantineRequested(at=at, repo=REPO, request="quarantine", entry=entry, by="admin-a")]
+
+
 def _training(losses, speed):
     steps = "".join(f"loss: {loss:#.17g}, global_step: {step}\n" for step, loss in enumerate(losses, 1))
     return f"ERROR: could not load the optional profiler\n{steps}kpis\ttrain_speed\t{speed}\n"
@@ -280,6 +292,7 @@ def agenda(heard):
     yield END - 150 * MINUTE, lambda at: unit_tests(FLAKY, "test_save", at, attempt=2, passed=True)
     yield END - 2 * HOUR, lambda at: unit_tests(UNEXPLAINED, "test_load", at)
     yield END - 100 * MINUTE, _explained
+    yield END - 80 * MINUTE, _quarantine
     yield END - 70 * MINUTE, lambda at: [pull_request(GATED, "open", at, "models/moe.py")]
     yield END - HOUR, lambda at: finished(job_of(GATED, "sft"), _training(DRIFTED, 70), at, "success")
     yield END - 8 * MINUTE, lambda at: [pull_request(MERGED, "merged", at)]
