@@ -22,6 +22,9 @@ LossVerdict = Literal[
     "drift",
 ]
 PASSING: frozenset[LossVerdict] = frozenset({"identical", "equal_as_printed", "within_tolerance"})
+MOVED: tuple[LossVerdict, ...] = ("drift", "diverged", "non_finite")
+# The verdicts that fail, the worst last. The first two say nothing about the losses.
+FAILING: tuple[LossVerdict, ...] = ("no_baseline", "incomplete", *MOVED)
 
 # Who did the comparing: we, against a stored baseline or a file, or the team's checker in the log.
 BaselineSource = Literal["store", "file", "checker"]

@@ -55,13 +55,21 @@ _STYLES: dict[Kind, Json] = {
         "pointSize": 4,
         "spanNulls": True,
     },
-    Kind.STACKS: {"drawStyle": "bars", "fillOpacity": 80, "lineWidth": 0, "stacking": {"mode": "normal"}},
+    Kind.STACKS: {
+        "drawStyle": "bars",
+        "barAlignment": 1,
+        "fillOpacity": 80,
+        "lineWidth": 0,
+        "stacking": {"mode": "normal"},
+    },
     Kind.CURVES: {"drawStyle": "line", "lineWidth": 2},
     Kind.TABLE: {"inspect": True},
 }
 # Grafana 12.2 renamed the option.
 _HIDDEN = [{"id": "custom.hidden", "value": True}, {"id": "custom.hideFrom.viz", "value": True}]
 _BLANK = {"id": "noValue", "value": ""}
+# The text for no rows would otherwise stand in every empty cell and tooltip too.
+_DASHES = {"matcher": {"id": "byRegexp", "options": ".*"}, "properties": [{"id": "noValue", "value": "–"}]}
 
 
 def for_plugin(sql: str) -> str:
@@ -94,9 +102,11 @@ def sql_panel(panel: Panel, pages_url: str) -> Json:
         "title": panel.title,
         "description": panel.description,
         "datasource": CLICKHOUSE,
-        "targets": [query(_with_intact_links(panel), series=series)],
+        "targets": [query(panel.sql if series else _with_intact_links(panel), series=series)],
         "fieldConfig": {"defaults": _defaults(panel), "overrides": _overrides(panel, pages_url)},
     }
+    if series and panel.links:
+        drawn["fieldConfig"] = _with_point_links(panel, pages_url)
     return drawn | ({"maxDataPoints": MAX_BUCKETS, "interval": "5m"} if series else {})
 
 
@@ -128,6 +138,15 @@ def _with_intact_links(panel: Panel) -> str:
     return f"SELECT * REPLACE ({targets}) FROM (\n{dedent(panel.sql)}\n)" if targets else panel.sql
 
 
+def _with_point_links(panel: Panel, pages_url: str) -> Json:
+    """The plugin makes labels of text columns. The stray % keeps the address from being decoded."""
+    (link,) = panel.links
+    url = f"{pages_url}${{__field.labels.{link.target}:raw}}&at=${{__value.time}}#%"
+    opens = [{"title": "Open in firstfault", "url": url, "targetBlank": True}] if pages_url else []
+    defaults = _defaults(panel) | {"displayName": f"${{__field.labels.{link.column}}}", "links": opens}
+    return {"defaults": defaults, "overrides": [_DASHES]}
+
+
 def _defaults(panel: Panel) -> Json:
     defaults: Json = {"custom": _STYLES.get(panel.kind, {}), "noValue": panel.empty.replace("`", "")}
     if panel.kind is Kind.TABLE:
@@ -142,8 +161,6 @@ def _defaults(panel: Panel) -> Json:
 
 
 def _overrides(panel: Panel, pages_url: str) -> list[Json]:
-    # The text for no rows would otherwise stand in every empty cell and tooltip too.
-    blank = {"matcher": {"id": "byRegexp", "options": ".*"}, "properties": [{"id": "noValue", "value": "–"}]}
     columns = {
         column: [{"id": name, "value": value} for name, value in _UNITS[unit].items()]
         for column, unit in panel.column_units.items()
@@ -165,4 +182,4 @@ def _overrides(panel: Panel, pages_url: str) -> list[Json]:
     named = [
         {"matcher": {"id": "byName", "options": name}, "properties": own} for name, own in columns.items()
     ]
-    return [blank, *named]
+    return [_DASHES, *named]

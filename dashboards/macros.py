@@ -15,6 +15,12 @@ _VARIABLE = re.compile(r"\$\{(\w+):singlequote\}")
 _SPECIAL = re.compile(rb"[^\w ./-]")
 
 
+def interval(start: datetime, end: datetime) -> int:
+    """The seconds in one bucket of `$__timeInterval`."""
+    span = (end - start).total_seconds()
+    return next((step for step in _INTERVALS if span <= step * MAX_BUCKETS), _INTERVALS[-1])
+
+
 def expand(sql: str, start: datetime, end: datetime, chosen: Mapping[str, Sequence[str]]) -> str:
     """Return plain SQL for the period, both ends included. Values may hold any text.
 
@@ -22,12 +28,11 @@ def expand(sql: str, start: datetime, end: datetime, chosen: Mapping[str, Sequen
     matches nothing.
     """
     first, last = (min(max(int(moment.timestamp()), 0), _LAST_SECOND) for moment in (start, end))
-    interval = next((step for step in _INTERVALS if last - first <= step * MAX_BUCKETS), _INTERVALS[-1])
     macros = {
         "fromTime": f"toDateTime({first})",
         "toTime": f"toDateTime({last})",
         "timeFilter": f"{{0}} >= toDateTime({first}) AND {{0}} <= toDateTime({last})",
-        "timeInterval": f"toStartOfInterval(toDateTime({{0}}), INTERVAL {interval} second)",
+        "timeInterval": f"toStartOfInterval(toDateTime({{0}}), INTERVAL {interval(start, end)} second)",
     }
     sql = _CONDITIONAL.sub(lambda found: found[1] if chosen.get(found[2]) else "1=1", sql)
     sql = _MACRO.sub(lambda found: macros[found[1]].format(found[2]), sql)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+MAX_ROWS = 500  # of a table
+
 
 class Kind(StrEnum):
     """How a panel is drawn, and so which columns its SQL gives."""
@@ -25,7 +27,11 @@ class Unit(StrEnum):
 
 @dataclass(frozen=True)
 class Link:
-    """Makes a table's cell a link. The column that holds the target is not shown."""
+    """Makes a table's cell a link. The column that holds the target is not shown.
+
+    In a chart of lines, `column` names the series and the target comes last. Each point adds its time to
+    that as `at`, in milliseconds.
+    """
 
     column: str
     target: str  # the column with a path on the built-in pages, such as `/run?...`
@@ -50,6 +56,7 @@ class Panel:
     column_units: Mapping[str, Unit] = field(default_factory=dict)
     links: tuple[Link, ...] = ()
     annotation: Annotation | None = None  # marks on its time axis
+    bar_seconds: int = 0  # the time that a bar covers, where that is not `$__timeInterval`
 
 
 @dataclass(frozen=True)

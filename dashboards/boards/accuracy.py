@@ -4,11 +4,14 @@ from firstfault.dashboards.boards.shared import (
     FEWEST,
     OF_REPO,
     REPO,
+    ROWS,
     TO_CI,
+    TO_PULL_REQUEST,
     WORKFLOW,
     among,
     ci_link,
     headline,
+    pull_request,
 )
 from firstfault.dashboards.panel import Dashboard, Kind, Panel, Unit
 
@@ -58,7 +61,7 @@ def _scores(heading: str, column: str, order: str, description: str) -> Panel:
                 max(job_started_at) AS last_used
             FROM {_FAILED_JOBS} GROUP BY name
         ) AS seen USING name
-        WHERE name != '' ORDER BY {order}, name LIMIT 30""",
+        WHERE name != '' ORDER BY {order}, name {ROWS}""",
         f"{description} The bounds are 95% Wilson bounds. {_TOO_FEW}",
         _NO_FAILURES,
         width=24,
@@ -129,15 +132,15 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT
-            text AS "Finding", concat('#', toString(pr)) AS "Pull request", category AS "We said",
+            text AS "Finding", {pull_request()}, category AS "We said",
             rule AS "Rule", trimBoth(concat(right_category, ' ', right_blame)) AS "They said", note AS "Note",
             corrections AS "Corrected", votes_down AS "Down", votes_up AS "Up", {ci_link("url")}
         FROM disputes WHERE {_WHEN}
-        ORDER BY corrections + votes_down - votes_up DESC, at DESC, pr, finding LIMIT 20""",
+        ORDER BY corrections + votes_down - votes_up DESC, at DESC, pr, finding {ROWS}""",
         "Corrected, or voted down more than up. `firstfault feedback export` turns them into tests of rules.",
         "Nobody disputed an analysis in this period.",
         width=24,
-        links=(TO_CI,),
+        links=(TO_PULL_REQUEST, TO_CI),
     ),
 )
 

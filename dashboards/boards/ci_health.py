@@ -6,6 +6,7 @@ from firstfault.dashboards.boards.shared import (
     FEWEST,
     HARDWARE,
     REPO,
+    ROWS,
     WORKFLOW,
     ci_link,
     headline,
@@ -16,7 +17,7 @@ from firstfault.dashboards.boards.shared import (
     page,
     seconds,
 )
-from firstfault.dashboards.panel import Dashboard, Kind, Panel, Unit
+from firstfault.dashboards.panel import Dashboard, Kind, Link, Panel, Unit
 
 _NO_JOBS = "No job passed or failed in this period. Send some with `firstfault run`, `ingest` or `backfill`."
 _NO_FAILURES = "No job failed in this period."
@@ -135,14 +136,15 @@ _PANELS = (
         SELECT
             latest.5 AS "Failure", latest.6 AS "Category", count() AS "Jobs", uniqExact(branch) AS "Branches",
             sum(ran) AS "Machine time", max(started_at) AS "Last seen", {ci_link("latest.7")},
-            {page("/log", run="latest.1", attempt="latest.2", stream="latest.3", line="latest.4")}
+            {page("/signature", id="signature")},
+            {page("/log", "to_log", run="latest.1", attempt="latest.2", stream="latest.3", line="latest.4")}
         FROM {_FAILURES} WHERE signature != ''
-        GROUP BY signature ORDER BY "Jobs" DESC, "Last seen" DESC, signature LIMIT 15""",
+        GROUP BY signature ORDER BY "Jobs" DESC, "Last seen" DESC, signature {ROWS}""",
         f"Failed jobs by the signature of their leading finding, with its latest line. {_LOSSES_TOO}",
         _NO_FAILURES,
         width=24,
         column_units={"Machine time": Unit.SECONDS},
-        links=links("Failure"),
+        links=(*links("Failure"), Link("Last seen", "to_log")),
     ),
     Panel(
         "Machine time in failed jobs",
@@ -164,7 +166,7 @@ _PANELS = (
             if("Jobs" >= {FEWEST}, "Failed" / "Jobs", NULL) AS "Failure rate",
             sum(wasted * ran) AS "Time lost"
         FROM {_ENDED} WHERE runner != ''
-        GROUP BY runner ORDER BY "Infrastructure" DESC, "Failed" DESC, "Jobs" DESC, runner LIMIT 15""",
+        GROUP BY runner ORDER BY "Infrastructure" DESC, "Failed" DESC, "Jobs" DESC, runner {ROWS}""",
         f"Those with the most failures put down to infrastructure come first. A rate needs {FEWEST} jobs.",
         "No job named its runner in this period.",
         width=16,
@@ -178,7 +180,7 @@ _PANELS = (
             started_at AS "Started", job AS "Job", result AS "Result", branch AS "Branch",
             category AS "Category", replaceAll(blame, '_', ' ') AS "Blame", text AS "Failure",
             {ci_link("url")}, {job_page()}
-        FROM {_FAILURES} ORDER BY started_at DESC, job_key, place LIMIT 15""",
+        FROM {_FAILURES} ORDER BY started_at DESC, job_key, place {ROWS}""",
         f"Each failed job, with its leading finding. {_LOSSES_TOO}",
         _NO_FAILURES,
         width=24,

@@ -8,16 +8,20 @@ from firstfault.dashboards.boards.shared import (
     HOST,
     NAME,
     REPO,
+    ROWS,
+    TO_PAGE,
     WORKFLOW,
+    address,
     among,
     ci_link,
     headline,
-    job_page,
     links,
+    of_jobs,
 )
 from firstfault.dashboards.panel import Dashboard, Kind, Panel, Unit
 
-_NONE = "Nothing flaked in this period. A flake is a failure that passed on the same commit, as in a rerun."
+_NO_JOBS = "No job ran in this period."
+_NONE = "No flake was seen in this period. A failure counts once it has passed on the same commit."
 _FILTERS = "The filters choose what is listed; a rate is always over all of the repository's jobs."
 
 
@@ -37,7 +41,7 @@ def _flakes(*kinds: str) -> str:
     return f"flake_failures_of({_arguments(kinds)}) WHERE flaky AND {among('branch', 'workflow', 'hardware')}"
 
 
-_LISTED = ("test", "signature")
+_KINDS = ("test", "signature", "step")
 _A_MONTH_OR_MORE = "least($__fromTime, $__toTime - INTERVAL 30 DAY)"
 _FLAKED_THERE = " AND ".join(
     f"$__conditionalAll(hasAny({column}, [${{{name}:singlequote}}]), ${name})"
@@ -51,11 +55,21 @@ _FLAKY_JOBS = f"""(
         greatest(
             sumIf(seconds_lost, kind = 'test'), sumIf(seconds_lost, kind = 'step'),
             sumIf(seconds_lost, kind = 'signature')) AS lost
-    FROM {_flakes("test", "step", "signature")} GROUP BY run_id, attempt, job_key
+    FROM {_flakes(*_KINDS)} GROUP BY run_id, attempt, job_key
 )"""
 
-_LATEST = f"{ci_link('last_url')}, {job_page('last_job.1', 'last_job.2', 'last_job.3')}"
-_EITHER = """if(kind = 'test', name, example) AS "Test or failure", kind AS "Kind\""""
+# A step has no page of its own, so it leads to its latest job.
+_LINKS = f"""{ci_link("last_url")},
+    multiIf(kind = 'test', {address("/test", name="name")},
+        kind = 'signature', {address("/signature", id="name")},
+        {address("/run", run="last_job.1", attempt="last_job.2", job="last_job.3")}) AS {TO_PAGE}"""
+_EITHER = """if(kind = 'signature', example, name) AS "Test or failure", kind AS "Kind\""""
+
+
+def _total(title: str, value: str, source: str, description: str, unit: Unit = Unit.NUMBER) -> Panel:
+    """Without jobs there is no figure, since a zero would be good news."""
+    sql = f"SELECT if((SELECT count() FROM job_rows WHERE {of_jobs()}) > 0, {value}, NULL) FROM {source}"
+    return headline(title, sql, description, _NO_JOBS, unit, width=8)
 
 
 def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
@@ -66,11 +80,11 @@ def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
         SELECT
             {label} AS "{heading}", flakes AS "Flakes", runs AS "Runs", rate AS "Rate",
             rate_low AS "At least", rate_high AS "At most", seconds_lost AS "Time lost",
-            runner AS "Mostly on", last_at AS "Last flake", {_LATEST}
+            runner AS "Mostly on", last_at AS "Last flake", {_LINKS}
         FROM {_rates([kind], with_runs=True)} WHERE NOT recovered AND {_FLAKED_THERE}
-        ORDER BY rate_low DESC, name LIMIT 20""",
+        ORDER BY rate_low DESC, name {ROWS}""",
         f"Ranked by the lower 95% bound of the rate, which discounts a short history. {_FILTERS}",
-        _NONE,
+        f"No {kind} is known to flake now. Any that has stopped is under Recovered.",
         width=24,
         column_units={
             **dict.fromkeys(("Rate", "At least", "At most"), Unit.RATIO),
@@ -81,27 +95,24 @@ def _ranking(title: str, kind: str, heading: str, label: str) -> Panel:
 
 
 _PANELS = (
-    headline(
+    _total(
         "Tests that flaked",
-        f"SELECT uniqExact(name) FROM {_flakes('test')}",
-        "Tests that both failed and passed on one commit.",
-        _NONE,
-        width=8,
+        "uniqExact(name)",
+        _flakes("test"),
+        "Tests that both failed and passed on one commit, whether or not they have recovered since.",
     ),
-    headline(
+    _total(
         "Jobs with a flake",
-        f"SELECT count() FROM {_FLAKY_JOBS}",
+        "count()",
+        _FLAKY_JOBS,
         "A job counts once, however many of its tests and steps flaked.",
-        _NONE,
-        width=8,
     ),
-    headline(
+    _total(
         "Time lost to flakes",
-        f"SELECT sum(lost) FROM {_FLAKY_JOBS}",
+        "sum(lost)",
+        _FLAKY_JOBS,
         "The run time of jobs that a flake failed, and of retries inside jobs.",
-        _NONE,
         Unit.SECONDS,
-        width=8,
     ),
     Panel(
         "Jobs with a flake over time",
@@ -123,32 +134,33 @@ _PANELS = (
             FROM {_flakes("test")} GROUP BY name ORDER BY count() DESC, name LIMIT 5
         ) ARRAY JOIN arrayZip(buckets.1, buckets.2) AS bucket ORDER BY time, name""",
         "The jobs in which each flaked.",
-        _NONE,
+        "No flake of this period names a test. Tests are known from JUnit reports and from logs.",
     ),
     _ranking("Flakiest tests", "test", "Test", "name"),
     _ranking("Flakiest signatures", "signature", "Failure", "example"),
+    _ranking("Flakiest steps", "step", "Step", "concat(jobs[1], ' › ', name)"),
     Panel(
         "Newly flaky",
         Kind.TABLE,
         f"""
         WITH argMax((run_id, attempt, job_key), started_at) AS last_job, argMax(url, started_at) AS last_url,
             argMax(text, started_at) AS example
-        SELECT {_EITHER}, count() AS "Flakes", min(started_at) AS "First flake", {_LATEST}
-        FROM flake_failures_of({_arguments(_LISTED, _A_MONTH_OR_MORE)})
+        SELECT {_EITHER}, count() AS "Flakes", min(started_at) AS "First flake", {_LINKS}
+        FROM flake_failures_of({_arguments(("test", "signature"), _A_MONTH_OR_MORE)})
         WHERE flaky GROUP BY kind, name
         HAVING "First flake" >= $__toTime - INTERVAL 7 DAY AND max({among("branch", "workflow", "hardware")})
-        ORDER BY "Flakes" DESC, "First flake" DESC, name LIMIT 15""",
+        ORDER BY "Flakes" DESC, "First flake" DESC, name {ROWS}""",
         "First flaked in the 7 days before the period's end, looking back at least 30 days.",
-        "Nothing began to flake in the 7 days before the period's end.",
+        "No test or signature began to flake in the 7 days before the period's end.",
         links=links("Test or failure"),
     ),
     Panel(
         "Recovered",
         Kind.TABLE,
         f"""
-        SELECT {_EITHER}, flakes AS "Flakes", last_at AS "Last flake", {_LATEST}
-        FROM {_rates(_LISTED, with_runs=False)} WHERE recovered AND {_FLAKED_THERE}
-        ORDER BY last_at DESC, name LIMIT 15""",
+        SELECT {_EITHER}, flakes AS "Flakes", last_at AS "Last flake", {_LINKS}
+        FROM {_rates(_KINDS, with_runs=False)} WHERE recovered AND {_FLAKED_THERE}
+        ORDER BY last_at DESC, name {ROWS}""",
         "Quiet for so many jobs that an unchanged rate would give that under a 1% chance.",
         "Nothing that flaked in this period has been quiet for long enough.",
         links=links("Test or failure"),

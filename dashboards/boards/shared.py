@@ -1,6 +1,6 @@
 """The variables, conditions and links that the boards have in common, as pieces of SQL."""
 
-from firstfault.dashboards.panel import Kind, Link, Panel, Unit, Variable
+from firstfault.dashboards.panel import MAX_ROWS, Kind, Link, Panel, Unit, Variable
 
 # The variable is `host/owner/name`. ClickHouse folds both halves into constants, and so uses its index.
 _CHOSEN = "lower(${repo:singlequote})"
@@ -10,9 +10,11 @@ OF_REPO = f"host = {HOST} AND repo = {NAME}"
 
 FAILED = "result IN ('failure', 'error', 'timeout')"
 FEWEST = 5  # cases behind a rate that is shown without its count
+ROWS = f"LIMIT {MAX_ROWS + 1}"  # one more than a table shows, which tells that it is cut
 
 TO_PAGE = "page"
 TO_CI = Link("CI", "ci_url", outside=True)
+TO_PULL_REQUEST = Link("Pull request", "pr_page")
 
 
 def among(*variables: str) -> str:
@@ -36,16 +38,28 @@ def median(value: str, share: float = 0.5) -> str:
     return f"quantileExactInclusiveOrNull({share})({value})"
 
 
-def page(path: str, **fields: str) -> str:
-    """The column with a path on the built-in pages. Each field's value is an SQL expression."""
+def address(path: str, /, **fields: str) -> str:
+    """A path on the built-in pages. Each field's value is an SQL expression."""
     pairs = {"host": HOST, "repo": NAME, **fields}
     parts = [f"'{name}=', encodeURLComponent(toString({value}))" for name, value in pairs.items()]
     query = ", '&', ".join(parts)
-    return f"concat('{path}?', {query}) AS {TO_PAGE}"
+    return f"concat('{path}?', {query})"
 
 
-def job_page(run: str = "run_id", attempt: str = "attempt", job: str = "job_key") -> str:
-    return page("/run", run=run, attempt=attempt, job=job)
+def page(path: str, column: str = TO_PAGE, /, **fields: str) -> str:
+    return f"{address(path, **fields)} AS {column}"
+
+
+def job_page(
+    run: str = "run_id", attempt: str = "attempt", job: str = "job_key", column: str = TO_PAGE
+) -> str:
+    return page("/run", column, run=run, attempt=attempt, job=job)
+
+
+def pull_request() -> str:
+    """The columns for `TO_PULL_REQUEST`."""
+    return f"""ifNull(concat('#', toString(pr)), '') AS "Pull request",
+        ifNull({address("/pull-request", pr="pr")}, '') AS pr_page"""
 
 
 def ci_link(url: str) -> str:

@@ -22,6 +22,7 @@ Text = Annotated[str, text()]
 Number = Annotated[int, number()]
 OptionalNumber = Annotated[int | None, number()]
 Day = Annotated[date | None, QueryParameter(description="a day like 2026-09-01")]
+Milliseconds = Annotated[int | None, QueryParameter(ge=0, lt=10**14, description="milliseconds since 1970")]
 
 RepoName = Annotated[str, text("repo")]
 RepoHost = Annotated[str, text("host")]

@@ -8,11 +8,11 @@ from litestar.di import NamedDependency, Provide
 from litestar.params import FromPath, SkipValidation
 
 from firstfault.core.errors import InputError, Refused, Unavailable
-from firstfault.dashboards.panel import Dashboard
+from firstfault.dashboards.panel import MAX_ROWS, Dashboard
 from firstfault.server.api.parameters import Day, Text
 from firstfault.server.api.routing import Routes
 from firstfault.server.errors import HttpError, http_error
-from firstfault.server.pages.display.panels import draw
+from firstfault.server.pages.display.panels import FIRST_ROWS, draw
 from firstfault.server.pages.display.selection import PERIODS, USUAL_PERIOD, Select, Selection, with_choices
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit
@@ -70,14 +70,15 @@ def dashboard_pages(site: Site, select: Select) -> Routes:
         if not selection.repo:
             raise InputError("the query parameter repo is missing")
         panel, drawn, problem, status = board.panels[number - 1], None, "", 200
+        rows = FIRST_ROWS if part else MAX_ROWS
         try:
-            drawn = await to_thread.run_sync(draw, panel, selection, select, limiter=running)
+            drawn = await to_thread.run_sync(draw, panel, selection, select, rows, limiter=running)
         except (Refused, Unavailable) as error:
             log.warning("the panel %r of %s failed: %s", panel.title, board.slug, error)
             problem = "ClickHouse did not answer" if isinstance(error, Unavailable) else str(error)
             status = http_error(request, error).status_code
         template = "panel_body.html" if part else "panel.html"
         shown = {"board": board, "panel": panel, "selection": selection, "drawn": drawn, "problem": problem}
-        return visit.page(template, status, repo=selection.repo, **shown)
+        return visit.page(template, status, repo=selection.repo, number=number, part=part, **shown)
 
     return [show_board, show_panel]

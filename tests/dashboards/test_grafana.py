@@ -116,3 +116,13 @@ def test_prometheus_parses_the_pipeline_dashboards_queries(tmp_path):
     assert f"{len(TARGETS)} rules found" in succeeds(
         program("promtool"), "check", "rules", tmp_path / "rules.yml"
     )
+
+
+@pytest.mark.parametrize("title", ["Largest difference by commit", "KPI over time"])
+def test_a_point_leads_to_its_series_page_at_its_time(title):
+    (panel,) = (one for one in MODELS["precision"]["panels"] if one["title"] == title)
+    defaults, sql = panel["fieldConfig"]["defaults"], panel["targets"][0]["rawSql"]
+    assert urls({"panels": panel}) == {PAGES + "${__field.labels.page:raw}&at=${__value.time}#%"}
+    name = re.fullmatch(r"\$\{__field\.labels\.(\w+)\}", defaults["displayName"])[1]
+    assert f'AS "{name}"' in sql and "AS page" in sql
+    assert "#%" not in sql  # the time would be part of the fragment

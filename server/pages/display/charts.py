@@ -23,6 +23,10 @@ class ChartSeries:
     x: list[X] = field(default_factory=list)
     y: list[float | None] = field(default_factory=list)
     reference: bool = False  # drawn quietly, behind the others
+    # Each is empty, or has one entry for each point:
+    links: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # shown on hover
+    tones: list[str] = field(default_factory=list)  # such as "good" or "bad"
 
     def add(self, x: X, y: Any) -> None:
         self.x.append(x)
@@ -45,6 +49,9 @@ class Chart:
     x_range: Sequence[X] = ()
     marks: Sequence[ChartMark] = ()
     left_out: int = 0  # series beyond MAX_SERIES
+    bar_seconds: int = 0  # the time that a bar covers, from its x on
+    x_labels: Sequence[str] = ()  # what 0, 1, 2 and so on stand for
+    chosen: X | None = None
 
     def json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), allow_nan=False)
@@ -54,17 +61,21 @@ def on_time_axis(at: Any) -> str:
     return instant(at).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def series_of(kind: Kind, columns: Sequence[str], rows: Rows) -> list[ChartSeries]:
-    """The first column is the x axis. A text column, if there is one, splits the numbers into series."""
+def series_of(kind: Kind, columns: Sequence[str], rows: Rows, links: Sequence[str] = ()) -> list[ChartSeries]:
+    """The first column is the x axis. A text column, if there is one, splits the numbers into series.
+
+    `links` is empty, or has an address for each row.
+    """
     named = next((n for n in range(1, len(columns)) if any(isinstance(r[n], str) for r in rows)), None)
     numbers = [n for n in range(1, len(columns)) if n != named]
     found: dict[str, ChartSeries] = {}
-    for row in rows:
+    for place, row in enumerate(rows):
         x = float(row[0]) if kind is Kind.CURVES else on_time_axis(row[0])
         for n in numbers:
             parts = [row[named] or "(none)"] if named else []
             name = " · ".join([*parts, columns[n]] if len(numbers) > 1 or not parts else parts)
             found.setdefault(name, ChartSeries(name)).add(x, row[n])
+            found[name].links += links[place : place + 1]
     return list(found.values())
 
 

@@ -7,18 +7,19 @@ from datetime import date
 from typing import NamedTuple
 
 from firstfault.core.errors import Refused
-from firstfault.dashboards.panel import Annotation, Kind, Panel, Unit
+from firstfault.dashboards.macros import interval
+from firstfault.dashboards.panel import MAX_ROWS, Annotation, Kind, Panel, Unit
 from firstfault.server.pages.display import charts
 from firstfault.server.pages.display.charts import Chart, ChartMark, Rows
-from firstfault.server.pages.display.formats import is_number, is_own_path, is_web_address, show
+from firstfault.server.pages.display.formats import instant, is_number, is_own_path, is_web_address, show
 from firstfault.server.pages.display.selection import Select, Selection
 
-MAX_ROWS = 500
+FIRST_ROWS = 10  # of a table on its dashboard
 MAX_MARKS = 50
 LONG_TEXT = 30  # characters, beyond which a cell may wrap
 
 # A cell of these columns is a badge, in the tone of its word.
-_STATE_COLUMNS = ("Result", "Verdict", "Latest verdict", "Status")
+_STATE_COLUMNS = ("Result", "Verdict", "Status")
 _TONES = {
     **dict.fromkeys(("success", "resolved", "recovered"), "good"),
     **dict.fromkeys(("identical", "equal as printed", "within tolerance"), "good"),
@@ -39,7 +40,7 @@ class Cell(NamedTuple):
 class PanelTable(NamedTuple):
     headings: list[Cell]
     rows: list[list[Cell]]
-    left_out: int
+    is_cut: bool
 
 
 class PanelBar(NamedTuple):
@@ -57,12 +58,12 @@ class Drawn:
     marks_failed: bool = False
 
 
-def draw(panel: Panel, selection: Selection, select: Select) -> Drawn | None:
+def draw(panel: Panel, selection: Selection, select: Select, most_rows: int = MAX_ROWS) -> Drawn | None:
     """Return None if there is nothing to show."""
     columns, rows = select(selection.sql(panel.sql))
     if not rows or (panel.kind is Kind.STAT and rows[0][0] is None):
         return None
-    table = _table(panel, columns, rows)
+    table = _table(panel, columns, rows, most_rows)
     if panel.kind is Kind.TABLE:
         return Drawn(table)
     if panel.kind is Kind.STAT:
@@ -79,14 +80,19 @@ def _chart(
     panel: Panel, columns: Sequence[str], rows: Rows, selection: Selection, marks: list[ChartMark]
 ) -> Chart:
     stacked = panel.kind is Kind.STACKS
-    series, left_out = charts.largest(charts.series_of(panel.kind, columns, rows), stacked)
+    links = []
+    if panel.links:  # the last column
+        links = [f"{row[-1]}&at={instant(row[0]).timestamp() * 1000:.0f}" for row in rows]
+        columns = columns[:-1]
+    series, left_out = charts.largest(charts.series_of(panel.kind, columns, rows, links), stacked)
     if panel.kind is Kind.CURVES:
         for one in series:
             one.reference = one.name.lower() == "baseline"
         return Chart(panel.title, "lines", series, panel.unit, x_title=columns[0], left_out=left_out)
     period = [charts.on_time_axis(edge) for edge in (selection.start, selection.end)]
+    bar = panel.bar_seconds or interval(selection.start, selection.end)
     return Chart(
-        panel.title, "stacks" if stacked else "lines", series, panel.unit, "", period, marks, left_out
+        panel.title, "stacks" if stacked else "lines", series, panel.unit, "", period, marks, left_out, bar
     )
 
 
@@ -107,10 +113,10 @@ def _bars(rows: Rows, unit: Unit) -> list[PanelBar]:
     ]
 
 
-def _table(panel: Panel, columns: Sequence[str], rows: Rows) -> PanelTable:
+def _table(panel: Panel, columns: Sequence[str], rows: Rows, most_rows: int) -> PanelTable:
     links = {link.column: link for link in panel.links}
     shown = [column for column in columns if all(column != link.target for link in panel.links)]
-    records = [dict(zip(columns, row, strict=True)) for row in rows[:MAX_ROWS]]
+    records = [dict(zip(columns, row, strict=True)) for row in rows[:most_rows]]
     # A column of links that has none says nothing.
     shown = [column for column in shown if column not in links or any(r[column] != "" for r in records)]
     styles = {column: _style([record[column] for record in records]) for column in shown}
@@ -124,7 +130,7 @@ def _table(panel: Panel, columns: Sequence[str], rows: Rows) -> PanelTable:
         return Cell(text, url, styles[column], _TONES.get(text, "") if column in _STATE_COLUMNS else "")
 
     cells = [[cell(record, column) for column in shown] for record in records]
-    return PanelTable([Cell(column, "", styles[column]) for column in shown], cells, len(rows) - len(records))
+    return PanelTable([Cell(column, "", styles[column]) for column in shown], cells, len(rows) > most_rows)
 
 
 def _style(values: Sequence[object]) -> str:

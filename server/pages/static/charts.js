@@ -37,22 +37,38 @@ function trace(chart, series, index, scale) {
   const color = colour(`series-${series.reference ? "reference" : index}`);
   const y = series.y.map((value) => (value === null ? null : value / scale.per));
   const shared = { name: asText(series.name, 50), x: series.x, y };
-  if (chart.style === "stacks") return { ...shared, type: "bar", marker: { color } };
+  if (chart.style === "stacks") {
+    // Left alone, a bar is as wide as the least gap between two bars, and centred on its start.
+    const span = chart.bar_seconds * 1000;
+    return { ...shared, type: "bar", width: span * 0.9, offset: span * 0.05, marker: { color } };
+  }
   const dotted = !series.reference && y.filter((value) => value !== null).length <= FEW_POINTS;
   return {
     ...shared,
-    mode: dotted ? "lines+markers" : "lines",
-    line: { color, width: series.reference ? 5 : 1.75 },
-    marker: { size: 4 },
+    mode: dotted || series.links.length ? "lines+markers" : "lines",
+    line: series.tones.length ? { color: colour("edge"), width: 1.5 } : { color, width: series.reference ? 5 : 1.75 },
+    marker: series.tones.length ? { size: 8, color: series.tones.map(colour) } : { size: series.links.length ? 6 : 4 },
+    customdata: series.links,
+    hovertext: series.notes.map((note) => asText(note)),
+    hoverinfo: !chart.x_labels.length ? "all" : series.reference ? "skip" : "y+text",
     zorder: series.reference ? 0 : 1,
   };
 }
 
-function layout(chart, scale) {
+// As many as fit, counted from the newest.
+function labelledTicks({ x_labels: labels }, width) {
+  const step = Math.ceil(labels.length / Math.max(1, Math.floor(width / 90)));
+  const tickvals = [...labels.keys()].filter((x) => (labels.length - 1 - x) % step === 0);
+  return { ticks: "outside", tickcolor: colour("edge"), tickvals, ticktext: tickvals.map((x) => asText(labels[x])), range: [-0.7, labels.length - 0.3] };
+}
+
+function layout(chart, scale, width) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") };
   const axis = { automargin: true, gridcolor: colour("line"), linecolor: colour("line"), zerolinecolor: colour("edge") };
   const edges = chart.x_range.length ? { autorangeoptions: { include: chart.x_range } } : {};
   const line = { color: colour("warn"), width: 1, dash: "dot" };
+  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, layer: "below", fillcolor: colour("mark"), opacity: 0.6, line: { width: 0 } };
+  const chosen = chart.chosen === null ? [] : [{ ...band, x0: chart.chosen - 0.4, x1: chart.chosen + 0.4 }];
   return {
     font,
     margin: { t: chart.marks.length ? 16 : 6, r: 10, b: 24, l: 10 },
@@ -62,11 +78,12 @@ function layout(chart, scale) {
     barmode: "stack",
     // On a touch screen, dragging must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    hovermode: "x unified",
+    hovermode: chart.series.some((series) => series.links.length) ? "closest" : "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), namelength: -1, font: { ...font, color: colour("ink") } },
     xaxis: {
       ...axis,
       ...edges,
+      ...(chart.x_labels.length ? labelledTicks(chart, width) : {}),
       type: chart.x_title ? "linear" : "date",
       title: { text: asText(chart.x_title), standoff: 4, font },
       showgrid: false,
@@ -78,7 +95,7 @@ function layout(chart, scale) {
       ...axis,
       fixedrange: true,
       // From zero, a marked change of a few percent would not show.
-      rangemode: chart.unit === "exact" || chart.marks.length ? "normal" : "tozero",
+      rangemode: chart.unit === "exact" || chart.marks.length || chart.x_labels.length ? "normal" : "tozero",
       exponentformat: chart.unit === "exact" ? "e" : "SI",
       tickformat: scale.ticks,
       hoverformat: scale.hover,
@@ -86,7 +103,7 @@ function layout(chart, scale) {
       ticklabelstandoff: 4,
       nticks: 6,
     },
-    shapes: chart.marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })),
+    shapes: chart.marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })).concat(chosen),
     annotations: chart.marks.map(({ x, text }) => ({
       x,
       y: 1,
@@ -100,6 +117,18 @@ function layout(chart, scale) {
   };
 }
 
+function followPoints(element) {
+  const listeners = {
+    plotly_click: ({ points }) => points[0].customdata && location.assign(points[0].customdata),
+    plotly_hover: ({ points }) => element.classList.toggle("pointing", Boolean(points[0].customdata)),
+    plotly_unhover: () => element.classList.remove("pointing"),
+  };
+  for (const [event, listener] of Object.entries(listeners)) {
+    element.removeAllListeners(event);
+    element.on(event, listener);
+  }
+}
+
 async function drawCharts(root) {
   const elements = root.querySelectorAll("[data-chart]");
   if (elements.length) await loadPlotly();
@@ -111,7 +140,8 @@ async function drawCharts(root) {
       ...trace(chart, series, index, scale),
       visible: keys[index].ariaPressed === "true",
     }));
-    await Plotly.react(element, traces, layout(chart, scale), { displayModeBar: false, showTips: false, responsive: true });
+    await Plotly.react(element, traces, layout(chart, scale, element.clientWidth), { displayModeBar: false, showTips: false, responsive: true });
+    followPoints(element);
   }
 }
 

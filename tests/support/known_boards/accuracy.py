@@ -55,6 +55,7 @@ def expected(scene):
             (
                 "error 3",
                 "#3",
+                scene.page("/pull-request", pr=3),
                 "exception",
                 "python.error",
                 "dependency",

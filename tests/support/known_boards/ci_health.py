@@ -45,8 +45,9 @@ def noise(scene):
 
 
 def expected(scene):
-    def log(run, line):
-        return scene.page("/log", run=run, attempt=1, stream="console", line=line)
+    def where(signature, run, line):
+        log = scene.page("/log", run=run, attempt=1, stream="console", line=line)
+        return scene.page("/signature", id=signature), log
 
     to_4 = "", "", scene.links(4, "unit")[-1]  # its address is not one to follow
     links = scene.links
@@ -69,10 +70,19 @@ def expected(scene):
         "Queue time over time": [(midnight(1), 30, 46), (midnight(2), 60, 60)],
         "Run time over time": [(midnight(1), 200, 360), (midnight(2), 500, 580)],
         "Commonest failures": [
-            ("reset 2", "network", 2, 2, 600, TWO, "", "", log(4, 7)),
-            ("a loss_diff", "loss_diff", 1, 1, 500, TWO, "", "", log(4, 9)),
-            ("a loss_nan", "loss_nan", 1, 1, 400, ONE + 3000, *in_ci(3), log(3, 9)),
-            ("ValueError: no", "test_failure", 1, 1, 300, ONE + 2000, *in_ci(2), log(2, 3)),
+            ("reset 2", "network", 2, 2, 600, TWO, "", "", *where("network", 4, 7)),
+            ("a loss_diff", "loss_diff", 1, 1, 500, TWO, "", "", *where("loss_diff", 4, 9)),
+            ("a loss_nan", "loss_nan", 1, 1, 400, ONE + 3000, *in_ci(3), *where("loss_nan", 3, 9)),
+            (
+                "ValueError: no",
+                "test_failure",
+                1,
+                1,
+                300,
+                ONE + 2000,
+                *in_ci(2),
+                *where("test_failure", 2, 3),
+            ),
         ],
         "Machine time in failed jobs": [("flaky", 500), ("this change", 300), ("infrastructure", 100)],
         "Runners": [("r1", 5, 3, 1, 3 / 5, 600), ("r2", 3, 0, 0, None, 0)],

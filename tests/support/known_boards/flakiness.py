@@ -4,7 +4,7 @@ from firstfault.core.events.test_results import JUnitResult, JUnitResults
 from firstfault.core.events.verdicts import StreamSummary
 from firstfault.core.identity import Step, Stream
 from tests.support.clickhouse_events import finding
-from tests.support.known_boards.scene import GPU, HOUR, MAIN, TOPIC, WORKFLOW, midnight, noon, wilson
+from tests.support.known_boards.scene import GPU, HOUR, MAIN, TOPIC, WORKFLOW, in_ci, midnight, noon, wilson
 
 TESTS = ("old", "often", "new")
 
@@ -59,7 +59,13 @@ noise = known  # under a tag, its jobs and tests have other names
 def expected(scene):
     # The failure that was not rerun is left out of the rate, and counts as a flake in the upper bound.
     often = 3, 19, 3 / 19, wilson(3, 19)[0], wilson(4, 20)[1], 600 + 600 + 300, "bad", noon(26)
-    to_3, to_6, to_8 = (scene.links(run, "unit") for run in (3, 6, 8))
+
+    def test(run, name):
+        return *in_ci(run), scene.page("/test", name=name)
+
+    def signature(run, name):
+        return *in_ci(run), scene.page("/signature", id=f"#{name}")
+
     return {
         "$branch": [(MAIN,), (TOPIC,)],
         "$workflow": [(WORKFLOW,)],
@@ -78,13 +84,17 @@ def expected(scene):
             *((midnight(26), "new", 1), (midnight(26), "often", 1), (midnight(28), "new", 1)),
         ],
         "Flakiest tests": [
-            ("often", *often, *to_6),
-            ("new", 2, 20, 2 / 20, *wilson(2, 20), 300 + 5, "", noon(28), *to_8),
+            ("often", *often, *test(6, "often")),
+            ("new", 2, 20, 2 / 20, *wilson(2, 20), 300 + 5, "", noon(28), *test(8, "new")),
         ],
         "Flakiest signatures": [
-            ("often in 6", *often, *to_6),
-            ("new in 6", 1, 20, 1 / 20, *wilson(1, 20), 300, "", noon(26), *to_6),
+            ("often in 6", *often, *signature(6, "often")),
+            ("new in 6", 1, 20, 1 / 20, *wilson(1, 20), 300, "", noon(26), *signature(6, "new")),
         ],
-        "Newly flaky": [("new", "test", 2, noon(26), *to_8), ("new in 6", "signature", 1, noon(26), *to_6)],
-        "Recovered": [("old", "test", 3, noon(2), *to_3)],
+        "Flakiest steps": [("unit › test", *often[:5], 3 * 600, *often[6:], *scene.links(6, "unit"))],
+        "Newly flaky": [
+            ("new", "test", 2, noon(26), *test(8, "new")),
+            ("new in 6", "signature", 1, noon(26), *signature(6, "new")),
+        ],
+        "Recovered": [("old", "test", 3, noon(2), *test(3, "old"))],
     }

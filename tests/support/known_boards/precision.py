@@ -4,13 +4,14 @@ from math import nan
 
 from firstfault.core.losses import LossCheck
 from tests.support import dashboard_events as made
-from tests.support.known_boards.scene import CPU, GPU, MAIN, TOPIC, WORKFLOW, midnight, noon, sha
+from tests.support.known_boards.scene import CPU, GPU, MAIN, TOPIC, WORKFLOW, in_ci, midnight, noon, sha
 
 CASE, KPI = "gpt's \\ $__toTime", "time's \\ $__toTime"
 
 
 def checked(scene, run, at, case, verdict, difference=0.0, first=None, name="train", **fields):
     own = {"hardware": scene.hardware, "compared": 3, "stream": "finished", "metric": "loss"}
+    own |= {"baseline_branch": scene.branch, "baseline_version": 1}
     own |= fields.pop("check", {})
     check = LossCheck(case=case, verdict=verdict, max_abs_diff=difference, first_mismatch=first, **own)
     return scene.job(run, name, at, loss_checks=(check,), **fields)
@@ -75,19 +76,31 @@ def noise(scene):
 
 
 def expected(scene):
+    def to_case(case, hardware, **where):
+        return scene.page("/loss", case=case, hardware=hardware, **where)
+
     def check(run, at, case, *result, branch=MAIN, hardware=GPU, job="train"):
-        return at, case, hardware, branch, sha(run)[:8], "loss", *result, *scene.links(run, job)
+        where = *in_ci(run), to_case(case, hardware, run=run), scene.links(run, job)[-1]
+        return at, case, hardware, branch, sha(run)[:8], str(run), "loss", *result, *where
+
+    def standing(run, case, hardware, *columns):
+        return case, hardware, "loss", *columns, *in_ci(run), to_case(case, hardware, run=run)
 
     def changed(day, name, status):
-        return noon(day), name, "train", "regression", status, 2, 2.5, "", 0.25, "code", "7" * 8, to_7
+        page = scene.page("/kpi", id=made.kpi_change("", 0, name, **where).series.id, run=7)
+        return noon(day), name, "train", "regression", status, 2, 2.5, "", 0.25, "code", "7" * 8, page
 
-    to_7, series = scene.page("/run", run=7), f"{WORKFLOW} · train · {GPU} · {MAIN}"
+    def rebased(day, case, *columns):
+        return noon(day), case, GPU, MAIN, *columns, to_case(case, GPU, branch=MAIN)
+
+    where = {"branch": MAIN, "workflow": WORKFLOW, "hardware": GPU}
+    series, to_kpi = f"{WORKFLOW} · train · {GPU} · {MAIN}", scene.page("/kpi", id=KPI)
     diverged, drift = check(4, noon(4), CASE, "diverged", 2, 0.5), check(2, noon(2), CASE, "drift", 2, 0.001)
     return {
         "$branch": [(MAIN,), (TOPIC,)],
         "$workflow": [(WORKFLOW,)],
         "$hardware": [(GPU,), (CPU,)],
-        "$case_name": [("bert",), (CASE,)],
+        "$case_name": [(CASE,), ("bert",)],
         "$kpi": [(KPI,), ("memory",)],
         "@Baseline changes": [
             (noon(3), f"Baseline 2 of {CASE}: merge"),
@@ -106,11 +119,17 @@ def expected(scene):
             drift,
             check(1, noon(1), CASE, "too coarse", None, 0),
         ],
-        "Largest difference by commit": [(noon(1), CASE, 0), (noon(2), CASE, 0.001), (noon(4), CASE, 0.5)],
+        "Largest difference by commit": [
+            (at, f"{CASE} · {hardware}", difference, to_case(CASE, hardware))
+            for at, hardware, difference in (
+                *((noon(1), GPU, 0), (noon(2), GPU, 0.001)),
+                *((noon(2) + 60, CPU, 0.0005), (noon(4), GPU, 0.5)),
+            )
+        ],
         "Cases by hardware": [
-            ("bert", GPU, "loss", "non finite", TOPIC, 2, 2, None, *scene.links(3, "train")),
-            (CASE, GPU, "loss", "diverged", MAIN, 3, 2, 0.5, *scene.links(4, "train")),
-            (CASE, CPU, "loss", "within tolerance", MAIN, 1, 0, 0.0005, *scene.links(2, "cpu")),
+            standing(4, CASE, GPU, "diverged", MAIN, 0.5, 3, 2),
+            standing(3, "bert", GPU, "non finite", TOPIC, None, 2, 2),
+            standing(2, CASE, CPU, "within tolerance", MAIN, 0.0005, 1, 0),
         ],
         "Latest failed checks": [
             diverged,
@@ -118,11 +137,11 @@ def expected(scene):
             drift,
             check(6, noon(0), "bert", "no baseline", None, None),
         ],
-        "KPI over time": [(midnight(6), series, 3), (midnight(7), series, 4)],
+        "KPI over time": [(midnight(6), series, 3, to_kpi), (midnight(7), series, 4, to_kpi)],
         "KPI changes": [changed(7, KPI, "open"), changed(-5, "disk", "open"), changed(3, KPI, "recovered")],
         "Latest baseline changes": [
-            (noon(3), CASE, GPU, MAIN, 2, "merge", "reviewer-a", "#4", "New kernel"),
-            (noon(2), "bert", GPU, MAIN, 1, "import", "reviewer-a", "", ""),
-            (noon(1), CASE, GPU, MAIN, 1, "import", "reviewer-a", "", ""),
+            rebased(3, CASE, 2, "merge", "reviewer-a", "#4", scene.page("/pull-request", pr=4), "New kernel"),
+            rebased(2, "bert", 1, "import", "reviewer-a", "", "", ""),
+            rebased(1, CASE, 1, "import", "reviewer-a", "", "", ""),
         ],
     }
