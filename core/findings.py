@@ -73,6 +73,14 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     own_code: tuple[SourcePlace, ...] = ()  # innermost first, and never in a library
     reproduce: str = ""  # one command, quoted for a POSIX shell
     rule: str = ""  # empty where no rule knew the error
+    guess: str = ""  # a category that no rule gives. In a verdict, `category` is this unless it is empty
     score: float = 0.0
     certain: bool = False  # sure enough to show before its step has failed
     why: tuple[str, ...] = ()  # for `analyze --explain`
+
+    @property
+    def sure_category(self) -> str:
+        """What the rules say. A guess must neither excuse a failure nor silence it."""
+        if not self.guess:
+            return self.category
+        return "exception" if self.rule.startswith("exception.") else "unknown"

@@ -34,6 +34,7 @@ _COLOURS: dict[Standing, str] = {
 KNOCK_ON = Phrase("knock-on of {step}", "由 {step} 连锁导致")
 FORGIVEN = Phrase("forgiven: its step passed", "所在步骤已通过，不计为失败")
 TRANSIENT = Phrase("a rerun may pass", "重跑可能通过")
+REPRODUCE = Phrase("Reproduce: ", "复现：")
 NEXT_STEP = Phrase("Next: ", "建议：")
 ALSO = Phrase("Also", "其他线索")
 FAILED_TESTS = Phrase("{n} failed tests", "{n} 个测试失败", "1 failed test")
@@ -52,9 +53,9 @@ def print_report(summary: RunSummary, language: Language, explain: bool) -> None
         console.print(_title(verdict, language), soft_wrap=True)
         for indent, line in _details(verdict, language, explain):
             # Wrapping would put line breaks into text that people copy or grep.
+            wraps = console.is_terminal and not line.no_wrap
             console.print(
-                Padding.indent(line, indent) if console.is_terminal else Text(" " * indent) + line,
-                soft_wrap=not console.is_terminal,
+                Padding.indent(line, indent) if wraps else Text(" " * indent) + line, soft_wrap=not wraps
             )
         console.print()
     # It comes last, since that is what a terminal is left showing.
@@ -134,6 +135,8 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
     lines.append((4, _plain(finding.cause.say(language))))
     lines += [(4, line) for line in _excerpt(finding)]
     lines.append((4, Text.assemble((NEXT_STEP(language), "bold"), _plain(finding.advice.say(language)))))
+    if finding.reproduce:
+        lines.append((4, Text.assemble((REPRODUCE(language), "bold"), finding.reproduce, no_wrap=True)))
     return lines + _why(finding, explain)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from firstfault.core.findings import Language
+from firstfault.core.findings import EXCUSES, Finding, Language
 from firstfault.core.text.decoding import shorten
 from firstfault.streams.report.comment import blame
 from firstfault.streams.report.comment import markdown as md
@@ -25,7 +25,11 @@ def lead(fault: Fault, language: Language) -> list[str]:
         sentences.append(say.STILL_RUNNING(language))
     line = shorten(fault.finding.text.strip(), 300)
     paragraphs = (say.SENTENCE_SEPARATOR(language).join(filter(None, words)) for words in (whose, sentences))
-    return [*filter(None, paragraphs), *([md.fence([line])] if line else [])]
+    return [
+        *filter(None, paragraphs),
+        *([md.fence([line])] if line else []),
+        *_reproduce(fault.finding, language),
+    ]
 
 
 def table(faults: Sequence[Fault], jobs: Summary, language: Language, limit: int) -> list[str]:
@@ -40,7 +44,7 @@ def table(faults: Sequence[Fault], jobs: Summary, language: Language, limit: int
 
 def evidence(faults: Sequence[Fault], jobs: Sequence[JobView], language: Language, limit: int) -> list[str]:
     places = [place for fault in faults for place in (fault.places[0], *fault.knock_ons[:1])]
-    blocks = [_excerpt(place, language) for place in places[:limit]]
+    blocks = [_excerpt(place, language, place is places[0]) for place in places[:limit]]
     blocks += [_failed_tests(job, language) for job in [job for job in jobs if job.failed_test_count][:limit]]
     return [md.fold(say.EVIDENCE(language), "\n\n".join(blocks))] if blocks else []
 
@@ -92,13 +96,27 @@ def _line_link(place: JobProblem, language: Language) -> str:
     return f"{file} {md.link(label, problem.url)}".strip()
 
 
-def _excerpt(place: JobProblem, language: Language) -> str:
+def _excerpt(place: JobProblem, language: Language, is_lead: bool) -> str:
     finding = place.problem.finding
     facts = [_where(place, " › "), _line_link(place, language)]
     if finding.rank is not None:
         facts.append(say.RANK(language, n=finding.rank))
     facts.append(say.FINDING(language, id=md.code(finding.id)))
-    return f"{' · '.join(facts)}\n\n{md.fence(finding.excerpt or [finding.text])}"
+    more = [] if is_lead else _reproduce(finding, language)
+    return "\n\n".join([" · ".join(facts), md.fence(finding.excerpt or [finding.text]), *more])
+
+
+def _reproduce(finding: Finding, language: Language) -> list[str]:
+    """A command with a part masked would do something else, and an excused failure needs none."""
+    command = finding.reproduce
+    if (
+        not command
+        or md.printable(command) != command
+        or finding.blame in EXCUSES
+        or finding.role != "root_cause"
+    ):
+        return []
+    return [say.REPRODUCE(language), md.fence([command])]
 
 
 def _failed_tests(job: JobView, language: Language) -> str:

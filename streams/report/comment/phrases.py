@@ -11,6 +11,7 @@ TOOK_DOWN = Phrase(
     "后续 {n} 个步骤因此连锁失败。",
     "One later step failed only because of this.",
 )
+REPRODUCE = Phrase("To reproduce it:", "复现命令：")
 STILL_RUNNING = Phrase("The job is still running.", "任务仍在运行。")
 
 JOB = Phrase("Job", "任务")

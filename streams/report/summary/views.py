@@ -145,7 +145,7 @@ def without_guesses(verdict: Verdict) -> Verdict:
     if verdict.result != "unknown":
         return verdict
     return replace(
-        verdict, findings=tuple(f for f in verdict.findings if f.certain or f.category != "unknown")
+        verdict, findings=tuple(f for f in verdict.findings if f.certain or f.sure_category != "unknown")
     )
 
 
@@ -164,7 +164,18 @@ def _with_bare_problems(view: JobView, whole: int = 1) -> JobView:
     """Each still has its category, signature, blame and line number."""
     blank = Words("", "")
     bare = (
-        FindingView(replace(p.finding, text="", excerpt=(), evidence=(), cause=blank, advice=blank))
+        FindingView(
+            replace(
+                p.finding,
+                text="",
+                excerpt=(),
+                evidence=(),
+                cause=blank,
+                advice=blank,
+                own_code=(),
+                reproduce="",
+            )
+        )
         for p in view.problems[whole:]
     )
     return replace(view, problems=(*view.problems[:whole], *bare))
