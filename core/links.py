@@ -5,10 +5,11 @@ from urllib.parse import urlencode
 from firstfault.core.identity import Repo, Run
 
 
-def page_path(path: str, repo: Repo, **values: object) -> str:
+def page_path(path: str, repo: Repo | None, **values: object) -> str:
     """Values that are None or empty are left out."""
     given = {name: value for name, value in values.items() if value not in (None, "")}
-    return f"{path}?{urlencode({'host': repo.host, 'repo': repo.name, **given}, safe='/')}"
+    place = {"host": repo.host, "repo": repo.name} if repo else {}
+    return f"{path}?{urlencode(place | given, safe='/')}".removesuffix("?")
 
 
 def run_path(run: Run, job_key: str = "") -> str:

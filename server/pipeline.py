@@ -24,6 +24,7 @@ from firstfault.server.api.pull_requests import pull_request_routes
 from firstfault.server.api.quarantine import quarantine_routes
 from firstfault.server.api.results import result_routes
 from firstfault.server.api.routing import Routes, error_answer
+from firstfault.server.api.runs import run_routes
 from firstfault.server.api.search import search_routes
 from firstfault.server.api.status import monitoring_routes
 from firstfault.server.api.tolerance import tolerance_routes
@@ -101,6 +102,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
     return [
         *ingest_routes(host, access, settings.server),
         *result_routes(store, access),
+        *run_routes(store, access),
         *search_routes(store, access),
         *incident_routes(host, access, settings),
         *kpi_routes(host, access),

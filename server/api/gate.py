@@ -39,9 +39,13 @@ def gate_view(tables: GlobalTables, settings: Settings, repo: Repo, pr: int) -> 
     return GATES.get(tables, f"{repo.key}/{pr}") or GateView(phase="unknown")
 
 
+def gate_state(view: GateView) -> GateState:
+    return _STATES[status_state(view)]
+
+
 def _gate(view: GateView) -> GateAnswer:
     return GateAnswer(
-        state=_STATES[status_state(view)],
+        state=gate_state(view),
         description=describe(view),
         head=view.head or None,
         merged=view.merged,

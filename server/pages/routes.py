@@ -4,12 +4,16 @@ from firstfault.core.processing import Host
 from firstfault.core.settings.root import Settings
 from firstfault.server.api.routing import Routes
 from firstfault.server.pages.assets import asset_routes
+from firstfault.server.pages.branch import branch_page
 from firstfault.server.pages.dashboards import dashboard_pages
+from firstfault.server.pages.failures import failure_pages
 from firstfault.server.pages.home import home_page
 from firstfault.server.pages.incidents import incident_pages
 from firstfault.server.pages.log import log_page
 from firstfault.server.pages.on_call import on_call_pages
 from firstfault.server.pages.run import run_page
+from firstfault.server.pages.runs import run_list_pages
+from firstfault.server.pages.search import search_page
 from firstfault.server.pages.sign_in import sign_in_pages
 from firstfault.server.pages.site import Site
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
@@ -17,7 +21,11 @@ from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 def page_routes(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) -> Routes:
     return [
-        *home_page(site, host, store),
+        *home_page(site, host, store, settings),
+        *run_list_pages(site, host, store, settings),
+        *branch_page(site, host, store, settings),
+        *failure_pages(site, host, store),
+        *search_page(site, store),
         *run_page(site, store),
         *log_page(site, store),
         *dashboard_pages(site, store.select),

@@ -1,18 +1,17 @@
 """What the pages read about runs."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import NamedTuple
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import Repo, Result, Run
+from firstfault.core.identity import Repo, Run
 from firstfault.core.losses import LossCheck
 from firstfault.sinks.clickhouse.columns import (
     OF_ATTEMPT,
     OF_REPO,
+    OF_REPOS,
     OF_RUN,
-    milliseconds,
     repo_columns,
+    repo_keys,
     run_columns,
 )
 from firstfault.sinks.clickhouse.queries import read_verdicts
@@ -21,28 +20,9 @@ from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 MAX_CURVE_POINTS = 500
 
 # Versions of a job agree on its run, so this needs no FINAL.
-_REPOSITORIES = """
-SELECT host, repo, max(started_at) AS last,
-    uniqExactIf(run_id, started_at >= fromUnixTimestamp64Milli({since:Int64}))
-FROM job_rows GROUP BY host, repo ORDER BY last DESC, host, repo
-"""
-_CHOSEN = "(host, repo) IN {repos:Array(Tuple(String, String))}"
-_NEWEST = f"""(host, repo, run_id, attempt) IN (
-    SELECT host, repo, run_id, attempt FROM job_rows WHERE {_CHOSEN}
-    GROUP BY host, repo, run_id, attempt ORDER BY min(started_at) DESC, run_id, attempt LIMIT {{limit:UInt32}}
-)"""
-_FAILED_A_JOB = "(role = 'root_cause' AND job_result NOT IN ('success', 'unknown'))"
-_RECENT_RUNS = f"""
-SELECT host, repo, run_id, attempt, workflow, sha, branch, pr, result, jobs, failed_jobs, started_at, category
-FROM (SELECT * FROM runs WHERE {_NEWEST}) AS r
-LEFT JOIN (
-    SELECT host, repo, run_id, attempt,
-        argMin(category, (NOT {_FAILED_A_JOB}, job_started_at, position)) AS category
-    FROM findings WHERE {_NEWEST} AND ({_FAILED_A_JOB} OR rule = 'loss-check')
-    GROUP BY host, repo, run_id, attempt
-) AS f USING (host, repo, run_id, attempt)
-ORDER BY started_at DESC, run_id DESC, attempt DESC
-"""
+_REPOSITORIES = (
+    "SELECT repo, host FROM job_rows GROUP BY host, repo ORDER BY max(started_at) DESC, host, repo"
+)
 _LATEST_FAILURE = f"""
 SELECT run_id, attempt, job_key FROM findings
 WHERE {OF_REPO} AND signature IN {{signatures:Array(String)}} AND role != 'forgiven'
@@ -65,36 +45,16 @@ GROUP BY intDiv(place * {MAX_CURVE_POINTS}, total) ORDER BY min(step)
 """
 
 
-class RepoActivity(NamedTuple):
-    repo: Repo
-    last_run: datetime
-    runs: int
+def repositories(store: ReadOnlyStore) -> list[Repo]:
+    """Return all that have a job, the last active first."""
+    return [Repo(*row) for row in store.query(_REPOSITORIES)]
 
 
-class RunSummary(NamedTuple):
-    run: Run
-    result: Result
-    jobs: int
-    failed_jobs: int
-    started_at: datetime
-    category: str  # of the first root cause, or else of a failed loss check
-
-
-def repositories(store: ReadOnlyStore, since: float) -> list[RepoActivity]:
-    """Return all that have a job, the last active first, with the number of their runs since then."""
-    _, rows = store.select(_REPOSITORIES, {"since": milliseconds(since)})
-    return [RepoActivity(Repo(name, host), last, runs) for host, name, last, runs in rows]
-
-
-def recent_runs(store: ReadOnlyStore, repos: Sequence[Repo], limit: int) -> list[RunSummary]:
-    if not repos:
-        return []
-    keys = [tuple(repo_columns(repo).values()) for repo in repos]
-    _, rows = store.select(_RECENT_RUNS, {"repos": keys, "limit": limit})
-    return [
-        RunSummary(Run(Repo(name, host), run, attempt, workflow, sha, branch, pr=pr), *rest)
-        for host, name, run, attempt, workflow, sha, branch, pr, *rest in rows
-    ]
+def revision(store: ReadOnlyStore, repos: Sequence[Repo]) -> object:
+    """Return a value that changes with any of their jobs, and costs little."""
+    return store.query(
+        f"SELECT count(), sum(version) FROM job_rows WHERE {OF_REPOS}", {"repos": repo_keys(repos)}
+    )
 
 
 def latest_failure(

@@ -45,7 +45,8 @@ SELECT * FROM (
     WHERE seen_at >= {_SINCE} AND (job_key != '' OR nothing_else)
     GROUP BY run_id, attempt, job_key, if(job_key = '', stream, '')
 )
-WHERE place = 1 OR place + {{limit:UInt32}} > jobs
+WHERE place = 1
+    OR (place < {{before:UInt32}} AND place + {{limit:UInt32}} >= least(jobs + 1, {{before:UInt32}}))
 ORDER BY place DESC
 """
 _TEXTS = f"""
@@ -62,18 +63,23 @@ def search_logs(
     ignore_case: bool = False,
     since: float = 0.0,
     limit: int = 20,
+    before: int | None = None,
     seconds: float = MAX_SECONDS,
 ) -> Found:
-    """Raise `Refused` if it takes too long: part of an answer could not say what came first."""
+    """`before` is a match's place, counted from the oldest.
+
+    Raise `Refused` if it takes too long: part of an answer could not say what came first.
+    """
     position = position_ignoring_case(text) if ignore_case else "position"
     values = {**repo_columns(repo), **parameters(text), "since": milliseconds(since), "limit": limit}
+    values["before"] = before or 2**32 - 1
     sql = _JOBS.replace("HOLDS", holds(text, position))
     sql += f" SETTINGS max_execution_time = {seconds:f}"
     try:
         rows = store.query(sql, values)
     except Unavailable as error:
         if error_code(error.__cause__) == TIMEOUT_EXCEEDED:
-            raise Refused(f"the search took over {seconds:g} s; narrow it with --since") from error
+            raise Refused(f"the search took over {seconds:g} s; narrow it to a shorter period") from error
         raise
     if not rows:
         return Found(0, None, [])

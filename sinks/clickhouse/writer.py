@@ -15,11 +15,13 @@ from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.pages import PageAttempted
+from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.messages import Event
 from firstfault.core.processing import Sink
 from firstfault.sinks.clickhouse import feedback, incidents, measurements
+from firstfault.sinks.clickhouse.pull_requests import pull_request_rows
 from firstfault.sinks.clickhouse.rows import chunk_rows, junit_rows, verdict_rows
 from firstfault.sinks.clickhouse.store import Row, Rows, Store
 
@@ -27,6 +29,7 @@ MAPPERS: Mapping[type[Event], Callable[[Any], Rows]] = {
     LogChunk: chunk_rows,
     Verdict: verdict_rows,
     JUnitResults: junit_rows,
+    PullRequestChanged: pull_request_rows,
     LossPoints: measurements.loss_point_rows,
     BaselineChanged: measurements.baseline_rows,
     KpiChanged: measurements.kpi_change_rows,

@@ -41,7 +41,9 @@ function replaceMain(main, fresh) {
     if (figures.delete(chart.dataset.chart)) chart.parentElement.replaceWith(same.parentElement);
   }
   for (const outdated of figures.values()) window.Plotly?.purge(outdated);
+  const scrolled = [...main.querySelectorAll(".scroll")].map((box) => [box.scrollLeft, box.scrollTop]);
   main.replaceWith(fresh);
+  fresh.querySelectorAll(".scroll").forEach((box, place) => box.scrollTo(...(scrolled[place] ?? [0, 0])));
   document.getElementById(focused.id)?.focus({ preventScroll: true });
   if (selectionStart != null) focused.setSelectionRange(selectionStart, selectionEnd);
   announce("replaced");
@@ -69,7 +71,7 @@ function isBusy() {
 
 async function keepUpdating() {
   for (let main; (main = document.querySelector("main[data-version]")); ) {
-    await new Promise((wake) => setTimeout(wake, "live" in main.dataset ? LIVE_MS : SETTLED_MS));
+    await new Promise((wake) => setTimeout(wake, "live" in main.dataset ? main.dataset.live || LIVE_MS : SETTLED_MS));
     document.getElementById("paused").hidden = !("live" in main.dataset && isBusy());
     if (document.hidden || isBusy()) continue;
     document.getElementById("offline").hidden = await update(main).then(() => true, () => false);

@@ -1,7 +1,7 @@
 """Which loss checks need a look, in what order, and how many there are of each kind."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import NamedTuple
 
@@ -49,7 +49,10 @@ def failing_losses(jobs: Iterable[JobView]) -> FailingLosses:
 
 
 def loss_counts(checks: Iterable[LossCheck], language: Language) -> str:
+    return verdict_counts(Counter(check.verdict for check in checks), language)
+
+
+def verdict_counts(counts: Mapping[LossVerdict, int], language: Language) -> str:
     """Such as "1 diverged, 19 drifted"."""
-    counts = Counter(check.verdict for check in checks)
-    said = (phrase(language, n=counts[verdict]) for verdict, phrase in _COUNTED.items() if counts[verdict])
+    said = (phrase(language, n=counts[verdict]) for verdict, phrase in _COUNTED.items() if verdict in counts)
     return _BETWEEN_COUNTS(language).join(said)

@@ -4,16 +4,13 @@ import math
 from contextlib import closing
 
 import pytest
-from msgspec.structs import replace
 
 from firstfault.core.errors import Refused
-from firstfault.core.identity import Repo, Run
 from firstfault.core.losses import LossCheck
 from firstfault.sinks.clickhouse import browsing
 from firstfault.sinks.clickhouse.log_view import LINE_BYTES, StoredLog
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
-from tests.support.clickhouse_events import LONG_AGO, REPO, RUN, chunk, finding, verdict, write
+from tests.support.clickhouse_events import RUN, chunk, write
 from tests.support.pages import loss_points
 
 
@@ -21,7 +18,6 @@ def test_the_pages_reads(store, clickhouse_settings, tmp_path):
     """They are one test, because making a store takes longer than all of them."""
     with closing(ReadOnlyStore(clickhouse_settings, tmp_path / "store", {}, store)) as reader:
         check_limits(reader)
-        check_runs(store, reader)
         check_curve(store, reader)
         check_log(store, reader)
 
@@ -35,22 +31,6 @@ def check_limits(reader):
         with pytest.raises(Refused, match="may only read"):
             reader.select("INSERT INTO job_rows (job) SELECT 'x'")
     assert reader.select("SELECT 1 AS one") == (("one",), [(1,)])
-
-
-def check_runs(store, reader):
-    later, other = Run(REPO, "78", 2), Run(Repo("other/repo"), "1")
-    write(store, verdict(result="running"), verdict("lint", result="success"))
-    write(store, verdict(version=2, findings=(finding("gpu_oom"),)), verdict(run=other))
-    moved = replace(finding("loss_diff", role="forgiven"), rule=LOSS_CHECK_RULE)
-    findings = (finding("network", role="forgiven"), moved)
-    write(store, verdict(run=later, result="success", started_at=LONG_AGO + 60, findings=findings))
-    runs = browsing.recent_runs(reader, [REPO], 5)
-    assert [(one.run.id, one.result, one.jobs, one.failed_jobs, one.category) for one in runs] == [
-        ("78", "success", 1, 0, "loss_diff"),
-        ("77", "failure", 2, 1, "gpu_oom"),
-    ]
-    active = browsing.repositories(reader, LONG_AGO + 1)
-    assert [(one.repo.name, one.runs) for one in active] == [("acme/trainer", 1), ("other/repo", 0)]
 
 
 def check_curve(store, reader):
@@ -73,9 +53,9 @@ def check_log(store, reader):
     assert log.last_line() == 153
     assert log.window(1, 2, 0) == [(1, long[:LINE_BYTES], True), (2, bar[-LINE_BYTES:], True)]
     assert log.window(1, 1, 1) == [(1, long, False)]
-    assert log.search("échec Ÿ").lines == [(3, "Échec ÿ")]
-    assert log.search("aend").lines[0][1].endswith("aaaend")
+    assert log.search("échec Ÿ").lines == {3: "Échec ÿ"}
+    assert log.search("aend").lines[1].endswith("aaaend")
     assert log.search("%").total == 1
     assert log.search("1m").total == 0
-    rest = log.search("step", after=103)
-    assert (rest.total, rest.skipped, [line for line, _ in rest.lines]) == (150, 100, list(range(104, 154)))
+    rest = log.search("step", chosen=104)
+    assert (rest.total, rest.earlier, rest.first, rest.last, rest.after(104)) == (150, 100, 4, 153, 105)

@@ -1,0 +1,136 @@
+"""The pages of a failure's signature and of a test: when, where and how often, and every occurrence."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.findings import Finding
+from firstfault.core.identity import Run, short_hash
+from firstfault.core.links import log_path, page_path, run_path
+from firstfault.core.processing import Host
+from firstfault.dashboards.panel import Unit
+from firstfault.server.api.incidents import known_incidents
+from firstfault.server.api.parameters import Number, PermittedRepo, Text
+from firstfault.server.api.routing import Routes
+from firstfault.server.api.runs import PAGE_SIZE, Before
+from firstfault.server.errors import HttpError
+from firstfault.server.pages.display.charts import Chart, ChartSeries, on_time_axis
+from firstfault.server.pages.lists import list_version
+from firstfault.server.pages.site import Site
+from firstfault.server.pages.visit import Page, ThisVisit, Visit, redirect, unchanged
+from firstfault.sinks.clickhouse import browsing, occurrences
+from firstfault.sinks.clickhouse.log_view import StoredLog
+from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
+from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
+
+WEEK = 7 * 86_400
+
+
+class Occurrence(NamedTuple):
+    job: Verdict
+    finding: Finding | None
+    path: str  # of its line
+    flaked: bool
+
+    @property
+    def tests(self) -> list[str]:
+        return [test for test in self.job.failed_tests if self.finding and _names(self.finding, test)]
+
+
+def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
+    def show(visit: Visit, subject: Subject, before: str, seen: str) -> Page:
+        incidents = known_incidents(host.tables, subject.repo)
+        if seen == (version := short_hash(list_version(visit, store, [subject.repo]), incidents)):
+            return unchanged()
+        tallies = occurrences.tallies(store, subject, visit.now - WEEK)
+        jobs = occurrences.jobs_with(store, subject, before, PAGE_SIZE)
+        flakes = occurrences.flaky_jobs(store, subject)
+        is_test = subject.kind == "test"
+        signatures = occurrences.signatures_beside(store, subject) if is_test else {subject.name}
+        return visit.page(
+            f"{subject.kind}.html",
+            200 if is_test or tallies["all"] else 404,
+            repo=subject.repo,
+            version=version,
+            is_live=False,
+            subject=subject,
+            tallies=tallies,
+            flakes=list(flakes.values()),
+            chart=_chart(tallies["day"], flakes.values(), visit.now),
+            incidents=[one for one in incidents if signatures.intersection(one.problem.signatures)],
+            jobs=jobs,
+            before=before,
+            occurrences=[
+                _occurrence(subject, job, (job.job.run.id, job.job.run.attempt, job.job_key) in flakes)
+                for job in jobs.items
+            ],
+        )
+
+    @site.page("/signature", reads_store=True)
+    def show_signature(
+        visit: ThisVisit, repo: PermittedRepo, id: Text, before: Before = "", seen: Text = ""
+    ) -> Page:
+        return show(visit, Subject(repo, "signature", id), before, seen)
+
+    @site.page("/test", reads_store=True)
+    def show_test(
+        visit: ThisVisit, repo: PermittedRepo, name: Text, before: Before = "", seen: Text = ""
+    ) -> Page:
+        return show(visit, Subject(repo, "test", name), before, seen)
+
+    @site.page("/test/line", reads_store=True)
+    def to_line_of_test(repo: PermittedRepo, name: Text, run: Text, attempt: Number, job: Text) -> Page:
+        """It is a step of its own, so that a list of occurrences reads no logs."""
+        jobs = browsing.attempt_verdicts(store, Run(repo, run, attempt))
+        if not (found := next((one for one in jobs if one.job_key == job), None)):
+            raise HttpError(404, "this job is not stored; it may have passed its retention")
+        return redirect(_first_mention(store, found, name))
+
+    return [show_signature, show_test, to_line_of_test]
+
+
+def _occurrence(subject: Subject, job: Verdict, flaked: bool) -> Occurrence:
+    run = job.job.run
+    finding = next((one for one in job.findings if _is_about(subject, one)), None)
+    if finding and any(stream.id == finding.stream and stream.lines for stream in job.streams):
+        path = log_path(run, finding.stream, finding.line)
+    elif finding:  # it is from a JUnit report or from the CI, and the run's page quotes it
+        path = run_path(run, job.job_key)
+    else:
+        path = page_path(
+            "/test/line", run.repo, name=subject.name, run=run.id, attempt=run.attempt, job=job.job_key
+        )
+    return Occurrence(job, finding, path, flaked)
+
+
+def _is_about(subject: Subject, finding: Finding) -> bool:
+    return finding.signature == subject.name if subject.kind == "signature" else _names(finding, subject.name)
+
+
+def _names(finding: Finding, test: str) -> bool:
+    """A finding quotes its test by the full id, or by the end of it."""
+    return any(test == name or test.endswith(f"::{name}") for name in finding.cause.en.split("`")[1::2])
+
+
+def _first_mention(store: ReadOnlyStore, job: Verdict, test: str) -> str:
+    """A log may print less of a test's id than a report does, or nothing of one that passed on a retry."""
+    run = job.job.run
+    for text in dict.fromkeys(filter(None, (test, test.rpartition("::")[2]))):
+        for stream in job.streams:
+            if StoredLog(store, run, stream.id).search(text).total:
+                return log_path(run, stream.id, q=text)
+    return run_path(run, job.job_key)
+
+
+def _chart(days: Sequence[Tally], flakes: Iterable[FlakyJob], now: float) -> Chart:
+    flaked = Counter(flake.started_at.date() for flake in flakes)
+    others, flaky = ChartSeries("Not seen to pass on a rerun"), ChartSeries("Flaked")
+    for tally in sorted(days):
+        day = date.fromisoformat(tally.value)
+        others.add(on_time_axis(day), tally.hits - flaked[day])
+        flaky.add(on_time_axis(day), flaked[day])
+    period = (on_time_axis(now - 2 * WEEK), on_time_axis(now))
+    series = [one for one in (others, flaky) if any(one.y)]
+    return Chart("Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period)
