@@ -66,7 +66,7 @@ def history() -> Iterator[Event]:
         job = _measured(verdict, chance)
         yield replace(job, version=0, result="running", settled=False, findings=(), loss_checks=(), kpis=())
         yield from (report, job)
-        if job.loss_checks and (chance.random() < 0.05 or number > WRITTEN - 2 * SLOTS):
+        if job.loss_checks and (chance.random() < 0.05 or number > WRITTEN - 4 * SLOTS):
             yield made.curve(job, [chance.random() for _ in range(1_000)], [0.5] * 1_000)
         if job.findings:
             yield from _aftermath(job, chance)
@@ -108,7 +108,7 @@ def _aftermath(job: Verdict, chance: random.Random) -> Iterator[Event]:
         acts = [("ack", at + 600), ("resolve", at + chance.random() * 200_000)]
         yield made.incident(f"i{number}", at, acts[: chance.choice((1, 2, 2, 2))])
         yield made.page_try(f"i{number}", at, chance.choice(("delivered", "refused")))
-        yield made.baseline("case 0", number, at)
+        yield from (made.baseline(f"case {slot}", number, at) for slot in range(0, SLOTS, 5))
         yield made.kpi_change(f"k{number}", at, name="kpi 0")
 
 
