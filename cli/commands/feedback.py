@@ -26,7 +26,7 @@ def main(parser: Parser) -> int | None:
 
 
 def _accuracy(parser: Parser) -> None:
-    """Show accuracy by category, rule and version, then coverage, then corrections that did not count."""
+    """Show accuracy by category, rule, version and model, then coverage, then uncounted corrections."""
     add_format(parser)
     args, client = parse_with_client(parser)
     answer = client.ask("feedback/accuracy", Accuracy)

@@ -16,6 +16,7 @@ def analysis_rows(changed: AnalysisChanged) -> Rows:
         "pr": changed.pr,
         "version": changed.version,
         "causes": changed.causes,
+        "model": changed.model,
         **nested("claims", changed.claims, Claim.__struct_fields__),
     }
     yield "analysis_rows", row

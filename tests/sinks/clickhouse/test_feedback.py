@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from firstfault.core.events.blame import BlameJudged
 from firstfault.core.events.effects import Attempted, Comment
@@ -48,6 +49,20 @@ def write_garbled(store, *events):
     events = random.Random(6).sample(events * 2, len(events) * 2)
     for start in range(3):
         write(store, *events[start::3])
+
+
+def test_a_model_is_scored_by_the_votes_cast_while_its_guess_was_shown(store):
+    write_garbled(
+        store,
+        *(claimed(1, 10, RAISED), edited(1, 10, 1000)),
+        *(replace(claimed(1, 20, RAISED), model="model-a"), edited(1, 20, 2000)),
+        thumbs(1, 3000, ("early", "+1", 1500), ("a", "+1", 2500), ("b", "-1", 2500), ("c", "-1", 2600)),
+    )
+    scores = {
+        (s.dimension, s.name): (s.votes_up, s.votes_down, s.rate) for s in accuracy(store, REPO).accuracy
+    }
+    assert scores["model", "model-a"] == (1, 2, 1 / 3)
+    assert scores["all", "all"] == (2, 2, 1 / 2)
 
 
 def test_a_vote_goes_to_the_analysis_that_was_on_the_page(store):
