@@ -58,7 +58,9 @@ def failure_of(case: JUnitCase, source: str, secrets: Sequence[str]) -> JUnitFai
     says_more = (
         message and not _SAYS_NOTHING.fullmatch(message[0].strip()) and not _PYTEST_ERROR.match(text.strip())
     )
-    if says_more or (message and not text.strip()):
+    # A message such as "shop/Till" means nothing without the exception's name before it.
+    is_part = len(message) == 1 and len(message[0].split()) == 1 and message[0].strip() in text
+    if (says_more and not is_part) or (message and not text.strip()):
         text, line = message[_telling(message)], (case.details or body).line
         if not details[at].strip():
             details, at = message, _telling(message)

@@ -130,6 +130,8 @@ class _Reader:
                 self._start_part(self._case, tag, attributes)
         elif tag == "testcase":
             self._start_case(attributes)
+        elif tag in _PROBLEMS:  # the suite itself failed, as when its class cannot be loaded
+            self._start_part(self._start_case({"name": self._suites[-1].names[-1]}), tag, attributes)
         elif tag in _SUITES:
             around = self._suites[-1].names if self._suites else ()
             if self._suites:
@@ -139,7 +141,7 @@ class _Reader:
                 Suite((*around, attributes.get("name", "")), self._line, tests, failures + errors)
             )
 
-    def _start_case(self, attributes: Mapping[str, str]) -> None:
+    def _start_case(self, attributes: Mapping[str, str]) -> JUnitCase:
         get, suite = attributes.get, self._suites[-1]
         suite.cases += 1
         status = get("status", "").lower()
@@ -154,6 +156,7 @@ class _Reader:
             failed=status in _FAILED,
             skipped=status in _NOT_RUN,
         )
+        return self._case
 
     def _start_part(self, case: JUnitCase, tag: str, attributes: Mapping[str, str]) -> None:
         if tag in _PROBLEMS and case.details is None:
@@ -181,7 +184,7 @@ class _Reader:
         elif self._depth < self._case_depth:
             self._case.last_line = self._line
             self._ready.append(self._case)
-            self._case = None
+            self._case = self._text = None
 
 
 def _number(attributes: Mapping[str, str], name: str) -> float:

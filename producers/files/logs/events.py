@@ -1,6 +1,7 @@
 """Turns an imported job into its events, holding only one block of a log at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from firstfault.core.events.jobs import JobEvent, JobReported
 from firstfault.core.identity import Stream, short_hash
@@ -37,13 +38,24 @@ def job_events(
     for stream, file in imported.logs:
         chunker = Chunker(job, stream, Redactor(secrets), origin)
         with reading(file.source):
+            returns_end_lines = _has_only_returns(file.blocks())
             for text in decode_blocks(_counted(file.blocks(), on_progress), encoding):
-                yield from chunker.feed(text.encode(), at)
+                yield from chunker.feed(
+                    (text.replace("\r", "\n") if returns_end_lines else text).encode(), at
+                )
         yield from chunker.close(at)
     if tests:
         reports = (read_report(file.blocks(), file.source, secrets) for file in imported.reports)
         yield from report_events(reports, job, tests, at, origin)
         on_progress(sum(file.size for file in imported.reports))
+
+
+def _has_only_returns(blocks: Iterator[bytes]) -> bool:
+    """Say whether carriage returns alone end a log's lines. A progress bar would start with one."""
+    first = next(blocks, b"")
+    if first.startswith(b"\r") or b"\r" not in first:
+        return False
+    return not any(b"\n" in block.rstrip(b"\n\0") for block in chain([first], blocks))
 
 
 def _counted(blocks: Iterator[bytes], on_progress: Callable[[int], None]) -> Iterator[bytes]:

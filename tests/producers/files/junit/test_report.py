@@ -269,3 +269,14 @@ def published_cases(path):
     )
     fields = [{field.arg: ast.literal_eval(field.value) for field in case.keywords} for case in cases.elts]
     return [(f["class_name"] or "", f["test_name"], outcomes.get(f["result"], "skipped")) for f in fields]
+
+
+@pytest.mark.parametrize("tag", ["error", "failure"])
+@pytest.mark.parametrize("cases", [[], [case("adds")]])
+def test_a_suite_that_failed_outside_its_cases_is_a_failed_test(tag, cases):
+    said = "java.lang.ClassNotFoundException: a.Db"
+    own = f'<{tag} message="a.Db">{said}\n\tat a.Sum.setUp(Sum.java:9)</{tag}><system-out>bye</system-out>'
+    report = read(suite(own, *cases, name="a.Sum"))
+    assert [(one.test, one.text) for one in report.failures] == [("a.Sum", said)]
+    assert [result.outcome for result in report.results.values()] == ["failed", *["passed"] * len(cases)]
+    assert "bye" not in "".join(report.failures[0].excerpt)

@@ -393,3 +393,17 @@ def test_a_run_that_never_started_spoils_no_other():
     assert layout(".") == [("a", ["./a.log"])]
     with pytest.raises(InputError, match="no jobs or logs in never"):
         find_jobs(["never"], RUN)
+
+
+@pytest.mark.parametrize(
+    ("saved", "lines"),
+    [
+        (b"building\rerror: no such file\r", LOG),
+        ("building\rerror: no such file".encode("utf-16"), LOG),
+        (b"10%\r20%\ndone\n", b"10%\r20%\ndone\n"),
+        (b"\r10%\r20%\n", b"\r10%\r20%\n"),
+    ],
+)
+def test_carriage_returns_end_lines_in_a_log_that_has_no_newlines(saved, lines):
+    write({"old.log": saved})
+    assert text(find_jobs(["old.log"], RUN, None)[0]) == lines
