@@ -13,10 +13,10 @@ _BY_CUE = {
     0.7: "exception error_label missing wrong",
     0.5: "numbered unable refused comparison request place",
     0.3: "error_level failed negation path",
-    -0.6: "note progress timing",
+    -0.6: "note progress timing advice secondhand",
     -1.0: "tally command",
     -1.5: "warning passed excused none_failed relay referral usage pending",
-    -2.0: "exit",
+    -2.0: "exit tidying",
 }
 _MEANINGS = {cue.name: cue.meaning for cue in CUES}
 PRIORS = {f"it {_MEANINGS[name]}": prior for prior, names in _BY_CUE.items() for name in names.split()} | {
@@ -59,6 +59,12 @@ PRIORS = {f"it {_MEANINGS[name]}": prior for prior, names in _BY_CUE.items() for
     "it repeats an earlier line": -0.5,
     "how often the log repeats it": -0.5,
     "many lines start like it": -0.5,
+    "it is the odd one among successes": 1.5,
+    "it sounds no alarm, though other lines do": -0.5,
+    "it is a plain line just below an error": -2.0,
+    "it is a lone complaint, and not the last": -1.0,
+    "it is a plain line just above an error": -1.0,
+    "the step ends on this complaint": 1.0,
     "it is very short": -0.5,
     "it reads like a sentence": 0.3,
 }

@@ -15,6 +15,10 @@ def routine(count):
     return [f"step {n}: loss 3.{n}, 41.{n % 10} samples per second" for n in range(count)]
 
 
+def traceback(exception):
+    return ["Traceback (most recent call last):", '  File "a.py", line 1, in <module>', "    go()", exception]
+
+
 def passage(lines, line=1, section=0):
     return Passage(section, None, line, "".join(f"{text}\n" for text in lines).encode())
 

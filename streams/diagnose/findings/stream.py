@@ -48,8 +48,7 @@ def stream_findings(
         if finding.text == STOP:
             finding = replace(finding, excerpt=(*state.last_output.lines, STOP))
         copies.setdefault((suspect.section, meaning.signature), []).append(finding)
-    findings = [_original(group, state.contexts.get(index)) for (index, _), group in copies.items()]
-    return _latest_run(findings, state) if stream.kind == "rank" else findings
+    return [_original(group, state.contexts.get(index)) for (index, _), group in copies.items()]
 
 
 def _classified(
@@ -78,6 +77,8 @@ def _yields_to(meaning: Classification, line: str, rules: RuleSet) -> bool:
     rule = rules.match(line)
     if rule and rule.name.startswith("victim.") and meaning.strength == "cause":
         return True
+    if meaning.category == "crash" and rule is None:  # what a program says before it aborts tells more
+        return line.rstrip().endswith(":")
     return meaning.category in FATAL and not (rule and rule.strength == "cause")
 
 
@@ -99,14 +100,6 @@ def _original(copies: Sequence[Finding], context: SectionContext | None) -> Find
         return death is not None and copy.rank != death.rank, replayed, copy.line if many_ranks else 0
 
     return with_ranks(min(copies, key=lateness), copies)
-
-
-def _latest_run(findings: list[Finding], state: Surroundings) -> list[Finding]:
-    """Launchers append to a rank's file, so what precedes the latest start may be another run's."""
-    latest = [finding for finding in findings if finding.line > state.started_line]
-    if not any(finding.rule for finding in latest):
-        return findings
-    return [replace(latest[0], score=findings[0].score), *latest[1:]]
 
 
 def _finding(
@@ -146,6 +139,8 @@ def _finding(
 def _is_certain(suspect: Suspect, meaning: Classification, context: SectionContext, section: Section) -> bool:
     """Scripts often forgive a crash after training, and an error that training outlives was handled."""
     if context.training_line > suspect.line and not _named_rank(suspect, meaning):
+        return False
+    if suspect.outlived and section.result not in ("success", "failure"):
         return False
     if context.finished_before(suspect.line) and meaning.category in FATAL:
         return False

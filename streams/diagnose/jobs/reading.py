@@ -95,7 +95,13 @@ def sum_up(
     discounted = frozenset[int]() if result == "success" else passing_shapes(setup.tables, setup.job)
     is_running = command is not None and command.result == "running"
     worth_ranking = not is_running or suspects_reader.has_known_error(readers.suspects)
-    suspects = suspects_reader.ranked(readers.suspects, sections, rules, discounted) if worth_ranking else []
+    # Launchers append to a rank's file, so what precedes the latest start may be another run's.
+    started = readers.surroundings.started_line if stream.kind == "rank" else 0
+    suspects = (
+        suspects_reader.ranked(readers.suspects, sections, rules, discounted, started)
+        if worth_ranking
+        else []
+    )
     failed_tests = tests_reader.failed_tests(readers.tests, sections)
     all_failed = tests_reader.all_failed(readers.tests, sections)
     losses = loss_reader.judge(readers.losses, sections, setup, ended)

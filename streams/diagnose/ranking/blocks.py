@@ -8,6 +8,7 @@ from itertools import takewhile
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.pytest_reports import pytest_reports
+from firstfault.streams.diagnose.ranking.reasons import reason_for
 from firstfault.streams.diagnose.ranking.tracebacks import Chain
 
 _REACH = 10  # rows from a header to its message
@@ -35,6 +36,7 @@ class Blocks:
         self._table = table
         self._marks = table.marks
         self._messages: dict[int, int] = {}
+        self.verdicts: dict[int, int] = {}  # by the reason for each, which is its block's head
         self._patches = _patches(table)
         self._test_headers = table.rows_with("failed_test", "numbered")
         self.chains = {
@@ -58,8 +60,9 @@ class Blocks:
             return report.head
         if row in self._patches:
             return self._patches[row]
-        if (outage := self._outage_before(row)) is not None:
-            return outage
+        if (reason := reason_for(table, row)) is not None:
+            self.verdicts.setdefault(reason, row)
+            return reason
         if not marks & _LEADING:
             return self._within_ctest(row) if row in table.rules else row
         if (below := self._introduced(row)) is not None:
@@ -71,19 +74,6 @@ class Blocks:
         ):
             return self._message_above(row)
         return self._innermost_cause(row) if marks & bits("exception", "error_label") else row
-
-    def _outage_before(self, row: int) -> int | None:
-        """A package manager that cannot reach its index goes on to say that the package does not exist."""
-        rules = self._table.rules
-        if row not in rules or rules[row].name != "package.not_found":
-            return None
-        above = range(row - 1, max(row - _REACH, self._table.run(row)[0]) - 1, -1)
-        return next(filter(self._is_outage, above), None)
-
-    def _is_outage(self, row: int) -> bool:
-        rule = self._table.rules.get(row)
-        tries_again = self._marks[row] & bits("excused") and b"(total=0," not in self._table.words[row]
-        return rule is not None and rule.category == "network" and not tries_again
 
     def _introduced(self, row: int) -> int | None:
         """Follow a logger's words to the traceback under them, and C++'s `terminate` to its `what()`."""

@@ -13,6 +13,7 @@ from firstfault.streams.diagnose.ranking.features import candidates, describe
 from firstfault.streams.diagnose.ranking.line_table import Floats, LineTable
 from firstfault.streams.diagnose.ranking.model import Features
 from firstfault.streams.diagnose.ranking.preferences import Judge, Preference
+from firstfault.streams.diagnose.ranking.survival import Survival
 from firstfault.streams.diagnose.ranking.tracebacks import chains
 from firstfault.streams.diagnose.ranking.traits import Traits
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
@@ -22,6 +23,7 @@ class Knowledge(NamedTuple):
     rules: RuleSet
     seen: Mapping[int, int]  # how often the log printed each shape
     passing: frozenset[int]
+    started: int = 0  # the line where the latest run began, if the log may hold earlier ones
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Candidates:
     heads: list[int]  # for each, the row that speaks for its block
     features: Features
     preferences: list[list[Preference]]
+    survival: Survival
 
     @property
     def points(self) -> Floats:
@@ -55,6 +58,6 @@ def find_candidates(
     blocks = Blocks(table, found)
     heads = [blocks.head(row) for row in rows]
     features = describe(table, traits, places, blocks.raised, knowledge.seen, sections)
-    judge = Judge(table, blocks, sections, knowledge.passing)
+    judge = Judge(table, blocks, sections, knowledge.passing, knowledge.started)
     preferences = list(map(judge.preferences, rows, heads, table.sections[rows].tolist()))
-    return Candidates(table, traits, blocks, rows, heads, features, preferences)
+    return Candidates(table, traits, blocks, rows, heads, features, preferences, judge.survival)

@@ -3,6 +3,7 @@
 A feature's name is its key in model.json, and is what `analyze --explain` prints.
 """
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +22,8 @@ from firstfault.streams.diagnose.ranking.traits import ALARM, FAMILIES, LOUD, Tr
 
 Columns = dict[str, NDArray[Any] | list[Any]]
 
+_HAN = re.compile("[\\u4e00-\\u9fff]")
+_ROW_WORDS = 5  # in a table of results
 _TAIL = 12  # a section's last lines are candidates whatever they say
 _SUGGESTIVE = ALARM | bits("located", "wrong", "trouble", "comparison", "warning")
 _TROUBLED = ALARM | bits("frame", "source", "comparison", "located", "relay", "tally")
@@ -41,6 +44,9 @@ _FILLER = (
     "ruler",
     "bare",
     "usage",
+    "advice",
+    "tidying",
+    "command",
 )
 
 # Stretches of the section around a line, by their edges. The line itself is between 0 and 1.
@@ -74,6 +80,7 @@ def candidates(table: LineTable, traits: Traits, chains: Sequence[Chain]) -> Int
     wanted[:-1] |= traits.has("trace", "frame", "source", "usage")[1:]
     wanted |= section.searchsorted(section, "right") - np.arange(len(section)) <= _TAIL
     wanted &= ~traits.has("frame", "source", "epilogue", "bare") & (traits.lengths > 3) & ~traits.in_chain
+    wanted &= ~np.isin(traits.rows, list(table.samples)) | (traits.marks & ALARM != 0)
     wanted &= ~traits.has("referral") | traits.has("relay", "failed", "wrong")
     wanted &= ~traits.has("ruler") | (traits.marks & ALARM != 0)
     wanted |= traits.has("heading", "failed_test") & ~traits.in_chain
@@ -94,13 +101,21 @@ def describe(
     rows, section = traits.rows[places], table.sections[traits.rows]
     start, stop = section.searchsorted(section[places]), section.searchsorted(section[places], "right")
     edges = np.minimum(np.maximum(places[:, None] + _EDGES, start[:, None]), stop[:, None])
-    totals = running_total(np.column_stack([traits.families, traits.strong, traits.cause]))[edges]
+    lone = _lone_lines(traits, section)
+    # A complaint that the step left behind is not its first error, and explains no later one.
+    left_behind = lone & (traits.strong | traits.cause)
+    left_behind &= section.searchsorted(section, "right") - np.arange(len(section)) > _TAIL // 2
+    neighbours = np.column_stack([traits.families, traits.strong, traits.cause])
+    totals = running_total(neighbours & ~left_behind[:, None])[edges]
     counts = totals[:, 1:] - totals[:, :-1]
+    counts[:, _OWN] = neighbours[places]
     before, after = totals[:, _OWN] - totals[:, 0], totals[:, -1] - totals[:, _OWN + 1]
     under_heading = counts[:, _OWN - 3 : _OWN, _HEADING].any(axis=1)
     columns = {
         **_section_columns(table.numbers[rows], section[places], sections),
-        **_ending_columns(traits, places, stop, np.array([row in raised for row in rows.tolist()])),
+        **_ending_columns(
+            traits, places, stop, lone[places], np.array([row in raised for row in rows.tolist()])
+        ),
         **_order_columns(traits, places, section[places], before, after),
         **_look_columns(table, traits, places, edges[:, _OWN - 1], edges[:, _OWN + 2] - 1),
         **_known_columns(table, rows.tolist(), seen, listed=under_heading),
@@ -127,18 +142,29 @@ def _section_columns(numbers: Ints, indexes: Ints, sections: Sequence[Section]) 
     }
 
 
-def _ending_columns(traits: Traits, places: Ints, stop: Ints, heads: Flags) -> Columns:
+def _lone_lines(traits: Traits, section: Ints) -> Flags:
+    """Flag the lines that are no report of their own, and that nothing troubled follows at once."""
+    noisy, after = (
+        running_total((traits.marks & _TROUBLED != 0) & ~traits.has("warning")),
+        np.arange(len(section)) + 1,
+    )
+    calm = noisy[np.minimum(after + 3, section.searchsorted(section, "right"))] == noisy[after]
+    lone: Flags = calm & (traits.marks & _SELF_CONTAINED == 0) & ~traits.in_chain
+    lone[:-1] &= traits.indents[1:] <= traits.indents[:-1]
+    return lone
+
+
+def _ending_columns(traits: Traits, places: Ints, stop: Ints, lone: Flags, heads: Flags) -> Columns:
     telling = ~(traits.has(*_FILLER) | traits.in_chain)
     telling[places[heads]] = True
     said = running_total(telling)
     said_later, tells = said[stop] - said[places + 1], telling[places]
-    noisy = running_total(traits.marks & _TROUBLED != 0)
-    lone = (
-        (noisy[np.minimum(places + 4, stop)] == noisy[places + 1])
-        & (traits.marks[places] & _SELF_CONTAINED == 0)
-        & ~heads
-    )
+    suggestive = traits.marks & (_SUGGESTIVE | bits("negation", "request")) != 0
+    complains = telling & suggestive & ~traits.has("warning", "passed", "excused")
+    complaints = running_total(complains & (traits.marks & _SUGGESTIVE != 0))
     return {
+        "the step ends on this complaint": complains[places] & (said_later == 0),
+        "it is a lone complaint, and not the last": lone & (complaints[stop] > complaints[places + 1]),
         "it is among the step's last lines": stop - places <= 6,
         "it is the step's very last line": stop - places == 1,
         "the amount of output after it": np.log1p(said_later) / 3,
@@ -159,10 +185,17 @@ def _order_columns(traits: Traits, places: Ints, section: Ints, before: Floats, 
         likes.append(earlier[key])
         earlier[key] += key[1] != 0
     alike = np.array(likes)
+    plain, errors = (traits.marks[places] & _SUGGESTIVE == 0) & ~strong, running_total(traits.strong)
     return {
+        "it is a plain line just below an error": plain
+        & (errors[places] > errors[np.maximum(places - 4, 0)]),
+        "it is a plain line just above an error": plain
+        & (errors[np.minimum(places + 3, len(errors) - 1)] > errors[places]),
         "it is the step's first error": strong & none_before,
         "it is the step's last error": strong & none_after,
         "the step has no other error": none_before & none_after,
+        "it sounds no alarm, though other lines do": (traits.marks[places] & ALARM == 0)
+        & ~(strong | (none_before & none_after)),
         "it is the first of its kind": (kinds & (before[:, :_KINDS] == 0)).any(axis=1),
         "it is the last of its kind": (kinds & (after[:, :_KINDS] == 0)).any(axis=1),
         "an error like it came earlier": alike > 0,
@@ -172,10 +205,15 @@ def _order_columns(traits: Traits, places: Ints, section: Ints, before: Floats, 
 
 def _look_columns(table: LineTable, traits: Traits, places: Ints, previous: Ints, following: Ints) -> Columns:
     rows, lengths, indents = traits.rows[places], traits.lengths[places], traits.indents[places]
-    words = np.array([len(table.words[row].split()) for row in rows.tolist()])
+    words = np.array([_count_words(table.words[row]) for row in rows.tolist()])
     openers, ordered = traits.openers[places], np.sort(traits.openers)
     starting_alike = ordered.searchsorted(openers, "right") - ordered.searchsorted(openers)
+    passed = traits.has("passed")
     return {
+        "it is the odd one among successes": (traits.has("failed") & ~traits.has("failed_test"))[places]
+        & (passed[previous] | passed[following])
+        & ~passed[places]
+        & (words <= _ROW_WORDS),
         "its length": np.log(lengths) / 2 - 2,
         "it is very short": lengths < 16,
         "it is very long": lengths >= 190,
@@ -190,6 +228,11 @@ def _look_columns(table: LineTable, traits: Traits, places: Ints, previous: Ints
         "the line before starts like it": (openers == traits.openers[previous]) & (previous != places),
         "the next line starts like it": (openers == traits.openers[following]) & (following != places),
     }
+
+
+def _count_words(line: bytes) -> int:
+    """Chinese has no spaces, and about two characters to a word."""
+    return len(line.split()) + (0 if line.isascii() else len(_HAN.findall(line.decode(errors="ignore"))) // 2)
 
 
 def _known_columns(table: LineTable, rows: list[int], seen: Mapping[int, int], listed: Flags) -> Columns:

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from firstfault.core.findings import MAX_TEXT
 from firstfault.core.identity import FAILED
 from firstfault.streams.diagnose.passages import Section
@@ -37,6 +39,10 @@ def rank(
     owed = [index for index, section in enumerate(sections) if section.result in _OWED]
     if not owed and all(sections[index].result in _PASSED for index in covered):
         owed = [index for index, section in enumerate(sections) if section.result == "unknown"][-1:]
+        if owed and not ending(buffer, owed[0]) and any(section.result == "success" for section in sections):
+            # The log is cut off in a step that has printed nothing, so any earlier one is a better guess.
+            unsure = [replace(s, result="unknown") if s.result == "success" else s for s in sections]
+            return rank(buffer, unsure, knowledge, model)
     suspects += [_last_line(buffer, index, sections[index]) for index in owed if index not in covered]
     return sorted(suspects, key=lambda suspect: (sections[suspect.section].result in _PASSED, -suspect.score))
 
@@ -101,7 +107,7 @@ def _scored_suspects(scoring: Scoring, sections: Sequence[Section]) -> list[Susp
 
 def _suspect(candidates: Candidates, pick: Pick, score: float, why: tuple[str, ...]) -> Suspect:
     table, head = candidates.table, pick.scored.head
-    rows = list(range(pick.first, pick.last + 1))
+    rows = [row for row in range(pick.first, pick.last + 1) if row == head or row not in table.samples]
     if speaker := table.speaker(head):
         rows = [row for row in rows if table.speaker(row) in (speaker, b"")]
     if len(rows) > 4 * _BLOCK_EDGE:
@@ -118,6 +124,7 @@ def _suspect(candidates: Candidates, pick: Pick, score: float, why: tuple[str, .
         block=tuple(zip(numbers, [_text(table.texts[row]) for row in rows], strict=True)),
         score=round(score, 6),
         why=why,
+        outlived=candidates.survival.outlived(head),
     )
 
 

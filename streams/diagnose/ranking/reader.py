@@ -31,7 +31,9 @@ _FATAL_WORTH = 11  # the CI says that the section failed
 _DECISIVE_WORTH = 8
 _RULE_WORTHS = {"cause": 6, "symptom": 4, "wrapper": 3}
 _PATTERN_WORTHS = [
-    _FATAL_WORTH if cue.name in ("exit", "stalled") else cue.level + 1 for cue in ALARMS for _ in cue.patterns
+    _FATAL_WORTH if cue.name in ("exit", "stalled", "time_limit") else cue.level + 1
+    for cue in ALARMS
+    for _ in cue.patterns
 ]
 
 
@@ -60,10 +62,10 @@ def has_known_error(state: Suspects) -> bool:
 
 
 def ranked(
-    state: Suspects, sections: Sequence[Section], rules: RuleSet, passing: frozenset[int]
+    state: Suspects, sections: Sequence[Section], rules: RuleSet, passing: frozenset[int], started: int = 0
 ) -> list[Suspect]:
     """Return the best few suspects of the log, and at least one for each failed or unfinished section."""
-    return rank(state.buffer, sections, Knowledge(rules, state.shapes, passing), builtin_model())
+    return rank(state.buffer, sections, Knowledge(rules, state.shapes, passing, started), builtin_model())
 
 
 def _alarms(state: Suspects, passage: Passage, ends: Sequence[int], rules: RuleSet) -> list[Alarm]:

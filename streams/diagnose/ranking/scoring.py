@@ -147,9 +147,7 @@ class Scoring:
     def _companions(self, scored_blocks: list[ScoredBlock], picks: list[Pick]) -> list[Pick]:
         """Other ranks' errors and other decisive faults are shown however far they trail."""
         table = self.candidates.table
-        if table.bodies is table.texts and not any(
-            is_decisive(r, table.ruleset) for r in table.rules.values()
-        ):
+        if not table.has_speakers and not any(is_decisive(r, table.ruleset) for r in table.rules.values()):
             return []
         taken = {pick.scored.head for pick in picks}
         known = {role for head in taken for role in self._roles(head)}
@@ -179,4 +177,5 @@ class Scoring:
             first, last = min(first, chain.first), max(last, chain.last)
         if report := candidates.blocks.pytest_reports.get(scored.head):
             return Pick(scored, report.first, report.last)
-        return Pick(scored, min(first, candidates.blocks.opening(scored.head)), last)
+        verdict = candidates.blocks.verdicts.get(scored.head, scored.head)
+        return Pick(scored, min(first, verdict, candidates.blocks.opening(scored.head)), max(last, verdict))

@@ -13,6 +13,7 @@ class Suspect(Struct, frozen=True):
     block: tuple[tuple[int, str], ...]  # its lines with their numbers; a long block loses its middle
     score: float  # from 0 to 1; comparable between sections and streams
     why: tuple[str, ...] = ()
+    outlived: bool = False  # the program visibly went on after it
 
 
 def lone_line(section: int, line: int, text: str, score: float, why: str) -> Suspect:

@@ -50,6 +50,7 @@ class Chain(NamedTuple):
     last: int
     head: int  # the underlying exception, or the innermost frame where the traceback was cut off
     speaker: bytes
+    origin: int  # the exception that was raised first
 
 
 def chains(table: LineTable) -> list[Chain]:
@@ -171,28 +172,31 @@ def _chain(table: LineTable, linked: list[_Traceback], speaker: bytes) -> Chain:
         if traceback.raised is not None and (head is None or _displaces(table, traceback, head)):
             head = traceback.raised
     if head is None:
-        return Chain(first, last, linked[-1].frame or linked[-1].first, speaker)
-    head = _summary(table, head) or head
-    return Chain(first, max(last, head), head, speaker)
+        head = linked[-1].frame or linked[-1].first
+        return Chain(first, last, head, speaker, head)
+    origin = next(traceback.raised for traceback in linked if traceback.raised is not None)
+    head = _message(table, head) or head
+    return Chain(first, max(last, head), head, speaker, origin)
 
 
-def _summary(table: LineTable, raised: int) -> int | None:
-    """Find a bare exception's message. numpy gives it on the next line, and Paddle after a C++ traceback."""
-    bare = table.words[raised].rstrip()
-    if not bare.endswith(b":"):
+def _message(table: LineTable, raised: int) -> int | None:
+    """Find the rest of a message that ends in a colon. Paddle's and a notebook's follow another traceback."""
+    said = table.words[raised].rstrip()
+    if not said.endswith(b":") or table.strength(raised) == "wrapper":
         return None
-    if bare == b"AssertionError:" and raised + 1 < table.run(raised)[1]:
-        goes_on = table.words[raised + 1] and table.speaker(raised + 1) == table.speaker(raised)
-        return raised + 1 if goes_on and not table.marks[raised + 1] & bits("exit", "ruler") else None
-    summing_up = False
-    for row in range(raised + 1, min(raised + _MAX_SUMMARY, table.span(raised)[1])):
+    below = range(raised + 1, min(raised + _MAX_SUMMARY, table.span(raised)[1]))
+    rows = [row for row in below if table.words[row] and table.speaker(row) == table.speaker(raised)]
+    summing_up = in_cell = False
+    for row in rows:
         words = table.words[row].rstrip()
         if _is_header(words):
             break
-        if summing_up and b" " in words:
+        if (summing_up and b" " in words) or (in_cell and _WELL_NAMED.match(words)):
             return row
         summing_up |= words == b"Error Message Summary:"
-    return None
+        in_cell |= words.endswith(b"Traceback (most recent call last)")
+    is_next = rows and b" " not in said and table.numbers[rows[0]] - table.numbers[raised] <= 2
+    return rows[0] if is_next and not table.marks[rows[0]] & bits("exit", "ruler", "trace") else None
 
 
 def _displaces(table: LineTable, later: _Traceback, head: int) -> bool:
@@ -202,7 +206,7 @@ def _displaces(table: LineTable, later: _Traceback, head: int) -> bool:
     if old != new:
         return new > old
     # An exception that was being handled is often expected, like a KeyError before "unknown name".
-    return later.link == "while_handling" or (later.link == "beside" and later.raised < head)
+    return (later.link == "while_handling" and new > 1) or (later.link == "beside" and later.raised < head)
 
 
 def _informativeness(table: LineTable, row: int) -> int:
@@ -216,4 +220,8 @@ def _informativeness(table: LineTable, row: int) -> int:
     if _FORWARDS.search(body):
         return 1
     rule = table.rules.get(row)
-    return 3 if rule and rule.strength == "cause" and rule.category != "exception" else 2
+    if rule and rule.strength == "cause" and rule.category not in ("exception", "crash"):
+        return 3
+    if table.marks[row] & bits("secondhand", "relay"):
+        return 1
+    return 3 if rule and rule.category == "crash" else 2

@@ -36,6 +36,8 @@ _FAMILY_BITS = np.array([bits(*names) for names in FAMILIES.values()])
 
 ALARM = bits(*(cue.name for cue in CUES if cue.level))
 LOUD = bits(*(cue.name for cue in CUES if cue.level >= 3)) & ~bits("exit", "trace")
+PLAYED_DOWN = bits("warning", "excused")
+SUMMARY = bits("exit", "relay", "tally", "referral", "epilogue")
 _HOLLOW = bits("relay", "referral", "tally", "warning", "passed", "none_failed", "excused", "frame", "exit")
 # In the name of a test that passed, or in a command, alarming words mean nothing.
 _QUOTING = bits("passed", "command")

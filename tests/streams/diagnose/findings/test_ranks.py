@@ -110,13 +110,6 @@ def test_a_compilers_line_and_column_are_no_rank():
     ]
 
 
-def test_an_earlier_run_in_an_appended_rank_file_is_ignored():
-    start = "W0101 gpu_resources.cc:119] Please NOTE: device: 0, GPU\n\n"
-    log = f"{start}▶9 KeyError: 'old'\n\n{start}▶5 KeyError: 'new'"
-    assert [finding.text for finding in concluded(read_marked(log, rank=0))] == ["KeyError: 'new'"]
-    assert len(concluded(read_marked(log))) == 2
-
-
 def test_paddles_empty_memory_error_is_folded_into_the_gpus_report():
     (finding,) = concluded(
         read_marked("▶9 MemoryError: \n\n▶5 Out of memory error on GPU 0. Cannot allocate 2GB")

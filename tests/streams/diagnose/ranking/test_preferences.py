@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from firstfault.streams.diagnose.ranking import reader
 from firstfault.streams.diagnose.ranking.shapes import shape
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
-from tests.support.suspects import read_steps, routine, winner
+from tests.support.suspects import read_steps, routine, traceback, winner
 
 GRUMBLES = [
     "ERROR: the upload of usage figures was rejected, the token is invalid",
@@ -23,10 +23,6 @@ TORCHRUN_TABLE = [
     "Root Cause (first observed failure):",
     "=" * 60,
 ]
-
-
-def traceback(exception):
-    return ["Traceback (most recent call last):", '  File "a.py", line 1, in <module>', "    go()", exception]
 
 
 def retry(left):

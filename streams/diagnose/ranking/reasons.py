@@ -1,0 +1,124 @@
+"""Knows the lines that give a verdict and no reason, and where the reason then stands."""
+
+import re
+
+from firstfault.streams.diagnose.ranking.cues import bits
+from firstfault.streams.diagnose.ranking.line_table import LineTable
+from firstfault.streams.diagnose.ranking.traits import SUMMARY
+
+_BRIEF_WORDS = 4
+_NEAR = 3
+_REACH = 10
+_FAR = 250  # where stacks come between
+
+_COMPLAINT = bits("error_label", "fatal", "assertion", "missing", "unable", "compile", "link")
+_STACK = bits("frame", "trace", "source")
+_OWN_BLOCK = bits("failed_test", "exception", "compile", "warning", "passed", "excused")
+_ABORTED = re.compile(rb"Aborted *(?:$|\(|  )|SIGABRT|Abort trap|(?:code:?|code =) -6\b")
+_GO_MESSAGE = re.compile(rb"\w+_test\.go:\d+: \S")
+_WARNING = re.compile(rb"\.(?:rst|md|py)\b.*: WARNING: |WARNING +- .*\.(?:md|py)\b")
+_BANNER = re.compile(rb"[-=*#~]{3}.*[-=*#~]{3} *$")
+_NARRATION = re.compile(
+    rb"\++ [a-z_\[.'/]|\$ |g?make(?:\[\d+\])?: \w+ directory |.*Traceback \(most recent call last\):? *$"
+)
+_WORD = re.compile(r"\w+")
+_STOCK_WORD = re.compile(
+    r"\d*|an?|the|some|one|or|more|ha(?:s|ve)|w(?:as|ere|ith)|there|occurred|errors?|err|fail(?:ed|ures?|ing)?"
+    r"|fatal|exception|abort(?:ed|ing)|exiting|done|finished|(?:test|build|job|step|task|check|run|result)s?"
+    r"|status|command|script|npm|info|std(?:err|out)|required|verification|validation"
+)
+
+
+def is_hollow(table: LineTable, row: int) -> bool:
+    """Say whether a line tells nothing of what went wrong, like a banner, an echo or a bare "failed"."""
+    words, marks = table.words[row], table.marks[row]
+    if _NARRATION.match(words):
+        return table.strength(row) != "wrapper"
+    if table.strength(row) == "cause" or marks & bits("exit"):
+        return False
+    if _BANNER.match(words) and not marks & (_COMPLAINT | bits("failed_test", "crash", "exception")):
+        return True
+    return all(map(_STOCK_WORD.fullmatch, _WORD.findall(words.decode(errors="ignore").lower())))
+
+
+def reason_for(table: LineTable, row: int) -> int | None:
+    marks, rule = table.marks[row], table.rules.get(row)
+    if rule and rule.name == "package.not_found":
+        return _outage_before(table, row)
+    if rule and rule.name == "lint.docs":
+        return _first_warning(table, row)
+    if marks & bits("crash", "relay", "failed") and _ABORTED.search(table.words[row]):
+        return _reason_to_abort(table, row)
+    if table.words[row].startswith(b"--- FAIL") and row > table.run(row)[0]:  # with -v, messages come first
+        return row - 1 if _GO_MESSAGE.match(table.words[row - 1]) else None
+    if marks & bits("failed") and not marks & bits("colon") and is_hollow(table, row):
+        return _complaint_above(table, row)
+    if marks & bits("relay") and marks & bits("error_label"):
+        below = range(row + 1, min(row + 1 + _NEAR, table.run(row)[1]))
+        return next((r for r in below if table.marks[r] & bits("compile", "relay") == bits("compile")), None)
+    if not marks & bits("error_label", "annotation", "unable"):
+        return None
+    return row + 1 if _is_explained_below(table, row) else _last_reason(table, row)
+
+
+def _is_explained_below(table: LineTable, row: int) -> bool:
+    """A line such as "Error sending the logs" says what was being done, and the next what went wrong."""
+    words = table.words[row].rstrip()
+    if (
+        row + 1 == table.run(row)[1]
+        or row in table.rules
+        or table.marks[row] & bits("failed_test", "heading")
+    ):
+        return False
+    below = table.marks[row + 1]
+    is_brief = words.endswith(b":") or (len(words.split()) <= _BRIEF_WORDS and b": " not in words)
+    complains = below & bits("missing", "refused", "wrong") and not below & (SUMMARY | _STACK)
+    return is_brief and bool(complains)
+
+
+def _complaint_above(table: LineTable, row: int) -> int | None:
+    above = range(row - 1, max(row - _NEAR, table.run(row)[0]) - 1, -1)
+    said = next((r for r in above if not is_hollow(table, r)), None)
+    if said is None or table.indents[said] or table.marks[said] & (SUMMARY | _STACK | _OWN_BLOCK):
+        return None
+    return said if table.marks[said] & (_COMPLAINT | bits("wrong", "negation", "refused")) else None
+
+
+def _outage_before(table: LineTable, row: int) -> int | None:
+    """A package manager that cannot reach its index goes on to say that the package does not exist."""
+    for above in range(row - 1, max(row - _REACH, table.run(row)[0]) - 1, -1):
+        rule = table.rules.get(above)
+        tries_again = table.marks[above] & bits("excused") and b"(total=0," not in table.words[above]
+        if rule and rule.category == "network" and not tries_again:
+            return above
+    return None
+
+
+def _first_warning(table: LineTable, row: int) -> int | None:
+    """Where warnings fail a build of documents, the closing line only counts them."""
+    above = range(max(row - _FAR, table.span(row)[0]), row)
+    return next((r for r in above if _WARNING.search(table.texts[r])), None)
+
+
+def _reason_to_abort(table: LineTable, row: int) -> int | None:
+    """Native code says why before it aborts. Stacks, and more reports of the signal, may come between."""
+    others = 0
+    for above in range(row - 1, max(row - _FAR, table.span(row)[0]) - 1, -1):
+        words, marks, rule = table.words[above], table.marks[above], table.rules.get(above)
+        if words.startswith(b"what():") or (rule and rule.name == "crash.native_check"):
+            return above
+        if not words or marks & _STACK or _ABORTED.search(words):
+            continue
+        if others < _NEAR and marks & _COMPLAINT and not marks & (SUMMARY | bits("warning", "exception")):
+            return above
+        others += 1
+    return None
+
+
+def _last_reason(table: LineTable, row: int) -> int | None:
+    """Rust's tools list their reasons under the error, each below a `Caused by:` of its own."""
+    found, stop = None, table.run(row)[1]
+    while row + 3 < stop and not table.words[row + 1] and table.words[row + 2].rstrip() == b"Caused by:":
+        row += 3
+        found = row if table.words[row] and not table.marks[row] & SUMMARY else found
+    return found

@@ -1,0 +1,203 @@
+"""Tells from what followed an error whether the program survived it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from firstfault.streams.diagnose.passages import Section
+from firstfault.streams.diagnose.ranking.blocks import Blocks
+from firstfault.streams.diagnose.ranking.cues import bits
+from firstfault.streams.diagnose.ranking.line_table import LineTable
+from firstfault.streams.diagnose.ranking.shapes import shape
+from firstfault.streams.diagnose.ranking.traits import ALARM, LOUD, PLAYED_DOWN, SUMMARY
+
+_QUIET_LINES = 15  # without an alarm, after which a step has evidently gone on
+_WORK_LINES = 5  # alike but for their numbers, which cleaning up after a crash does not print
+_CLOSING_LINES = 8
+_PROBE_REACH = 6
+_TIME_LIMIT_STATUS = 124
+_STOPPING_STATUSES = {124, 134, 137, 139, 143, 241, 245, 247, 250}  # a time limit, or a signal
+# Tests, compilers and linters go on after an error that fails the step, and so does a dead process's parent.
+_LASTING = bits("compile", "link", "crash", "failed_test", "lint", "heading", "numbered", "cross", "located")
+_ENDING = bits("exit", "stalled", "time_limit")
+_LASTING_CATEGORIES = ("test_failure", "loss_nan", "loss_diff", "kpi_regression", "approval_missing", "lint")
+_AFTERWORD = SUMMARY | bits("command", "ruler", "warning", "timing", "bare", "tidying", "advice")
+_ROUTINE = bits("passed", "none_failed", "progress", "frame", "source", "secondhand")
+_COMPLAINT = bits("wrong", "negation", "request", "unable", "refused", "fatal", "error_label", "error_level")
+
+
+class Survival:
+    def __init__(
+        self, table: LineTable, blocks: Blocks, sections: Sequence[Section], passes: Callable[[int], bool]
+    ) -> None:
+        """`passes` says of a row whether passing runs print it too."""
+        self._table, self._blocks, self._sections, self._passes = table, blocks, sections, passes
+        self.stopped = {i for i, s in enumerate(sections) if (s.exit_code or 0) in _STOPPING_STATUSES}
+        self.timed_out = {
+            index
+            for index, section in enumerate(sections)
+            if section.result == "timeout" or section.exit_code == _TIME_LIMIT_STATUS
+        } | set(table.sections[table.rows_with("time_limit")].tolist())
+        alarms = sorted({*(table.cues & ALARM).nonzero()[0].tolist(), *table.rules})
+        troubles = [row for row in alarms if self._is_trouble(row)]
+        self.last_trouble = dict(zip(table.sections[troubles].tolist(), troubles, strict=True))  # by section
+        self._quiet = self._quiet_stretches(alarms)
+        self._resumed = {
+            index: row
+            for row, index in zip(self._quiet, table.sections[self._quiet].tolist(), strict=True)
+            if index in self.stopped or row <= self.last_trouble.get(index, 0)
+        }
+        self._working = self._last_work()
+        self._probes = table.rows_with("probe")
+        self._configured = table.rows_with("configured")
+        self._last_words = {index: self._last_word(index) for index in set(table.sections.tolist())}
+
+    def went_on(self, row: int) -> bool:
+        """Say whether a quiet stretch lies between a row and its step's last trouble, or its being killed."""
+        return row < self._resumed.get(self._section(row), 0)
+
+    def ended_quietly(self, section: int) -> bool:
+        return section in self.stopped and self.last_trouble.get(section, -1) < self._resumed.get(section, 0)
+
+    def outlived(self, head: int) -> bool:
+        """Say whether the program visibly went on after this error, whatever became of it later."""
+        if self.is_probe(head):
+            return True
+        if self._lasts(head):
+            return False
+        ran_to_its_limit = self._section(head) in self.timed_out and head not in self._blocks.raised
+        return ran_to_its_limit or self.recovered(head) or self.worked_on(head) or self._fell_quiet(head)
+
+    def gave_way(self, head: int) -> bool:
+        """Say whether the program outlived this error, and ended on words about something else."""
+        table, last = self._table, self._last_words[self._section(head)]
+        if last is None or last <= self._ends(head)[1] + 1 or self._lasts(head):
+            return False
+        if self.recovered(head):
+            return True
+        # A closing "evaluation failed" or "no results found" may well be about this very error.
+        if table.marks[last] & bits("failed", "missing"):
+            return False
+        complains = bool(table.marks[last] & _COMPLAINT)
+        return self.worked_on(head) or (complains and self._was_logged(head) and self._fell_quiet(head))
+
+    def recovered(self, head: int) -> bool:
+        """A handler says beside the error that it goes on, as in "falling back to"."""
+        table, (first, last) = self._table, self._ends(head)
+        start, stop = table.run(head)
+        is_traceback = head in self._blocks.raised
+        above = [first - 1] if is_traceback and self._was_logged(head) else []
+        below = [row for row in range(last + 1, min(last + 4, stop)) if table.lengths[row]][:1]
+        # A traceback's own message may advise a retry. It has not made one.
+        near = [*above, *below] if is_traceback else [head, *below]
+        return any(row >= start and table.marks[row] & bits("recovered") for row in near)
+
+    def worked_on(self, head: int) -> bool:
+        return self._ends(head)[1] < self._working.get((self._section(head), self._table.speaker(head)), 0)
+
+    def is_probe(self, head: int) -> bool:
+        """CMake, Meson and configure compile small programs to see what fails."""
+        if not self._table.marks[head] & bits("compile", "link", "failed_test"):
+            return False
+        if b"CMake Error" in self._table.words[head]:
+            return False
+        stop = self._table.span(head)[1]
+        return any(0 <= head - row <= _PROBE_REACH for row in self._probes) or any(
+            0 < row - head <= _PROBE_REACH and row < stop for row in self._configured
+        )
+
+    def ended_its_process(self, raised: int) -> bool:
+        """A traceback that a handler logged starts at the handler's frame, not at the program's."""
+        opening = self._blocks.chains[raised].first
+        outermost = self._table.words[min(opening + 1, raised)]
+        return outermost.rstrip().endswith((b"in <module>", b"in _run_module_as_main"))
+
+    def _section(self, row: int) -> int:
+        return int(self._table.sections[row])
+
+    def _ends(self, head: int) -> tuple[int, int]:
+        chain = self._blocks.chains.get(head)
+        return (chain.first, chain.last) if chain else (head, head)
+
+    def _lasts(self, head: int) -> bool:
+        table, rule = self._table, self._table.rules.get(head)
+        if rule and (
+            rule.strength in ("symptom", "wrapper")
+            or rule.category in (*_LASTING_CATEGORIES, "timeout", "hang")
+            or rule.name in table.ruleset.team_names
+        ):
+            return True
+        if self._blocks.opening(head) != head:
+            return True
+        return head not in self._blocks.raised and bool(
+            table.marks[head] & (_LASTING | _ENDING | bits("assertion"))
+        )
+
+    def _was_logged(self, head: int) -> bool:
+        if head not in self._blocks.raised or not self.ended_its_process(head):
+            return True
+        first, kinds = self._ends(head)[0], ALARM | bits("wrong", "negation", "trouble", "recovered")
+        return first > self._table.run(head)[0] and bool(self._table.marks[first - 1] & kinds)
+
+    def _fell_quiet(self, head: int) -> bool:
+        """Where several processes print, the lines that follow may all be the others'."""
+        table, last, stop = self._table, self._ends(head)[1], self._table.span(head)[1]
+        if speaker := table.speaker(head):
+            own = [row for row in range(last + 1, stop) if table.speaker(row) == speaker]
+            return sum(not table.marks[row] & ALARM and not table.indents[row] for row in own) > _QUIET_LINES
+        return any(head < row < stop for row in self._quiet)
+
+    def _last_work(self) -> dict[tuple[int, bytes], int]:
+        """By section and speaker, return the last row from which several lines of work follow."""
+        table, found = self._table, dict[tuple[int, bytes], int]()
+        counts: Counter[tuple[tuple[int, bytes], int]] = Counter()
+        for row in reversed(table.rows_with("work")):
+            key = self._section(row), table.speaker(row)
+            if key not in found and not table.marks[row] & ALARM and not table.indents[row]:
+                kind = key, shape(table.words[row])
+                counts[kind] += 1
+                if counts[kind] == _WORK_LINES:
+                    found[key] = row
+        return found
+
+    def _quiet_stretches(self, alarms: Sequence[int]) -> list[int]:
+        """Return the first row of each. A traceback's frames sound no alarm, but are not quiet either."""
+        table, starts = self._table, []
+        rows = sorted({*alarms, *self._blocks.chains})
+        places = zip(rows, table.numbers[rows].tolist(), table.sections[rows].tolist(), strict=True)
+        for (row, number, index), (_, next_number, next_index) in pairwise([*places, (0, 0, -1)]):
+            until = next_number if next_index == index else self._sections[index].last_line
+            if until - number > _QUIET_LINES and row + 1 < table.span(row)[1]:
+                starts.append(row + 1)
+        return starts
+
+    def _last_word(self, section: int) -> int | None:
+        """Find the sentence that a step ends on, if it is neither routine nor part of a traceback."""
+        table = self._table
+        start, stop = table.sections.searchsorted([section, section + 1]).tolist()
+        closing = [row for row in range(max(start, stop - 3 * _CLOSING_LINES), stop) if table.lengths[row]]
+        for row in reversed(closing[-_CLOSING_LINES:]):
+            marks, words = table.marks[row], table.words[row]
+            if row in self._blocks.chains or table.indents[row] or table.strength(row) == "symptom":
+                return None
+            if marks & _AFTERWORD or table.strength(row) in ("wrapper", "harmless"):
+                continue
+            complains = marks & (_COMPLAINT | ALARM) and not marks & bits("secondhand")
+            if not complains and (marks & _ROUTINE or table.is_mild(row)):
+                continue
+            repeats = row > start and shape(words) == shape(table.words[row - 1])
+            return row if len(words.split()) > 2 and not repeats else None
+        return None
+
+    def _is_trouble(self, row: int) -> bool:
+        marks, strength = self._table.marks[row], self._table.strength(row)
+        sounds_so = strength == "symptom" or (not strength and marks & (LOUD | bits("patch")))
+        gave_up = strength == "wrapper" and not marks & bits("exit") and self._follows_a_complaint(row)
+        gave_up |= row in self._blocks.raised
+        is_error = strength == "cause" or gave_up or (sounds_so and not marks & SUMMARY)
+        return bool(is_error) and not marks & PLAYED_DOWN and not self._passes(row)
+
+    def _follows_a_complaint(self, wrapper: int) -> bool:
+        """A build tool that gives up right after a mild complaint shows that it was not so mild."""
+        above = self._table.marks[max(wrapper - 3, self._table.run(wrapper)[0]) : wrapper]
+        return any(marks & ALARM and not marks & SUMMARY for marks in above)

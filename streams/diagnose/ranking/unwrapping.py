@@ -1,0 +1,48 @@
+"""Takes off what launchers and loggers put before a line, and sets printed samples aside."""
+
+import re
+
+from firstfault.streams.diagnose.prefixes import LAUNCHER, LOGGER, NUMBERED, RELAY, TIME
+
+_MAX_LEARNED = 8
+
+_OUTER = re.compile(rf"\n(?:{LAUNCHER}|{RELAY}|{NUMBERED}|{TIME}(?:\[Step \d+/\d+\] ?)?)+".encode())
+_LOGGER = re.compile(rf"\n(?:{LOGGER})(?:{LAUNCHER})?".encode())
+_BEFORE_FRAME = re.compile(rb'\n([^\n"\'\\]{1,150}?)  File "[^"\n]+", line \d')
+# An exception group's margin, pytest's mark and plain indentation have their own readers.
+_MARGIN = re.compile(rb"[\s|+]*|E\s*")
+_NUMBER = re.compile(rb"(?:\\ )*\d+")
+
+_FIELD = (
+    rb"content|prompts?|completions?|responses?|(?:generated|output|input)[ _]texts?|generations?"
+    rb"|question|answer|solution|prediction|ground[ _]truth|assistant|instruction"
+)
+_TAG = rb"think|answer|tool_response|tool_call|observation|interpreter|output"
+_SAMPLE = re.compile(
+    rb"[\"'](?:%b)[\"']: \[?[\"'].*" % _FIELD  # a record's field
+    + rb"|^ *\[(?:%b)\](?:.*\n(?!\[)){0,200}+(?=.*\n\[[a-z_]+\] ).*" % _FIELD  # as far as the next label
+    + rb"|^ *(?!response:)\[?(?:%b|sample|example)(?: #?\d+)?[\]:].*" % _FIELD
+    + rb"|<(%b)>(?s:.{0,5000}?)</\1>|<\|im_start\|>(?s:.{0,5000}?)<\|im_end\|>" % _TAG
+    + rb"|```(?:python|output)\n(?s:.{0,5000}?)```",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def without_launchers(text: bytes) -> bytes:
+    return _OUTER.sub(b"\n", b"\n" + text)[1:]
+
+
+def without_loggers(text: bytes) -> bytes:
+    """Whatever stands before a Python frame is a prefix too, so a logger's format need not be known."""
+    text = _LOGGER.sub(b"\n", b"\n" + text)
+    found = _BEFORE_FRAME.findall(text) if b'  File "' in text else []
+    patterns = {_NUMBER.sub(rb" *\\d+", re.escape(one)) for one in set(found) if not _MARGIN.fullmatch(one)}
+    if patterns:
+        longest_first = sorted(patterns, key=lambda pattern: (-len(pattern), pattern))[:_MAX_LEARNED]
+        text = re.sub(rb"\n(?:%b)" % b"|".join(longest_first), b"\n", text)
+    return text[1:]
+
+
+def without_samples(text: bytes) -> bytes:
+    """Empty the prompts and a model's answers, which may quote any error. No line is lost."""
+    return _SAMPLE.sub(lambda sample: b"\n" * sample[0].count(b"\n"), text)
