@@ -15,6 +15,7 @@ from firstfault.server.pages.display import formats
 from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, next_step
+from firstfault.streams.report.comment.losses import sizes
 from firstfault.streams.report.summary.labels import category_label, result_label
 
 # Pages say things in the words of comments.
@@ -22,6 +23,7 @@ _WORDING = {
     "category_label": category_label,
     "result_label": result_label,
     "next_step": next_step,
+    "sizes": sizes,
     "ANSWERS": ANSWERS,
     "EXCUSES": EXCUSES,
     "FAILED": FAILED,

@@ -77,7 +77,7 @@ def _open_table(losses: Sequence[LossView], language: Language, limit: int) -> l
     def cells(loss: LossView) -> list[str]:
         label = LOSS_VERDICTS[loss.check.verdict].say(language)
         story = [f"**{label[0].upper()}{label[1:]}**", _story(loss.check, language), *_notes(loss, language)]
-        return [*_names(loss), "<br>".join(filter(None, story)), *_sizes(loss.check)]
+        return [*_names(loss), "<br>".join(filter(None, story)), *sizes(loss.check)]
 
     header = (say.CASE, say.HARDWARE, say.WHAT_HAPPENED, say.ABS_DIFF, say.REL_DIFF)
     return _table(header, [cells(loss) for loss in losses], language, limit)
@@ -85,7 +85,7 @@ def _open_table(losses: Sequence[LossView], language: Language, limit: int) -> l
 
 def _drift_table(losses: Sequence[LossView], language: Language, limit: int) -> list[str]:
     header = [say.CASE, say.HARDWARE, say.ABS_DIFF, say.REL_DIFF, say.STEPS_OFF]
-    rows = [[*_names(x), *_sizes(x.check), f"{x.check.mismatched}/{x.check.compared}"] for x in losses]
+    rows = [[*_names(x), *sizes(x.check), f"{x.check.mismatched}/{x.check.compared}"] for x in losses]
     notes = [say.LIST_SEPARATOR(language).join(_notes(loss, language)) for loss in losses]
     if any(notes):
         header.append(say.NOTE)
@@ -104,7 +104,7 @@ def _names(loss: LossView) -> list[str]:
     return [md.link(md.code(check.case, 80), loss.url) + metric, md.code(check.hardware, 80)]
 
 
-def _sizes(check: LossCheck) -> list[str]:
+def sizes(check: LossCheck) -> list[str]:
     if not check.max_abs_diff:
         return ["–", "–"]
     relative = f"{check.max_rel_diff:.1%}" if check.max_rel_diff >= 0.001 else _size(check.max_rel_diff)

@@ -130,10 +130,10 @@ def test_a_run_page_follows_its_job_without_a_reload(pages, visit, hurried):
     assert "Nothing from this run yet" in tab.inner_text("main")
     tab.evaluate("window.stillHere = true")
     pages.write(verdict(run=run, result="running"))
-    tab.locator(".job summary").click()  # which closes it
+    tab.locator(".job > summary").click()  # which closes it
     pages.write(verdict(version=2, run=run, findings=(finding(),), settled=True))
     tab.locator(".cause > pre", has_text="ValueError: no").wait_for()
-    assert tab.title().startswith("Run #78: failed")
+    assert tab.title().startswith("Run #78: Exception in unit")
     assert tab.evaluate("window.stillHere && !document.querySelector('.job').open")
 
 

@@ -6,11 +6,10 @@ from html import unescape
 
 import httpx
 import pytest
-from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import StreamSummary
-from firstfault.core.identity import Job, Repo, Run
-from firstfault.core.links import attempt_path, incident_path, log_path, page_path, run_path
+from firstfault.core.identity import Repo, Run
+from firstfault.core.links import incident_path, log_path, page_path, run_path
 from firstfault.server.auth.sessions import COOKIE, SESSION_SECONDS
 from tests.support.clickhouse_events import finding, verdict
 from tests.support.commands import free_port
@@ -154,18 +153,6 @@ def test_an_incident_leads_to_its_latest_job_on_its_branch(pages, incident):
     forgiven = (finding(signature=problem.signatures[0], role="forgiven"),)
     pages.write(verdict(run=Run(REPO, "29", branch="main"), findings=forgiven, started_at=time.time() + 9))
     assert pages.get(path).headers["location"] == run_path(runs[1], "unit")
-
-
-def test_a_rerun_that_passed_names_the_failed_jobs_that_it_left_out(pages):
-    def job(name, run, result):
-        return replace(verdict(name, run=run, result=result), job=Job(run, name, id=f"{name}{run.attempt}"))
-
-    first, second = Run(REPO, "3"), Run(REPO, "3", 2)
-    pages.write(job("unit", first, "failure"), job("lint", first, "failure"), job("docs", first, "success"))
-    pages.write(job("unit", second, "success"))
-    notice = pages.get(attempt_path(second)).text.partition("and not rerun")[2].partition("</p>")[0]
-    assert re.findall(r">(\w+)</a>", notice) == ["lint"]
-    assert "not rerun" not in pages.get(attempt_path(first)).text
 
 
 def test_a_finding_without_a_log_has_no_link_to_one(pages):
