@@ -3,7 +3,7 @@
 import math
 import re
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 from msgspec import Struct
 
@@ -141,7 +141,19 @@ def worse_by(value: float, level: float, better: Direction | None) -> float:
     return excess * math.inf if excess else 0.0  # any move from zero is beyond every threshold
 
 
-def kpi_json(kpi: Kpi) -> dict[str, Any]:
+class KpiJson(TypedDict):
+    name: str
+    step: str | None
+    source: Source
+    value: float | None
+    unit: str
+    better: Direction | None
+    threshold: float
+    active: bool
+    level: float | None
+
+
+def kpi_json(kpi: Kpi) -> KpiJson:
     return {
         "name": kpi.name,
         "step": kpi.step,

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import Literal
+from typing import Literal, TypedDict
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -113,7 +113,23 @@ def values_digest(points: Iterable[tuple[int, float]], before: str = "") -> str:
     return digest.hex()
 
 
-def loss_check_json(check: LossCheck) -> dict[str, object]:
+class LossCheckJson(TypedDict):
+    step: str | None
+    case: str
+    hardware: str
+    metric: str | None
+    verdict: LossVerdict
+    compared: int
+    mismatched: int
+    first_mismatch: int | None
+    max_abs_diff: float | None
+    max_rel_diff: float | None
+    resolution: float
+    final: bool
+    baseline_version: int | None
+
+
+def loss_check_json(check: LossCheck) -> LossCheckJson:
     """The public form of a check. Every key is always present, and no number is NaN or infinite."""
     return {
         "step": check.step,

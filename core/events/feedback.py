@@ -1,8 +1,13 @@
 """What a comment claimed, and what people say is wrong with it. The store's views join the two."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from firstfault.core.identity import Run
 from firstfault.core.messages import RepoEvent
+
+Mark = Literal["right", "wrong", "none"]
 
 
 class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,3 +50,13 @@ class CorrectionsRead(RepoEvent, frozen=True, kw_only=True, tag="CorrectionsRead
     author: str
     insider: bool
     corrections: tuple[Correction, ...] = ()
+
+
+class FindingMarked(RepoEvent, frozen=True, kw_only=True, tag="FindingMarked"):
+    """What one person says of a finding on its run's page. The latest `at` wins."""
+
+    run: Run
+    author: str
+    mark: Mark
+    claim: Claim
+    correction: Correction

@@ -1,6 +1,6 @@
 """The HTTP routes that list what the store holds: verdicts, flakes, and how analyses were judged."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from litestar.params import FromQuery, QueryParameter
 
@@ -8,21 +8,23 @@ from firstfault.core.answers import Accuracy, DisputeList, FlakeKind, FlakeList
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading
 from firstfault.server.auth.access import Access
+from firstfault.server.summaries import stored_summary
 from firstfault.sinks.clickhouse.accuracy import accuracy, disputes
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.streams.report.summary.json import run_json
-from firstfault.streams.report.summary.run import latest_attempts, summary_of
+from firstfault.streams.report.summary.json_types import RunJson
+from firstfault.streams.report.summary.run import latest_attempts
 
 Seconds = Annotated[int, QueryParameter(ge=0, description="whole seconds since 1970")]
 
 
 def result_routes(store: Store, access: Access) -> Routes:
     @reading(access, "/api/v1/jobs")
-    def list_jobs(repo: PermittedRepo, run: Text) -> dict[str, Any]:
+    def list_jobs(repo: PermittedRepo, run: Text) -> RunJson:
         """The answer is that of `firstfault analyze --format json`."""
-        return run_json(summary_of(latest_attempts(run_verdicts(store, repo, run))))
+        return run_json(stored_summary(store, latest_attempts(run_verdicts(store, repo, run))))
 
     @reading(access, "/api/v1/flaky")
     def list_flakes(

@@ -22,6 +22,9 @@ JOIN (
     SELECT pr, version, `claims.finding` AS ids, `claims.excerpt` AS excerpts
     FROM analysis_rows FINAL
     WHERE {OF_REPO} AND pr IN (SELECT pr FROM disputes WHERE {OF_REPO})
+    UNION ALL
+    SELECT ifNull(pr, 0) AS number, 0, groupArray(finding), groupArray(excerpt)
+    FROM marks WHERE {OF_REPO} AND mark = 'wrong' GROUP BY number
 ) AS a USING (pr, version)
 ORDER BY at DESC, pr, finding LIMIT 1000
 """

@@ -6,6 +6,7 @@ import shutil
 import httpx
 import pytest
 
+from tests.support.changes import FAILURE, HEAD, PATCH
 from tests.support.commands import eventually, firstfault
 from tests.support.runners import TRACEBACK
 from tests.support.servers import Server
@@ -16,7 +17,7 @@ CHARTS = "all => all.map(chart => Object.fromEntries(chart.data.map(trace => [tr
 
 class Ci(Server):
     def send(self, command, run, *arguments):
-        where = ["--server", self.url, "--repo", REPO, "--run", run, "--pr", "7", "--sha", "a" * 40]
+        where = ["--server", self.url, "--repo", REPO, "--run", run, "--pr", "7", "--sha", HEAD]
         return firstfault(command, *where, *arguments, env={"FIRSTFAULT_SPOOL": str(self.folder / "spool")})
 
     def job(self, run, name, output, status, *flags):
@@ -83,6 +84,20 @@ def test_a_run_opened_from_the_overview_moves_on_with_its_rerun(ci, tab):
     assert "fetch passed in attempt 2" in tab.inner_text("#outdated")
     assert "Could not resolve host" in tab.inner_text(".cause")
     assert "Rerun" not in tab.inner_text("main")
+
+
+def test_the_page_and_the_api_show_the_changed_lines(ci, tab):
+    change = {"type": "pull_request", "at": "2026-01-01T00:00:00Z", "state": "open", "author": "author-a"}
+    change |= {"head": HEAD, "base": "main", "paths": ["nets/train.py"], "patches": {"nets/train.py": PATCH}}
+    report = {"repo": REPO, "pr": 7, "events": [change]}
+    httpx.post(f"{ci.url}/api/v1/pull-requests", json=report, timeout=60).raise_for_status()
+    ci.job("9", "train", FAILURE, 1)
+    ci.settled_jobs(REPO, "9")
+    (changed,) = ci.answer("9")["summary"]["changed_lines"]
+    assert (changed["file"], changed["line"], changed["certain"]) == ("nets/train.py", 17, True)
+    ci.show(tab, "9")
+    assert "It involves nets/train.py:17" in tab.inner_text(".cause")
+    assert tab.inner_text(".diff .good") == '+   17      width = config["hidden_size"]  ◀'
 
 
 CHECKER = """Starting loss check with log file: sft.log

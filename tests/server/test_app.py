@@ -68,6 +68,8 @@ def test_the_description_gives_parameters_bodies_answers_and_errors(served):
     assert (
         "GateAnswer" in json.dumps(gate["responses"]["200"]) and "state" in schemas["GateAnswer"]["required"]
     )
+    assert "RunJson" in json.dumps(served.operations["GET", "/api/v1/jobs"]["responses"]["200"])
+    assert "knock_on" in schemas["FindingJson"]["properties"]["role"]["enum"]
     for path, kind in (("baselines/import", "octet-stream"), ("pull-requests", "json")):
         assert list(served.operations["POST", f"/api/v1/{path}"]["requestBody"]["content"]) == [
             f"application/{kind}"

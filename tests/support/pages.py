@@ -15,6 +15,7 @@ from firstfault.server.pages.routes import page_routes
 from firstfault.server.pages.site import Site
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.sinks.clickhouse.store import Store
+from firstfault.sinks.clickhouse.writer import store_sinks
 from firstfault.streams.topology import incident_stage
 from firstfault.transport.embedded.host import EmbeddedHost
 from tests.support.clickhouse_events import write
@@ -57,14 +58,14 @@ class Pages:
 
 
 @contextmanager
-def served_pages(folder, toml="", boards=DASHBOARDS):
+def served_pages(folder, toml="", boards=DASHBOARDS, stores_events=False):
     pages = Pages(toml)
     settings, where = pages.duty.settings, (pages.duty.settings.clickhouse, folder / "store", {})
     with ExitStack() as stack:
         pages.store = stack.enter_context(closing(Store(*where)))
         reader = stack.enter_context(closing(PatientStore(*where, pages.store)))
         pages.host = stack.enter_context(closing(EmbeddedHost(folder / "events")))
-        pages.host.start([incident_stage(settings)])
+        pages.host.start([incident_stage(settings), *(store_sinks(pages.store) if stores_events else ())])
         site = Site(
             Access(settings.server, TOKENS), settings, boards, lambda: time.time() + pages.clock_offset
         )

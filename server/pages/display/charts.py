@@ -106,7 +106,7 @@ def loss_charts(check: LossCheck, points: Sequence[tuple[int, float, float | Non
     events = {"First step out of tolerance": check.first_mismatch, "Not finite": check.first_non_finite}
     marks = [ChartMark(step, text) for text, step in events.items() if step is not None]
     charts = [(f"The loss of {check.case}", [observed, baseline] if baseline.x else [observed])]
-    if any(difference.y):
+    if len(difference.y) > 1 and any(difference.y):
         charts.append((f"The difference of {check.case} from its baseline", [difference]))
     return [
         Chart(label, "lines", series, Unit.EXACT, "step", marks=marks) for label, series in charts if points

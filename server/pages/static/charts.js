@@ -42,12 +42,12 @@ function trace(chart, series, index, scale) {
     const span = chart.bar_seconds * 1000;
     return { ...shared, type: "bar", width: span * 0.9, offset: span * 0.05, marker: { color } };
   }
-  const dotted = !series.reference && y.filter((value) => value !== null).length <= FEW_POINTS;
+  const dotted = y.filter((value) => value !== null).length <= (series.reference ? 1 : FEW_POINTS);
   return {
     ...shared,
     mode: dotted || series.links.length ? "lines+markers" : "lines",
     line: series.tones.length ? { color: colour("edge"), width: 1.5 } : { color, width: series.reference ? 5 : 1.75 },
-    marker: series.tones.length ? { size: 8, color: series.tones.map(colour) } : { size: series.links.length ? 6 : 4 },
+    marker: series.tones.length ? { size: 8, color: series.tones.map(colour) } : { size: series.reference ? 11 : series.links.length ? 6 : 4 },
     customdata: series.links,
     hovertext: series.notes.map((note) => asText(note)),
     hoverinfo: !chart.x_labels.length ? "all" : series.reference ? "skip" : "y+text",

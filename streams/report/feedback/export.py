@@ -22,7 +22,7 @@ def example_of(dispute: Dispute, rules: RuleSet) -> Example:
     lines = dispute.excerpt if dispute.text in dispute.excerpt else [dispute.text]
     position = len(lines) - 1 - lines[::-1].index(dispute.text)
     return Example(
-        name=f"#{dispute.pr} {dispute.finding}",
+        name=f"#{dispute.pr} {dispute.finding}" if dispute.pr else dispute.finding,
         note=" ".join(filter(None, (dispute.note, dispute.url))),
         category=category or None,
         transient=transient,

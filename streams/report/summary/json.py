@@ -1,18 +1,16 @@
 """The public JSON of `analyze` and the HTTP API. Fields may be added, never changed or removed."""
 
 from collections import Counter
-from typing import Any
-
-from msgspec.structs import asdict
 
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
 from firstfault.core.kpis import kpi_json
 from firstfault.core.losses import loss_check_json
+from firstfault.streams.report.summary.json_types import FindingJson, JobJson, RunJson
 from firstfault.streams.report.summary.run import RunSummary
 
 
-def run_json(summary: RunSummary, language: Language = "en", explain: bool = False) -> dict[str, Any]:
+def run_json(summary: RunSummary, language: Language = "en", explain: bool = False) -> RunJson:
     return {
         "summary": {
             "standing": summary.standing,
@@ -20,12 +18,22 @@ def run_json(summary: RunSummary, language: Language = "en", explain: bool = Fal
             "causes": summary.totals.causes,
             "results": summary.totals.results,
             "losses": dict(Counter(check.verdict for _, check in summary.checks)),
+            "changed_lines": [
+                {
+                    "finding": finding,
+                    "file": file,
+                    "line": line,
+                    "certain": certain,
+                    "diff": list(map(str, rows)),
+                }
+                for finding, (file, line, certain, rows) in summary.changed.items()
+            ],
         },
         "jobs": [job_json(verdict, language, explain) for verdict in summary.jobs],
     }
 
 
-def job_json(verdict: Verdict, language: Language = "en", explain: bool = False) -> dict[str, Any]:
+def job_json(verdict: Verdict, language: Language = "en", explain: bool = False) -> JobJson:
     sources = {stream.id: stream.source for stream in verdict.streams}
     return {
         "name": verdict.job.name,
@@ -44,8 +52,8 @@ def job_json(verdict: Verdict, language: Language = "en", explain: bool = False)
     }
 
 
-def _finding(finding: Finding, source: str, language: Language, explain: bool) -> dict[str, Any]:
-    fields = {
+def _finding(finding: Finding, source: str, language: Language, explain: bool) -> FindingJson:
+    fields: FindingJson = {
         "id": finding.id,
         "category": finding.category,
         "role": finding.role,
@@ -67,7 +75,7 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
         "rule": finding.rule or None,
         "cause": finding.cause.say(language),
         "advice": finding.advice.say(language),
-        "own_code": [asdict(place) for place in finding.own_code],
+        "own_code": [{"file": p.file, "line": p.line, "function": p.function} for p in finding.own_code],
         "reproduce": finding.reproduce or None,
     }
-    return fields | {"why": list(finding.why)} if explain else fields
+    return {**fields, "why": list(finding.why)} if explain else fields

@@ -1,13 +1,15 @@
 """The summary of one run, for those who hold all of its verdicts: the page, the API and `analyze`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from firstfault.core.diffs import Row
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language, Role
+from firstfault.core.identity import Run
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
 from firstfault.streams.report.summary.headlines import (
@@ -22,10 +24,25 @@ from firstfault.streams.report.summary.summary import Summary, summarise
 from firstfault.streams.report.summary.views import view_of, without_guesses
 
 
+class ChangedLines(NamedTuple):
+    """Where in the pull request's diff a finding falls."""
+
+    file: str
+    line: int
+    certain: bool
+    rows: Sequence[Row]
+
+
 @dataclass(frozen=True)
 class RunSummary:
     jobs: Sequence[Verdict]
     totals: Summary  # what a comment is written from
+    changed: Mapping[str, ChangedLines] = field(default_factory=dict)  # by the finding's id
+
+    @property
+    def run(self) -> Run:
+        """As the source that knows most describes it."""
+        return max(self.jobs, key=lambda job: (job.ci_reported, job.job.run.attempt)).job.run
 
     def headlines(self, language: Language) -> list[Headline]:
         of_a_change = any(job.job.run.pr is not None for job in self.jobs)
