@@ -12,12 +12,12 @@ from firstfault.server.api.parameters import Milliseconds, PermittedRepo, Text
 from firstfault.server.api.routing import Routes
 from firstfault.server.errors import HttpError
 from firstfault.server.pages.display import trends as display
-from firstfault.server.pages.display.charts import ChartMark, loss_charts
+from firstfault.server.pages.display.charts import ChartMark
 from firstfault.server.pages.display.trends import Point, Stretch, loss_tone
+from firstfault.server.pages.run_losses import check_charts
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit
 from firstfault.sinks.clickhouse import trends
-from firstfault.sinks.clickhouse.browsing import loss_curve
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.sinks.clickhouse.trends import CaseHistory, LossResult
 
@@ -104,5 +104,4 @@ def _chosen_check(
     job = trends.job_of(store, repo, result)
     checks = (one for one in job.loss_checks if (one.case, one.hardware) == (case, hardware))
     check = max(checks, key=lambda one: (one.verdict == result.verdict, one.max_abs_diff))
-    points = loss_curve(store, job.job.run, check) or [(step, loss, None) for step, loss in check.observed]
-    return {"run": job.job.run, "check": check, "curves": loss_charts(check, points)}
+    return {"run": job.job.run, "check": check, "curves": check_charts(store, job, check)}

@@ -56,17 +56,21 @@ def loss_section(store: ReadOnlyStore, summary: RunSummary, asked: str) -> LossS
     return LossSection(
         loss_counts(summary.failing_checks, "en"),
         loss_counts((loss.check for loss in losses if loss.check.verdict in PASSING), "en"),
-        [loss._replace(charts=_charts(store, loss)) for loss in losses if loss.id in with_card],
+        [
+            loss._replace(charts=check_charts(store, loss.job, loss.check))
+            for loss in losses
+            if loss.id in with_card
+        ],
         [loss for loss in losses if loss.id not in with_card],
     )
 
 
-def _charts(store: ReadOnlyStore, loss: Loss) -> list[Chart]:
+def check_charts(store: ReadOnlyStore, job: Verdict, check: LossCheck) -> list[Chart]:
     """The stored points have no baseline where the team's checker did the comparing, but the check has."""
-    check, quoted = loss.check, dict(loss.check.expected)
+    quoted = dict(check.expected)
     if check.worst_step is not None and check.worst_baseline is not None:
         quoted[check.worst_step] = check.worst_baseline
-    stored = browsing.loss_curve(store, loss.job.job.run, check)
+    stored = browsing.loss_curve(store, job.job.run, check)
     points = {step: (step, value, quoted.get(step)) for step, value in check.observed}
     points |= {step: (step, value, quoted.get(step, baseline)) for step, value, baseline in stored}
     return loss_charts(check, [points[step] for step in sorted(points)])
