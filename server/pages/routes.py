@@ -10,6 +10,7 @@ from firstfault.server.pages.failures import failure_pages
 from firstfault.server.pages.home import home_page
 from firstfault.server.pages.incidents import incident_pages
 from firstfault.server.pages.log import log_page
+from firstfault.server.pages.marks import mark_routes
 from firstfault.server.pages.on_call import on_call_pages
 from firstfault.server.pages.run import run_page
 from firstfault.server.pages.runs import run_list_pages
@@ -27,6 +28,7 @@ def page_routes(site: Site, host: Host, store: ReadOnlyStore, settings: Settings
         *failure_pages(site, host, store),
         *search_page(site, store),
         *run_page(site, store),
+        *mark_routes(site, host, store, settings.server.origin),
         *log_page(site, store),
         *dashboard_pages(site, store.select),
         *incident_pages(site, host, store, settings),

@@ -8,19 +8,21 @@ from typing import Any
 from firstfault.core.events.baselines import BaselineChanged
 from firstfault.core.events.blame import BlameJudged
 from firstfault.core.events.effects import Attempted
-from firstfault.core.events.feedback import AnalysisChanged, CorrectionsRead
+from firstfault.core.events.feedback import AnalysisChanged, CorrectionsRead, FindingMarked
 from firstfault.core.events.github import Reactions
 from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.kpis import KpiChanged, KpiSilent
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.pages import PageAttempted
-from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestDiff
 from firstfault.core.events.test_results import JUnitResults
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.messages import Event
 from firstfault.core.processing import Sink
 from firstfault.sinks.clickhouse import feedback, incidents, measurements
+from firstfault.sinks.clickhouse.diffs import diff_rows
+from firstfault.sinks.clickhouse.marks import mark_rows
 from firstfault.sinks.clickhouse.pull_requests import pull_request_rows
 from firstfault.sinks.clickhouse.rows import chunk_rows, junit_rows, verdict_rows
 from firstfault.sinks.clickhouse.store import Row, Rows, Store
@@ -38,6 +40,8 @@ MAPPERS: Mapping[type[Event], Callable[[Any], Rows]] = {
     Attempted: feedback.comment_edit_rows,
     Reactions: feedback.reaction_rows,
     CorrectionsRead: feedback.correction_rows,
+    FindingMarked: mark_rows,
+    PullRequestDiff: diff_rows,
     BlameJudged: feedback.outcome_rows,
     IncidentChanged: incidents.incident_rows,
     PageAttempted: incidents.page_attempt_rows,

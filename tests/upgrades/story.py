@@ -19,7 +19,7 @@ from firstfault.core.events import codec
 from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
 from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
 from firstfault.core.events.explanations import AskModel, ModelAnswered
-from firstfault.core.events.feedback import AnalysisChanged
+from firstfault.core.events.feedback import AnalysisChanged, Correction, FindingMarked
 from firstfault.core.events.github import MergeGroup, MergeGroupsSeen, Reactions, RunEnded, Thumb
 from firstfault.core.events.jobs import (
     CommandFinished,
@@ -301,12 +301,15 @@ def agenda(heard):
 
 
 def _feedback(heard, at):
-    finding = [event for event in heard if isinstance(event, AnalysisChanged)][-1].claims[0].finding
+    claim = [event for event in heard if isinstance(event, AnalysisChanged)][-1].claims[0]
+    finding, run = claim.finding, job_of(FLAKY, "unit").run
+    said = {"author": "reviewer-b", "mark": "right", "claim": claim, "correction": Correction(finding)}
     about = {"at": at, "repo": REPO, "pr": FLAKY}
     command = f"wrong {finding} disk_full the scratch disk was full"
     return [
         Reactions(**about, comment_id=FLAKY, thumbs=(Thumb("reviewer-a", "-1", at),)),
         PullRequestCommented(**about, id="1", author="author-a", commands=(command,), insider=True),
+        FindingMarked(at=at, repo=REPO, run=run, **said),
     ]
 
 

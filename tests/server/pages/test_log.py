@@ -107,14 +107,14 @@ def test_each_button_reaches_the_line_that_it_names(pages, visit):
 def test_it_goes_on_while_one_types_and_says_when_a_selection_holds_it(pages, visit, hurried):
     log = Log(pages, 100)
     tab = visit(log.path)
-    tab.get_by_role("searchbox").click()
+    tab.get_by_label("Search the whole log").click()
     tab.keyboard.type("nedle")
     for _ in "dle":
         tab.keyboard.press("ArrowLeft")
     log.grow(5)
     wait_to_see(tab, 105)
     tab.keyboard.type("e")
-    assert tab.get_by_role("searchbox").input_value() == "needle"
+    assert tab.get_by_label("Search the whole log").input_value() == "needle"
 
     tab.locator("#L104 samp").dblclick()
     tab.get_by_text("Updates are paused").wait_for()
@@ -131,7 +131,7 @@ def test_a_lines_anchor_outlasts_the_sign_in(pages, visit):
 
 def test_next_and_previous_go_round_the_matches(pages, visit):
     tab = visit(Log(pages, 2_200, result="failure").path)
-    tab.get_by_role("searchbox").fill("needle")
+    tab.get_by_label("Search the whole log").fill("needle")
     for key, match in (("Enter", 1), ("Enter", 2), ("n", 3), ("n", 1), ("N", 3), ("Enter", 2)):
         with tab.expect_navigation():
             tab.keyboard.press(key)
