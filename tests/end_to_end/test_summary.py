@@ -114,11 +114,11 @@ Check Failed!
     ids=["nan", "diverged"],
 )
 def test_an_exit_status_of_0_forgives_no_loss(ci, tab, run, output, says):
-    ci.job(run, "sft", output, 0)
+    ci.job(run, "sft", output, 0, "--hardware", "A100")
     (job,) = ci.settled_jobs(REPO, run)
     assert (job["result"], job["findings"][0]["role"]) == ("success", "root_cause")
     assert ci.answer(run)["summary"]["standing"] == "failed"
-    assert ci.show(tab, run) == [f"sft: {says}"]
+    assert ci.show(tab, run) == [f"sft on A100: {says}"]
     assert "its step passed" not in tab.inner_text("main")
 
 

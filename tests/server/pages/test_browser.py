@@ -115,7 +115,7 @@ def test_from_the_overview_to_the_cause_its_knock_on_and_its_loss(visit):
     assert tab.locator(".cause > pre").inner_text() == HOSTILE
     assert "Probably this change." in tab.locator(".cause").inner_text()
     assert "Checkpoint missing" in tab.locator(".causes > li > .branches").inner_text()
-    assert tab.locator("#jobs").inner_text().count(HOSTILE) == 5  # job, runner, step, log and test
+    assert tab.locator("#jobs").inner_text().count(HOSTILE) == 6  # job, runner, step, log, test and finding
     curves = tab.eval_on_selector_all(".chart", "all => all.flatMap(c => c.data.map(trace => trace.y))")
     assert curves == [[3, 2.5, None], [3, 2, 1], [0, 0.5, None]]
     assert_inert(tab)
@@ -157,7 +157,7 @@ def test_a_log_opens_at_its_failure_and_has_anchors_and_search(pages, visit):
     assert is_in_view(4900)
 
     for text, line in (("the NEEDLE is", 10), (HOSTILE, FAILING_LINE)):
-        tab.get_by_role("searchbox").fill(text)
+        tab.get_by_label("Search the whole log").fill(text)
         tab.keyboard.press("Enter")
         tab.locator(f"#L{line}.chosen").wait_for()
         assert "1 of 1 matching line" in tab.inner_text(".matches")
