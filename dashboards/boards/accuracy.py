@@ -135,7 +135,7 @@ _PANELS = (
             text AS "Finding", {pull_request()}, category AS "We said",
             rule AS "Rule", trimBoth(concat(right_category, ' ', right_blame)) AS "They said", note AS "Note",
             corrections AS "Corrected", votes_down AS "Down", votes_up AS "Up", {ci_link("url")}
-        FROM disputes WHERE {_WHEN}
+        FROM (SELECT * REPLACE (nullIf(pr, 0) AS pr) FROM disputes) WHERE {_WHEN}
         ORDER BY corrections + votes_down - votes_up DESC, at DESC, pr, finding {ROWS}""",
         "Corrected, or voted down more than up. `firstfault feedback export` turns them into tests of rules.",
         "Nobody disputed an analysis in this period.",
