@@ -78,7 +78,10 @@ def quarantine_routes(host: Host, access: Access, settings: Settings) -> Routes:
 
 @dataclass(frozen=True)
 class QuarantineEntries:
-    """For the API and the pages alike. `add` and `remove` block, and their caller checks the permission."""
+    """For the API and the pages alike. `add` and `remove` block, and their caller checks the permission.
+
+    Calls that give the same `request` are one change.
+    """
 
     host: Host
     settings: Settings
@@ -92,7 +95,7 @@ class QuarantineEntries:
         entry = quarantine.entry(key_of_test(test), time.time())
         return _answer(entry, quarantine) if entry else None
 
-    def add(self, repo: Repo, asked: Addition, by: str) -> QuarantineAnswer:
+    def add(self, repo: Repo, asked: Addition, by: str, request: str = "") -> QuarantineAnswer:
         if not (owner := " ".join(asked.owner.split())):
             raise InputError("an entry needs an owner")
         quarantine, key, now = self._quarantine(repo), key_of_test(asked.test), time.time()
@@ -104,32 +107,41 @@ class QuarantineEntries:
         if not (errors := tuple(dict.fromkeys([*kept, *added]))[-MAX_ERRORS:]):
             raise HttpError(404, _unknown(asked.test, quarantine))
         entry = Entry(test=asked.test, source="person", owner=owner, expires_at=expires_at, errors=errors)
-        return self._apply(quarantine, entry, by, asked.reason)
+        return self._apply(quarantine, entry, by, asked.reason, request)
 
-    def remove(self, repo: Repo, asked: Removal, by: str) -> QuarantineAnswer:
+    def remove(self, repo: Repo, asked: Removal, by: str, request: str = "") -> QuarantineAnswer:
         quarantine, now = self._quarantine(repo), time.time()
         old = quarantine.active(key_of_test(asked.test), now) or quarantine.active(asked.test, now)
         if old is None:
+            if done := _after(request, quarantine, key_of_test(asked.test)):
+                return done
             raise HttpError(404, f"{asked.test!r} is not in the quarantine of {repo.name}")
         if old.source == "settings":
             raise Refused(f"{asked.test!r} is under [[blame.known_flakes]] in the settings; remove it there")
-        return self._apply(quarantine, replace(old, status="removed", history=()), by, asked.reason)
+        return self._apply(quarantine, replace(old, status="removed", history=()), by, asked.reason, request)
 
     def _quarantine(self, repo: Repo) -> Quarantine:
         return Quarantine(repo, self.settings.blame.known_flakes, self.host.tables)
 
-    def _apply(self, quarantine: Quarantine, wanted: Entry, by: str, reason: str) -> QuarantineAnswer:
-        request = QuarantineRequested(
-            at=time.time(), repo=quarantine.repo, request=uuid4().hex, entry=wanted, by=by, reason=reason
+    def _apply(self, quarantine: Quarantine, wanted: Entry, by: str, reason: str, request: str) -> QuarantineAnswer:
+        request = request or uuid4().hex
+        event = QuarantineRequested(
+            at=time.time(), repo=quarantine.repo, request=request, entry=wanted, by=by, reason=reason
         )
-        self.host.publish([request])
+        self.host.publish([event])
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            entry = quarantine.entry(key_of_entry(wanted), time.time())
-            if entry and any(change.id == request.request for change in entry.history):
-                return _answer(entry, quarantine)
+            if done := _after(request, quarantine, key_of_entry(wanted)):
+                return done
             time.sleep(POLL_SECONDS)
         raise Unavailable("the change is queued and not yet applied; look at the list before repeating it")
+
+
+def _after(request: str, quarantine: Quarantine, key: str) -> QuarantineAnswer | None:
+    """The entry, once the request has been applied to it."""
+    entry = quarantine.entry(key, time.time())
+    is_applied = entry and any(change.id == request for change in entry.history)
+    return _answer(entry, quarantine) if entry and is_applied else None
 
 
 def _lifetime(text: str) -> float:

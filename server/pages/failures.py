@@ -5,17 +5,25 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import NamedTuple
 
+from litestar.params import URLEncodedBody
+
+from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.quarantine_answers import QuarantineAnswer
+from firstfault.core.settings.root import Settings
+from firstfault.server.api.quarantine import QuarantineEntries
+from firstfault.server.pages.quarantine import QuarantineForm, apply_form
+from firstfault.server.requests import AnyRequest
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Run, short_hash
-from firstfault.core.links import log_path, page_path, run_path
+from firstfault.core.links import log_path, page_path, path_of_test, run_path
 from firstfault.core.processing import Host
 from firstfault.dashboards.panel import Unit
 from firstfault.server.api.incidents import known_incidents
 from firstfault.server.api.parameters import Number, PermittedRepo, Text
 from firstfault.server.api.routing import Routes
 from firstfault.server.api.runs import PAGE_SIZE, Before
-from firstfault.server.errors import HttpError
+from firstfault.server.errors import HttpError, http_error
 from firstfault.server.pages.display.charts import Chart, ChartSeries, on_time_axis
 from firstfault.server.pages.lists import list_version
 from firstfault.server.pages.site import Site
@@ -25,7 +33,9 @@ from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
-WEEK = 7 * 86_400
+DAY, WEEK = 86_400, 7 * 86_400
+
+_BLANK_FORM = QuarantineForm()
 
 
 class Occurrence(NamedTuple):
@@ -39,10 +49,19 @@ class Occurrence(NamedTuple):
         return [test for test in self.job.failed_tests if self.finding and _names(self.finding, test)]
 
 
-def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
-    def show(visit: Visit, subject: Subject, before: str, seen: str) -> Page:
-        incidents = known_incidents(host.tables, subject.repo)
-        if seen == (version := short_hash(list_version(visit, store, [subject.repo]), incidents)):
+def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) -> Routes:
+    entries = QuarantineEntries(host, settings)
+
+    def show(
+        visit: Visit,
+        subject: Subject,
+        before: str = "",
+        seen: str = "",
+        typed: QuarantineForm = _BLANK_FORM,
+        refusal: HttpError | None = None,
+    ) -> Page:
+        incidents, entry = known_incidents(host.tables, subject.repo), _entry(entries, subject)
+        if seen == (version := short_hash(list_version(visit, store, [subject.repo]), incidents, entry)):
             return unchanged()
         tallies = occurrences.tallies(store, subject, visit.now - WEEK)
         jobs = occurrences.jobs_with(store, subject, before, PAGE_SIZE)
@@ -51,7 +70,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
         signatures = occurrences.signatures_beside(store, subject) if is_test else {subject.name}
         return visit.page(
             f"{subject.kind}.html",
-            200 if is_test or tallies["all"] else 404,
+            refusal.status_code if refusal else 200 if is_test or entry or tallies["all"] else 404,
             repo=subject.repo,
             version=version,
             is_live=False,
@@ -60,6 +79,10 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
             flakes=list(flakes.values()),
             chart=_chart(tallies["day"], flakes.values(), visit.now),
             incidents=[one for one in incidents if signatures.intersection(one.problem.signatures)],
+            entry=entry,
+            may_act=visit.may(subject.repo, "admin"),
+            typed=typed,
+            refusal=refusal and refusal.detail,
             jobs=jobs,
             before=before,
             occurrences=[
@@ -80,6 +103,19 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
     ) -> Page:
         return show(visit, Subject(repo, "test", name), before, seen)
 
+    @site.page("/test", "POST", reads_store=True)
+    def change_quarantine(
+        request: AnyRequest, visit: ThisVisit, repo: PermittedRepo, name: Text, data: URLEncodedBody[QuarantineForm]
+    ) -> Page:
+        if not (visit.visitor and visit.may(repo, "admin")):
+            raise HttpError(403, "changing a test's quarantine needs the permission 'admin'")
+        try:
+            apply_form(entries, repo, name, data, visit.visitor.caller.name)
+        except (HttpError, InputError, Refused, Unavailable) as error:
+            # The form comes back filled in, so that nothing typed is lost.
+            return show(visit, Subject(repo, "test", name), typed=data, refusal=http_error(request, error))
+        return redirect(path_of_test(repo, name))
+
     @site.page("/test/line", reads_store=True)
     def to_line_of_test(repo: PermittedRepo, name: Text, run: Text, attempt: Number, job: Text) -> Page:
         """It is a step of its own, so that a list of occurrences reads no logs."""
@@ -88,7 +124,13 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
             raise HttpError(404, "this job is not stored; it may have passed its retention")
         return redirect(_first_mention(store, found, name))
 
-    return [show_signature, show_test, to_line_of_test]
+    return [show_signature, show_test, change_quarantine, to_line_of_test]
+
+
+def _entry(entries: QuarantineEntries, subject: Subject) -> QuarantineAnswer | None:
+    if subject.kind == "test":
+        return entries.of_test(subject.repo, subject.name)
+    return next((one for one in entries.of_repo(subject.repo) if one.signature == subject.name), None)
 
 
 def _occurrence(subject: Subject, job: Verdict, flaked: bool) -> Occurrence:
@@ -133,4 +175,4 @@ def _chart(days: Sequence[Tally], flakes: Iterable[FlakyJob], now: float) -> Cha
         flaky.add(on_time_axis(day), flaked[day])
     period = (on_time_axis(now - 2 * WEEK), on_time_axis(now))
     series = [one for one in (others, flaky) if any(one.y)]
-    return Chart("Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period)
+    return Chart("Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period, bar_seconds=DAY)

@@ -1,4 +1,4 @@
-"""The first page: how the default branches are, the latest runs, and open incidents."""
+"""The first page: how the default branches are, the latest runs, open incidents and quarantines."""
 
 import logging
 
@@ -9,6 +9,7 @@ from firstfault.core.incidents import CLOSED
 from firstfault.core.processing import Host
 from firstfault.core.settings.root import Settings
 from firstfault.server.api.parameters import Text
+from firstfault.server.api.quarantine import QuarantineEntries
 from firstfault.server.api.routing import Routes
 from firstfault.server.pages.branch import COMMITS
 from firstfault.server.pages.display.grid import Grid, grid_of
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 def home_page(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) -> Routes:
+    entries = QuarantineEntries(host, settings)
+
     def glance(repo: Repo) -> tuple[Repo, str, Grid]:
         branch = default_branch(repo, settings.precision, host.tables)
         commits, jobs = branch_history(store, repo, branch, "", COMMITS)
@@ -39,7 +42,8 @@ def home_page(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) 
         try:
             repos = readable_repos(visit, store)
             shown = [chosen_repo] if chosen_repo else repos
-            if seen == (version := short_hash(list_version(visit, store, shown), incidents)):
+            held = [(repo, one) for repo in shown for one in entries.of_repo(repo) if one.status == "active"]
+            if seen == (version := short_hash(list_version(visit, store, shown), incidents, held)):
                 return unchanged()
             runs = list_runs(store, shown, RunFilter(), "", RECENT_RUNS)
             branches = [glance(repo) for repo in shown[:BRANCHES]]
@@ -49,7 +53,7 @@ def home_page(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) 
                 "home.html", 200, **always, version="store down", runs=None, repos=[], branches=[]
             )
         return visit.page(
-            "home.html", 200, **always, version=version, runs=runs, repos=repos, branches=branches
+            "home.html", 200, **always, version=version, runs=runs, repos=repos, branches=branches, quarantined=held
         )
 
     return [home]
