@@ -123,7 +123,9 @@ class QuarantineEntries:
     def _quarantine(self, repo: Repo) -> Quarantine:
         return Quarantine(repo, self.settings.blame.known_flakes, self.host.tables)
 
-    def _apply(self, quarantine: Quarantine, wanted: Entry, by: str, reason: str, request: str) -> QuarantineAnswer:
+    def _apply(
+        self, quarantine: Quarantine, wanted: Entry, by: str, reason: str, request: str
+    ) -> QuarantineAnswer:
         request = request or uuid4().hex
         event = QuarantineRequested(
             at=time.time(), repo=quarantine.repo, request=request, entry=wanted, by=by, reason=reason

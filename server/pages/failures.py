@@ -8,26 +8,26 @@ from typing import NamedTuple
 from litestar.params import URLEncodedBody
 
 from firstfault.core.errors import InputError, Refused, Unavailable
-from firstfault.core.quarantine_answers import QuarantineAnswer
-from firstfault.core.settings.root import Settings
-from firstfault.server.api.quarantine import QuarantineEntries
-from firstfault.server.pages.quarantine import QuarantineForm, apply_form
-from firstfault.server.requests import AnyRequest
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Run, short_hash
 from firstfault.core.links import log_path, page_path, path_of_test, run_path
 from firstfault.core.processing import Host
+from firstfault.core.quarantine_answers import QuarantineAnswer
+from firstfault.core.settings.root import Settings
 from firstfault.dashboards.panel import Unit
 from firstfault.server.api.incidents import known_incidents
 from firstfault.server.api.parameters import Number, PermittedRepo, Text
+from firstfault.server.api.quarantine import QuarantineEntries
 from firstfault.server.api.routing import Routes
 from firstfault.server.api.runs import PAGE_SIZE, Before
 from firstfault.server.errors import HttpError, http_error
 from firstfault.server.pages.display.charts import Chart, ChartSeries, on_time_axis
 from firstfault.server.pages.lists import list_version
+from firstfault.server.pages.quarantine import QuarantineForm, apply_form
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit, Visit, redirect, unchanged
+from firstfault.server.requests import AnyRequest
 from firstfault.sinks.clickhouse import browsing, occurrences
 from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
@@ -105,7 +105,11 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
 
     @site.page("/test", "POST", reads_store=True)
     def change_quarantine(
-        request: AnyRequest, visit: ThisVisit, repo: PermittedRepo, name: Text, data: URLEncodedBody[QuarantineForm]
+        request: AnyRequest,
+        visit: ThisVisit,
+        repo: PermittedRepo,
+        name: Text,
+        data: URLEncodedBody[QuarantineForm],
     ) -> Page:
         if not (visit.visitor and visit.may(repo, "admin")):
             raise HttpError(403, "changing a test's quarantine needs the permission 'admin'")
@@ -175,4 +179,6 @@ def _chart(days: Sequence[Tally], flakes: Iterable[FlakyJob], now: float) -> Cha
         flaky.add(on_time_axis(day), flaked[day])
     period = (on_time_axis(now - 2 * WEEK), on_time_axis(now))
     series = [one for one in (others, flaky) if any(one.y)]
-    return Chart("Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period, bar_seconds=DAY)
+    return Chart(
+        "Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period, bar_seconds=DAY
+    )

@@ -14,7 +14,7 @@ from firstfault.server.api.routing import Routes
 from firstfault.server.pages.branch import COMMITS
 from firstfault.server.pages.display.grid import Grid, grid_of
 from firstfault.server.pages.incidents import readable_incidents
-from firstfault.server.pages.lists import FOR_RUN_LISTS, list_version, readable_repos
+from firstfault.server.pages.lists import list_version, readable_repos
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import ChosenRepo, Page, ThisVisit, unchanged
 from firstfault.sinks.clickhouse.branches import branch_history
@@ -38,7 +38,7 @@ def home_page(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) 
     @site.page("/", reads_store=True)
     def home(visit: ThisVisit, chosen_repo: ChosenRepo, seen: Text = "") -> Page:
         incidents = [one for one in readable_incidents(visit, host, chosen_repo) if one.status not in CLOSED]
-        always = {"repo": chosen_repo, "incidents": incidents, **FOR_RUN_LISTS}
+        always = {"repo": chosen_repo, "incidents": incidents}
         try:
             repos = readable_repos(visit, store)
             shown = [chosen_repo] if chosen_repo else repos
@@ -53,7 +53,14 @@ def home_page(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) 
                 "home.html", 200, **always, version="store down", runs=None, repos=[], branches=[]
             )
         return visit.page(
-            "home.html", 200, **always, version=version, runs=runs, repos=repos, branches=branches, quarantined=held
+            "home.html",
+            200,
+            **always,
+            version=version,
+            runs=runs,
+            repos=repos,
+            branches=branches,
+            quarantined=held,
         )
 
     return [home]

@@ -1,15 +1,11 @@
 """What the pages with lists share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from firstfault.core.identity import Repo, short_hash
 from firstfault.server.pages.visit import Visit
 from firstfault.sinks.clickhouse import browsing
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
-from firstfault.streams.report.summary.losses import verdict_counts
-
-FOR_RUN_LISTS: dict[str, Any] = {"Repo": Repo, "verdict_counts": verdict_counts}
 
 
 def readable_repos(visit: Visit, store: ReadOnlyStore) -> list[Repo]:

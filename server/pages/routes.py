@@ -25,7 +25,7 @@ def page_routes(site: Site, host: Host, store: ReadOnlyStore, settings: Settings
         *home_page(site, host, store, settings),
         *run_list_pages(site, host, store, settings),
         *branch_page(site, host, store, settings),
-        *failure_pages(site, host, store),
+        *failure_pages(site, host, store, settings),
         *search_page(site, store),
         *run_page(site, store),
         *mark_routes(site, host, store, settings.server.origin),

@@ -13,7 +13,7 @@ from firstfault.server.api.parameters import Number, PermittedRepo, Text
 from firstfault.server.api.routing import Routes
 from firstfault.server.api.runs import PAGE_SIZE, RUN_FILTER, Before, WantedRuns
 from firstfault.server.pages.display.gate import shown_gate
-from firstfault.server.pages.lists import FOR_RUN_LISTS, list_version, readable_repos
+from firstfault.server.pages.lists import list_version, readable_repos
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import ChosenRepo, Page, ThisVisit, unchanged
 from firstfault.sinks.clickhouse.occurrences import tests_named
@@ -48,7 +48,6 @@ def run_list_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
             before=before,
             tests=tests,
             test_count=test_count,
-            **FOR_RUN_LISTS,
         )
 
     @site.page("/pull-request", reads_store=True)
@@ -67,7 +66,6 @@ def run_list_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
             version=version,
             pr=pr,
             known=known,
-            **FOR_RUN_LISTS,
             gate=gate and shown_gate(gate),
             checked_in=jobs_of_cases(store, repo, pr, gate.head) if gate else {},
             runs=runs,

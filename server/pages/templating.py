@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firstfault.core import links
 from firstfault.core.findings import EXCUSES, Language
-from firstfault.core.identity import FAILED
+from firstfault.core.identity import FAILED, Repo
 from firstfault.core.losses import PASSING
 from firstfault.dashboards.panel import Dashboard, Unit
 from firstfault.server.pages.assets import asset, unwanted_styles
@@ -17,11 +17,13 @@ from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, next_step
 from firstfault.streams.report.comment.losses import sizes
 from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.losses import verdict_counts
 
 # Pages say things in the words of comments.
 _WORDING = {
     "category_label": category_label,
     "result_label": result_label,
+    "verdict_counts": verdict_counts,
     "next_step": next_step,
     "sizes": sizes,
     "ANSWERS": ANSWERS,
@@ -49,7 +51,7 @@ class Templates:
         environment.tests["web_address"] = formats.is_web_address
         environment.globals.update({name: f for name, f in vars(links).items() if "path" in name})
         environment.globals.update(asset=asset, unwanted_styles=unwanted_styles)
-        environment.globals.update(_WORDING, Unit=Unit, boards=boards, language=language)
+        environment.globals.update(_WORDING, Repo=Repo, Unit=Unit, boards=boards, language=language)
 
     def render(self, template: str, **values: Any) -> str:
         return self._environment.get_template(template).render(values)

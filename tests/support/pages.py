@@ -58,14 +58,16 @@ class Pages:
 
 
 @contextmanager
-def served_pages(folder, toml="", boards=DASHBOARDS, stores_events=False):
+def served_pages(folder, toml="", boards=DASHBOARDS, stores_events=False, stages=()):
     pages = Pages(toml)
     settings, where = pages.duty.settings, (pages.duty.settings.clickhouse, folder / "store", {})
     with ExitStack() as stack:
         pages.store = stack.enter_context(closing(Store(*where)))
         reader = stack.enter_context(closing(PatientStore(*where, pages.store)))
         pages.host = stack.enter_context(closing(EmbeddedHost(folder / "events")))
-        pages.host.start([incident_stage(settings), *(store_sinks(pages.store) if stores_events else ())])
+        pages.host.start(
+            [incident_stage(settings), *stages, *(store_sinks(pages.store) if stores_events else ())]
+        )
         site = Site(
             Access(settings.server, TOKENS), settings, boards, lambda: time.time() + pages.clock_offset
         )

@@ -85,7 +85,9 @@ def grid_of(commits: Sequence[Commit], jobs: Sequence[BranchJob]) -> Grid:
     passing = sum(ended[0][1].passed for ended in results.values() if ended)
     # A job can learn its commit between the two reads.
     named = {name for name, _ in cells}
-    return Grid([commit for commit in commits if commit.name in named], list(results), cells, labelled, passing)
+    return Grid(
+        [commit for commit in commits if commit.name in named], list(results), cells, labelled, passing
+    )
 
 
 def _cause_key(job: BranchJob) -> str:

@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import httpx
 import pytest
@@ -21,7 +20,9 @@ from tests.support.incidents import REPO
 from tests.support.long_history import job, main_run
 from tests.support.pages import HOSTILE, served_pages
 
-DECLARED = '[blame]\nknown_flakes = [{ signature = "0123456789abcdef", owner = "author-b", expires = 2999-01-01 }]\n'
+DECLARED = (
+    '[blame]\nknown_flakes = [{ signature = "0123456789abcdef", owner = "author-b", expires = 2999-01-01 }]\n'
+)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,7 @@ def test_a_refusal_is_a_sentence_and_keeps_what_was_typed(pages, form, status, s
 
 
 def test_a_reader_gets_no_form_and_a_declared_signature_shows_its_owner(pages):
-    assert "<form class=\"stack\"" not in pages.get(path_of_test(REPO, "test_refused")).text
+    assert '<form class="stack"' not in pages.get(path_of_test(REPO, "test_refused")).text
     assert "author-b" in pages.get(signature_path(REPO, "0123456789abcdef")).text
 
 
