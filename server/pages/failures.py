@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import NamedTuple
 
+from litestar.exceptions import HTTPException
 from litestar.params import URLEncodedBody
 
 from firstfault.core.errors import InputError, Refused, Unavailable
@@ -58,7 +59,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
         before: str = "",
         seen: str = "",
         typed: QuarantineForm = _BLANK_FORM,
-        refusal: HttpError | None = None,
+        refusal: HTTPException | None = None,
     ) -> Page:
         incidents, entry = known_incidents(host.tables, subject.repo), _entry(entries, subject)
         if seen == (version := short_hash(list_version(visit, store, [subject.repo]), incidents, entry)):

@@ -96,6 +96,13 @@ def test_a_failure_names_its_incident(pages):
     )
 
 
+def test_a_failure_that_is_old_or_unknown_has_a_page_that_says_so(pages):
+    pages.write(*job(main_run(4), "retired", time.time() - 90 * 86_400, "old", test="test_old"))
+    assert "90d ago" in pages.get(links.path_of_test(REPO, "test_old")).text
+    assert "No failure is stored under this name" in pages.get(links.path_of_test(REPO, "test_typo")).text
+    assert pages.get(links.signature_path(REPO, "0" * 16)).status_code == 404
+
+
 def test_a_search_that_cannot_run_says_why_and_keeps_the_text(pages):
     answer = pages.get("/search?text=needle&since=soon")
     assert answer.status_code == 400 and "Since must be like 7d" in answer.text and "needle" in answer.text
