@@ -17,7 +17,9 @@ from firstfault.streams.diagnose.ranking.suspect import Suspect
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 
 
-def read_marked(log, *, step=None, rank=None, result="failure", exit_code=None, rules=None, script=""):
+def read_marked(
+    log, *, step=None, rank=None, result="failure", exit_code=None, rules=None, script="", tests=()
+):
     """Return one stream's findings, its traces by stream id, and its step."""
     marked = dedent(log).strip("\n").split("\n")
     lines = [re.sub(r"^▶\d ", "", line) for line in marked]
@@ -28,7 +30,7 @@ def read_marked(log, *, step=None, rank=None, result="failure", exit_code=None, 
     feed(state, Passage(0, step, 1, "\n".join([*lines, ""]).encode()))
     suspects = [_suspect(lines, i, int(line[1]) / 10) for i, line in enumerate(marked) if line[:1] == "▶"]
     suspects.sort(key=lambda suspect: -suspect.score)
-    findings = stream_findings(suspects, state, sections, stream, rules or builtin_rules())
+    findings = stream_findings(suspects, state, sections, stream, rules or builtin_rules(), {0: tests})
     return findings, {stream.id: traces(state, sections)}, Step(step, result) if step else None
 
 

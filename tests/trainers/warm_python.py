@@ -1,7 +1,7 @@
 """A `python` for scripts, with the trainers already imported: that takes far longer than a training.
 
-`--serve SOCKET` imports them, and forks for each client. `SOCKET SCRIPT` has such a fork run the script
-with the caller's streams, folder and environment.
+`--serve SOCKET` imports them, and forks for each client. `SOCKET SCRIPT ARG...` has such a fork run the
+script with the caller's streams, folder and environment.
 """
 
 import json
@@ -20,14 +20,14 @@ SLOW = ["transformers.trainer", "transformers.models.gpt2.modeling_gpt2", "light
 class Fork(socketserver.BaseRequestHandler):
     def handle(self):
         message, streams, _, _ = socket.recv_fds(self.request, 1 << 20, 3)
-        script, folder, environment = json.loads(message)
+        argv, folder, environment = json.loads(message)
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
         os.chdir(folder)
         os.environ.update(environment)
-        sys.argv, sys.path[0], status = [script], folder, 0
+        sys.argv, sys.path[0], status = argv, folder, 0
         try:
-            runpy.run_path(script, run_name="__main__")
+            runpy.run_path(argv[0], run_name="__main__")
         except Exception:
             traceback.print_exc()
             status = 1
@@ -46,10 +46,10 @@ def serve(address):
     Server(address, Fork).serve_forever()
 
 
-def run(address, script):
+def run(address, *argv):
     with socket.socket(socket.AF_UNIX, Server.socket_type) as server:
         server.connect(address)
-        socket.send_fds(server, [json.dumps([script, str(Path.cwd()), dict(os.environ)]).encode()], [0, 1, 2])
+        socket.send_fds(server, [json.dumps([argv, str(Path.cwd()), dict(os.environ)]).encode()], [0, 1, 2])
         return server.recv(1)[0]
 
 

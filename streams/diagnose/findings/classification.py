@@ -25,6 +25,7 @@ class Classification(Struct, frozen=True, kw_only=True):
     cause: Words
     advice: Words
     own_code: tuple[SourcePlace, ...] = ()
+    test: str = ""  # that was running, by its full id where the log gives one
     rule: str = ""
     strength: Strength | None = None  # None where no rule knows the error
     line: int = 0  # the line that decided

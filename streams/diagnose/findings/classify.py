@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
+from firstfault.core.findings import SourcePlace
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.findings.classification import Classification, RuleMatch
 from firstfault.streams.diagnose.findings.dataloaders import classify_worker
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
+from firstfault.streams.diagnose.findings.facts import said, with_facts
 from firstfault.streams.diagnose.findings.places import (
     Block,
     enclosing_test,
@@ -18,6 +21,7 @@ from firstfault.streams.diagnose.findings.places import (
     without_source,
 )
 from firstfault.streams.diagnose.findings.signatures import (
+    message_of,
     normalise,
     says_little,
     stable_test_id,
@@ -33,18 +37,23 @@ _STRENGTHS = {"cause": 2, "symptom": 1, "wrapper": 0}
 _VAGUE = {"test.failed": 0, "compile.failed": 0, "victim.aborted": 0, "exception.raised": 1}
 # Raised inside a test, these are that test's failure.
 _TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "checkpoint_missing"})
+# But for these, which say that the installation is broken.
+_NOT_INSTALLED = frozenset({"package.module_missing", "package.binary_mismatch", "gpu.wrong_build"})
 # The same message means another failure in another test or place.
 _LOCAL = frozenset({"exception", "test_failure", "compile_error", "lint", "crash", "timeout", "loss_diff"})
 _CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
 
 
-def classify(block: Block, line: int, rules: RuleSet) -> Classification:
+def classify(block: Block, line: int, rules: RuleSet, failed_tests: Sequence[str] = ()) -> Classification:
     """Read a block whose most telling line, by the ranker's account, is `line`."""
-    meaning = _classify(block, line, rules)
-    return replace(meaning, own_code=meaning.own_code or own_code(block, meaning.line))
+    # What Python ignores on its way out is another error.
+    block = list(takewhile(lambda row: row[0] <= line or "Exception ignored " not in row[1], block))
+    meaning = _classify(block, line, rules, failed_tests)
+    meaning = replace(meaning, own_code=meaning.own_code or own_code(block, meaning.line))
+    return meaning if meaning.rule in rules.team_names else with_facts(meaning, block)
 
 
-def _classify(block: Block, line: int, rules: RuleSet) -> Classification:
+def _classify(block: Block, line: int, rules: RuleSet, failed_tests: Sequence[str]) -> Classification:
     matches = _same_test(_matches(without_source(block), rules), line)
     match = _most_specific(matches, line, rules)
     if match is None:
@@ -54,12 +63,12 @@ def _classify(block: Block, line: int, rules: RuleSet) -> Classification:
     if match.rule.category not in MACHINE_FAULTS and (worker := classify_worker(matches, block)):
         return worker
     if match.rule.strength == "cause":
-        return _read_in_context(match, matches, block, line)
+        return _read_in_context(match, matches, block, line, failed_tests)
     code = match.captures().get("code", "")
     meaning = (
         replace(decode_exit(int(code)), rule=match.rule.name, strength=match.rule.strength, line=match.line)
         if 0 < len(code) < 12
-        else _read_in_context(match, matches, block, line)
+        else _read_in_context(match, matches, block, line, failed_tests)
     )
     # A wrapper elsewhere in the block says less than the ranker's own line.
     return _unmatched(block, line) if meaning.category == "unknown" and match.line != line else meaning
@@ -108,18 +117,20 @@ def _most_specific(matches: Sequence[RuleMatch], line: int, rules: RuleSet) -> R
 
 
 def _read_in_context(
-    match: RuleMatch, matches: Sequence[RuleMatch], block: Block, line: int
+    match: RuleMatch, matches: Sequence[RuleMatch], block: Block, line: int, failed_tests: Sequence[str]
 ) -> Classification:
     rule, category, values = match.rule, match.rule.category, match.captures()
     stack = frames(block, match.line if rule.strength == "cause" else line)
-    frame = enclosing_test(stack)
+    places = own_code(block, match.line if rule.strength == "cause" else line) or own_code(block, line)
+    frame = enclosing_test([*stack, *places])
     test = values.get("test") or _nearest_test(matches, match.line) or (frame.function if frame else None)
     # Pytest marks errors with an E also while it imports a test file, when no test is running yet.
     importing = any("ERROR collecting" in text or text.endswith(": in <module>") for _, text in block)
     marked = match.text.startswith("E   ") and not importing
+    owned = category in _TEST_OWNS and rule.name not in _NOT_INSTALLED
     if is_loss_check(block, match.line, test or ("test" if marked else None)):
         category = "loss_diff"
-    elif (test or marked) and (category in _TEST_OWNS or rule.name == "crash.panic"):
+    elif (test or marked) and (owned or rule.name == "crash.panic"):
         category = "test_failure"
     identity = []
     if category in _LOCAL and not rule.name.startswith("victim."):
@@ -128,10 +139,23 @@ def _read_in_context(
     if rule.strength != "cause" and rule.signature is None and match.line != line and category in _LOCAL:
         # A summary gives only the kind of failure. The ranker's line says which.
         telling = dict(block)[line]
-        values.setdefault("message", without_prefix(telling))
+        values.setdefault("message", message_of(telling))
         identity.append(normalise(telling))
-    place = next(iter(own_code(block, match.line)), None)
-    return _read(match, category, {"test": test or "", "file": str(place or ""), **values}, identity)
+    elif rule.name == "test.failed" and match.line != line and "message" not in values:
+        values |= said(dict(block)[line])
+    if places and values.get("file", places[0].file).endswith(places[0].file.rpartition("/")[2]):
+        values["file"] = str(places[0])
+    values["test"] = _full_id(test, places, failed_tests) if test else ""
+    return replace(_read(match, category, values, identity), own_code=places, test=values["test"])
+
+
+def _full_id(test: str, places: Sequence[SourcePlace], failed_tests: Sequence[str]) -> str:
+    """Pytest's headings and Python's frames name a test without its file."""
+    name, bracket, case = test.partition("[")
+    ending = f"::{name.replace('.', '::')}{bracket}{case}"
+    ids = [known for known in failed_tests if known.endswith(ending)]
+    in_stack = [known for known in ids if any(p.file.endswith(known.partition("::")[0]) for p in places)]
+    return next((found[0] for found in (ids, in_stack) if len(found) == 1), test)
 
 
 def _nearest_test(matches: Sequence[RuleMatch], line: int) -> str | None:
@@ -143,14 +167,17 @@ def _nearest_test(matches: Sequence[RuleMatch], line: int) -> str | None:
 
 def _read(match: RuleMatch, category: str, values: dict[str, str], identity: Sequence[str]) -> Classification:
     """`identity` is what the block adds to the line's own signature."""
-    rule = match.rule
+    rule, captured = match.rule, match.captures()
     if rule.signature is None:
         # A summary's counts say nothing once the failure itself is known.
         parts = [] if identity and rule.strength != "cause" else [normalise(match.text)]
     else:
-        captured = match.captures()
         parts = [_stable(name, captured[name]) for name in rule.signature if name in captured]
     bare = rule.name == "assert.expectation" or (rule.name == "exception.raised" and "message" not in values)
+    if "message" not in values and "test" not in captured:
+        values = values | said(match.text)
+    # A workflow command escapes the line breaks of its message.
+    values = {name: value.partition("%0A")[0] for name, value in values.items()}
     own_words = category == rule.category or rule.transient
     return Classification(
         category=category,
@@ -179,7 +206,7 @@ def _unmatched(block: Block, line: int) -> Classification:
     # Rust gives many errors no code. Only the arrow to the source, on the next line, marks them.
     arrow = texts.get(line + 1, "").lstrip().startswith("--> ")
     category = "compile_error" if arrow and stack and without_prefix(text).startswith("error") else "unknown"
-    values = {"file": str(stack[0]), "message": without_prefix(text)} if stack else {}
+    values = {"file": str(next(iter(own_code(block, line)), "")), "message": message_of(text)}
     normalised = normalise(text)
     return Classification(
         category=category,

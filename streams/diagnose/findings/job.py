@@ -8,6 +8,7 @@ from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Job, Result, Step, short_hash
 from firstfault.streams.diagnose.findings.cascades import link_cascades
 from firstfault.streams.diagnose.findings.categories import RESULT_CHECKS
+from firstfault.streams.diagnose.findings.guesses import with_guesses
 from firstfault.streams.diagnose.findings.precedence import settle_loss_checks
 from firstfault.streams.diagnose.findings.ranks import TELLING_SCORE, merge_ranks
 from firstfault.streams.diagnose.findings.traces import Traces
@@ -40,7 +41,7 @@ def conclude(
         ran = order.index(finding.step) if finding.role == "knock_on" and finding.step else 0
         return _ROLES.index(finding.role), ran
 
-    return _earliest_first(sorted(judged, key=importance), steps)
+    return with_guesses(_earliest_first(sorted(judged, key=importance), steps))
 
 
 def _earliest_first(findings: list[Finding], steps: Sequence[Step]) -> list[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile, takewhile
 
 from firstfault.core.findings import SourcePlace
-from firstfault.streams.diagnose.findings.signatures import without_prefix
+from firstfault.streams.diagnose.findings.signatures import message_of
 from firstfault.streams.diagnose.prefixes import LAUNCHER
 
 Block = Sequence[tuple[int, str]]
@@ -22,8 +22,8 @@ _FRAME_BELOW = re.compile(
     r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?(?:file://)?|^\s+# |❯ )([^\s():]+\.\w+):(\d{1,9})()"
 )
 _DIAGNOSTIC = re.compile(
-    r"(?:\[\w+\]:? |\w+: |CMake Error at )?"
-    r"((?:[A-Z]:)?[\w./\\@+~-]+\.[A-Za-z]\w*)(?::\[?|\()(\d{1,9})[:,) ]()"
+    r"(?:\[\w+\]:? |(?i:error|warning|e): |CMake Error at )?"
+    r"((?:[A-Z]:)?[\w./\\@+~-]+\.(?!com|org|net|io)[A-Za-z]\w*)(?::\[?|\()(\d{1,9})[:,) ]()"
 )
 _ANNOTATION = re.compile(r"::error (?:[^:]*,)?file=([^,:]+),(?:[^:]*,)?line=(\d{1,9})()")
 
@@ -31,8 +31,13 @@ _START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^__+ [^ _].* 
 _INDENTED = re.compile(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/[Ll]ib/python\d|/Python[\d.]*/.*Lib/|^<|node_modules/|^(?:node:)?internal/"
-    r"|^/rustc/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
-    r"|/(?:bin|Scripts)/[\w-]+(?:\.exe/.*)?$|\.pyx$|/torchinductor_"
+    r"|^/rustc/|^src/lib(?:std|core)/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
+    r"|/(?:bin|Scripts)/[\w-]+(?:\.exe/.*)?$|\.pyx$|/torchinductor_|aten/src/ATen/|^/usr/share/"
+)
+# A frame of the JVM names its file without a folder, so only its package tells a library's.
+_JVM_LIBRARY = re.compile(
+    r"\s+at (?:javax?|jdk|sun|scala|kotlin|junit|com\.(?:sun|google)|org\.(?:junit|opentest4j|testng|assertj"
+    r"|hamcrest|mockito|scalatest|gradle|codehaus|apache\.maven|springframework))\."
 )
 # Where hosted runners put the repository.
 _CHECKOUT = re.compile(
@@ -58,10 +63,11 @@ def frames(block: Block, line: int) -> list[SourcePlace]:
 def own_code(block: Block, line: int) -> tuple[SourcePlace, ...]:
     """Return the places outside libraries that the error on `line` names, innermost first."""
     texts = [text[:_MAX_LINE] for number, text in block if number == line]
-    named = [_ANNOTATION.search(text) or _DIAGNOSTIC.match(without_prefix(text)) for text in texts]
+    named = [_ANNOTATION.search(text) or _DIAGNOSTIC.match(message_of(text)) for text in texts]
     # An error that a library raised and another relayed has the author's frames in another traceback.
     relayed = _places((text[:_MAX_LINE] for _, text in reversed(block)), _PYTHON_FRAME)
-    own = _own([*frames(block, line), *map(_place, filter(None, named))]) or _own(relayed)
+    stack = frames([row for row in block if not _JVM_LIBRARY.match(row[1])], line)
+    own = _own([*map(_place, filter(None, named)), *stack]) or _own(relayed)
     return tuple(dict.fromkeys(own))[:MAX_PLACES]
 
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
-from firstfault.core.findings import Finding
+from firstfault.core.findings import Finding, Words
 from firstfault.streams.diagnose.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
 from firstfault.streams.diagnose.findings.traces import Traces, after_training, trace_of
@@ -14,6 +14,7 @@ from firstfault.streams.diagnose.findings.wording import about_ranks, joined
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 
 _RAISED = re.compile(r"\w(?:Error|Exception)\b")
+_BARRIER = re.compile(r"Ranks? (\d{1,6}(?:, \d{1,6})*) failed to pass monitoredBarrier")
 _SIGABRT = decode_exit(-6).signature
 TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 
@@ -25,13 +26,14 @@ class _Kind(IntEnum):
     RELAYED = 1  # the kind of error, without the error itself
     SIGNAL = 2
     SURVIVED = 3  # an error after which training went on
-    COLLECTIVE = 4
-    WAITED = 5  # for a collective that another rank never joined
-    ABORT = 6  # how a process ends after any of the above
-    UNKNOWN = 7
-    LAUNCHER = 8
-    STOPPED = 9
-    NOISE = 10
+    EXITED = 4  # first, by the launcher's account, and with no error that a rule knows
+    COLLECTIVE = 5
+    WAITED = 6  # for a collective that another rank never joined
+    ABORT = 7  # how a process ends after any of the above
+    UNKNOWN = 8
+    LAUNCHER = 9
+    STOPPED = 10
+    NOISE = 11
 
 
 _KINDS = {
@@ -42,6 +44,7 @@ _KINDS = {
     "victim.collective_timeout": _Kind.WAITED,
     "victim.peer_gone": _Kind.STOPPED,
     "victim.terminated": _Kind.STOPPED,
+    "launcher.exit": _Kind.EXITED,
     "launcher.failed": _Kind.LAUNCHER,
 }
 
@@ -139,6 +142,8 @@ def _kind(finding: Finding, traces: Mapping[str, Traces]) -> _Kind:
     if finding.category != "unknown":
         return _Kind.SURVIVED if survived else _Kind.ERROR
     telling = not finding.rule and not survived and finding.score >= TELLING_SCORE
+    if telling and _is_blamed(finding, traces):
+        return _Kind.EXITED
     return _Kind.UNKNOWN if telling else _Kind.NOISE
 
 
@@ -148,10 +153,12 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     ranked = [finding for finding in peers if finding.rank is not None]
     # With no rank to go by, all that can be done is to fold an echo into its error.
     first = _first(ranked or peers, kinds, traces)
+    if kinds[first] == _Kind.SURVIVED:
+        first = next((finding for finding in ranked if kinds[finding] == _Kind.EXITED), first)
     if not ranked and kinds[first] > _Kind.RELAYED:
         return peers
     unranked_error = next((f for f in peers if f.rank is None and kinds[f] == _Kind.ERROR), None)
-    if unranked_error and kinds[first] >= _Kind.LAUNCHER:
+    if unranked_error and (kinds[first] >= _Kind.LAUNCHER or first.rule == "launcher.exit"):
         first = unranked_error
     # The driver's report names no rank, and explains why a rank's kernel failed.
     if first.rule == "gpu.kernel":
@@ -165,14 +172,32 @@ def _blame_first(peers: list[Finding], traces: Mapping[str, Traces]) -> list[Fin
     score = max(finding.score for finding in (first, *echoes, *outranked))
     blamed = replace(first, score=score, step=_known_step([first, *echoes]))
     if kinds[first] == _Kind.WAITED:
-        blamed = replace(blamed, other_ranks=tuple(sorted({*first.other_ranks, *stopped})))
-        if silent := {rank for finding in ranked for rank in _ranks(finding)} - _ranks(blamed):
-            absent = about_ranks(sorted(silent), "reported no time-out", "没有报告超时")
-            blamed = replace(blamed, cause=joined(first.cause, absent))
+        # The launcher stops the rank that is stuck as it does any other.
+        waited = {rank for f in echoes if f.rule != "victim.terminated" for rank in _ranks(f)} & stopped
+        blamed = replace(blamed, other_ranks=tuple(sorted({*first.other_ranks, *waited})))
+        seen = {rank for finding in ranked for rank in _ranks(finding)}
+        blamed = _with_absent(blamed, seen.union(trace_of(first, traces).quiet_ranks) - _ranks(blamed))
     elif stopped and first.rank is not None and kinds[first] < _Kind.STOPPED:
         cause = joined(first.cause, about_ranks(sorted(stopped), "stopped because of it", "因此被终止"))
         blamed = replace(blamed, cause=cause, why=(*first.why, f"rank {first.rank} failed first"))
     return [blamed, *(finding for finding in peers if finding is not first and finding not in echoes)]
+
+
+def _with_absent(timeout: Finding, quiet: set[int]) -> Finding:
+    """Name the ranks that a collective waited for."""
+    if named := _BARRIER.search(timeout.text):
+        ranks = sorted(map(int, named[1].split(", ")))
+        absent = about_ranks(ranks, "did not arrive", "没有到达")
+    elif len(ranks := sorted(quiet)) == 1:
+        absent = about_ranks(
+            ranks, "reported no time-out, so it likely did not arrive", "没有报告超时，很可能就是它没有到达"
+        )
+    elif ranks:
+        absent = about_ranks(ranks, "reported no time-out, so look among them", "没有报告超时，请从中排查")
+    else:
+        return timeout
+    start = Words(f"Start with rank {ranks[0]}.", f"请先检查 rank {ranks[0]}。")
+    return replace(timeout, cause=joined(timeout.cause, absent), advice=joined(start, timeout.advice))
 
 
 def _first(
@@ -202,6 +227,8 @@ def _is_echo(finding: Finding, first: Finding, kinds: Mapping[Finding, _Kind], *
     if kind in (_Kind.UNKNOWN, _Kind.NOISE):
         explained = kinds[first] <= _Kind.ABORT and (brought_down or finding.rank is not None)
         return explained or (kind == _Kind.NOISE and finding.rank not in (None, first.rank))
+    if kind == _Kind.EXITED:
+        return kinds[first] <= kind
     if kind in (_Kind.RELAYED, _Kind.SIGNAL):
         return finding.category == first.category and finding.rank in (None, first.rank)
     return kind >= _Kind.COLLECTIVE and kind > kinds[first]

@@ -2,11 +2,12 @@
 
 import re
 
-from firstfault.streams.diagnose.prefixes import DATE, LAUNCHER, TIME
+from firstfault.streams.diagnose.prefixes import DATE, LAUNCHER, LOGGER, RELAY, TIME
 
 _LONGEST = 400  # characters of a message that count
 
 _PREFIX = re.compile(rf"(?:\s*(?:{LAUNCHER}|{DATE}|{TIME}|##\[error\]|E   |[\w.-]+: (?=\[rank)))*")
+_ANY_PREFIX = re.compile(rf"(?:##\[error\]|E   +|{RELAY}|{LAUNCHER}|{LOGGER})*")
 _MASKS = (
     (re.compile(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
     (re.compile(r"(?<![\w.~@+=-])(?:[A-Za-z]:)?(?:[\w.~@+=-]*[/\\])+(?=[\w.*])"), ""),  # a path's folders
@@ -29,6 +30,11 @@ _MASKS = (
 def without_prefix(line: str) -> str:
     prefix = _PREFIX.match(line)
     return line[prefix.end() if prefix else 0 :].strip()
+
+
+def message_of(line: str) -> str:
+    """Remove loggers' prefixes too. Signatures keep them, as the stored ones did."""
+    return without_prefix(_ANY_PREFIX.sub("", line, count=1))
 
 
 def normalise(text: str) -> str:

@@ -1,7 +1,7 @@
 """The findings of one stream: the ranker's suspects, classified, signed and advised."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,14 +10,17 @@ from firstfault.core.identity import Stream
 from firstfault.streams.diagnose.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.classification import Classification
 from firstfault.streams.diagnose.findings.classify import classify
-from firstfault.streams.diagnose.findings.exit_codes import decode_exit, signal_of
+from firstfault.streams.diagnose.findings.exit_codes import decode_exit
+from firstfault.streams.diagnose.findings.guesses import guess
 from firstfault.streams.diagnose.findings.last_output import STOP
 from firstfault.streams.diagnose.findings.ranks import with_ranks
-from firstfault.streams.diagnose.findings.surroundings import SectionContext, Surroundings
+from firstfault.streams.diagnose.findings.reproduce import reproducing
+from firstfault.streams.diagnose.findings.silent_ranks import Explained, silent_death
+from firstfault.streams.diagnose.findings.surroundings import TIMEOUT_BANNER, SectionContext, Surroundings
 from firstfault.streams.diagnose.findings.wording import circumstances, joined
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.prefixes import RANK
-from firstfault.streams.diagnose.ranking.suspect import Suspect, lone_line
+from firstfault.streams.diagnose.ranking.suspect import Suspect
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 _CERTAIN_SCORE = 0.5
@@ -35,16 +38,23 @@ def stream_findings(
     sections: Sequence[Section],
     stream: Stream,
     rules: RuleSet,
+    failed_tests: Mapping[int, Sequence[str]],
 ) -> list[Finding]:
-    """Return one finding for each distinct failure of a section, in the suspects' order."""
+    """Return one finding for each distinct failure of a section, in the suspects' order.
+
+    `failed_tests` are by section.
+    """
     copies: dict[tuple[int, str], list[Finding]] = {}
     led: set[int] = set()
-    for suspect, meaning in _classified(suspects, state, rules):
+    for suspect, meaning in _classified(suspects, state, rules, failed_tests):
         context, section = state.contexts.get(suspect.section) or SectionContext(), sections[suspect.section]
         if suspect.section not in led:
             led.add(suspect.section)
             meaning = _with_exit_status(meaning, context.status or section.exit_code)
         finding = _finding(suspect, meaning, context, section, stream)
+        tests = failed_tests.get(suspect.section, ())
+        finding = replace(finding, guess=guess(finding, suspect.block, section, tests))
+        finding = replace(finding, reproduce=reproducing(finding, meaning.test, section.script))
         if finding.text == STOP:
             finding = replace(finding, excerpt=(*state.last_output.lines, STOP))
         copies.setdefault((suspect.section, meaning.signature), []).append(finding)
@@ -52,25 +62,28 @@ def stream_findings(
 
 
 def _classified(
-    suspects: Sequence[Suspect], state: Surroundings, rules: RuleSet
-) -> Iterator[tuple[Suspect, Classification]]:
+    suspects: Sequence[Suspect],
+    state: Surroundings,
+    rules: RuleSet,
+    failed_tests: Mapping[int, Sequence[str]],
+) -> list[Explained]:
+    found = []
     for suspect in suspects:
         block = {**dict(suspect.block), suspect.line: suspect.text}
         block |= {line: text for line, text in state.relayed.items() if line in block}
-        meaning = classify(sorted(block.items()), suspect.line, rules)
+        context = state.contexts.get(suspect.section)
+        if context and context.timeout_line == suspect.lines[1] + 1:
+            block[context.timeout_line] = TIMEOUT_BANNER
+        meaning = classify(sorted(block.items()), suspect.line, rules, failed_tests.get(suspect.section, ()))
         if meaning.line != suspect.line and _yields_to(meaning, suspect.text, rules):
             # A heading such as Paddle's "Error Message Summary:" is not the line to quote, nor is a victim's.
             suspect = replace(suspect, line=meaning.line, text=block[meaning.line])
-        yield suspect, meaning
-    # A rank that dies of a signal may print nothing, which leaves only the launcher's report.
-    for section, context in state.contexts.items():
-        death = context.death
-        if death and death.code and death.code < 0 and signal_of(death.code) not in (None, "SIGTERM"):
-            why = "the launcher reports that this rank died of a signal"
-            meaning = replace(
-                decode_exit(death.code), rule="launcher.signal", strength="symptom", line=death.line
-            )
-            yield lone_line(section, death.line, death.text, 0.0, why), meaning
+        found.append((suspect, meaning))
+    deaths = [
+        silent_death(section, context, [pair for pair in found if pair[0].section == section])
+        for section, context in state.contexts.items()
+    ]
+    return found + [death for death in deaths if death]
 
 
 def _yields_to(meaning: Classification, line: str, rules: RuleSet) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
+from firstfault.core.findings import MAX_TEXT
 from firstfault.streams.diagnose.findings.last_output import LastOutput, listen
 from firstfault.streams.diagnose.passages import Passage
 from firstfault.streams.diagnose.scanning import LineScanner
@@ -12,13 +13,22 @@ from firstfault.streams.diagnose.scanning import LineScanner
 MAX_SECTIONS = 20  # with anything to remember; beyond it, one with no failed launch is forgotten first
 MAX_OUTPUTS = 3  # for each section
 MAX_RELAYED = 4
+MAX_RANKS = 32  # in each of a section's lists
+TIMEOUT_BANNER = "+++ Timeout +++"
 _MAX_PATH = 120
 _MAX_LINE = 4_000
+_TAIL_BYTES = 800
 
 _STEP_NUMBER = re.compile(r"(?:global_step: |\biteration +|\bstep[:=]? *)(\d{1,12})")
 _PADDLE_DEATH = re.compile(r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?")
 _TORCH_DEATH = re.compile(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
 _TORCH_RANK = re.compile(r"rank +: (\d{1,6})")
+_SPEAKER = re.compile(r"\[(?:rank|default|Rank )(\d{1,6})\]")
+# What is printed all the time, or by another rank or the launcher, is not why a rank exited.
+_ROUTINE = re.compile(
+    r"^(?:\s|$|[IWE]\d{4} |\[(?:rank|default)\d|\*\*\*)"
+    r"|it/s|s/it|INFO|DEBUG|WARN|Warning|(?i:loss|step|epoch)\W+\d"
+)
 _STATUS = re.compile(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})|\(signal: (\d\d?), SIG")
 _OUTPUT = re.compile(
     r"(?:(?:output|save)[_-](?:dir|path)['\"]?(?: *[:=] *| )|--save[ =]|  save \.+ "
@@ -50,6 +60,13 @@ class SectionContext(Struct, omit_defaults=True):
     root_cause_follows: bool = False  # inside torchrun's summary
     status: int | None = None  # of a child process; the script or build tool may exit with another
     outputs: list[str] = []
+    ranks: set[int] = set()  # that the launcher's summary lists
+    raised: set[int] = set()  # the ranks that printed a traceback or a time-out
+    timeout_line: int = 0  # where pytest-timeout's dump of the stacks ends
+    last_words: tuple[int, str] | None = None  # the line just before the launch fell apart
+
+    def may_have_raised(self, rank: int) -> bool:
+        return rank in self.raised or len(self.raised) == MAX_RANKS
 
     def replays(self, line: int) -> bool:
         return self.replay_first is not None and self.replay_first <= line <= (self.replay_last or line)
@@ -63,13 +80,14 @@ class Surroundings(Struct, omit_defaults=True):
     started_line: int = 0  # where a training process last started
     # Both ends of lines that hold a worker's whole traceback. Suspects keep only a line's start.
     relayed: dict[int, str] = {}
+    tail: bytes = b""  # of the stream so far
     last_output: LastOutput = field(default_factory=LastOutput, name="last_words")
 
 
 def _step(context: SectionContext, line: int, text: str) -> None:
     steps = _STEP_NUMBER.findall(text)  # a progress bar's line ends with its latest state
     context.training_step = int(steps[-1]) if steps else None
-    context.training_line, context.finished_line = line, None
+    context.training_line, context.finished_line, context.last_words = line, None, None
 
 
 def _finished(context: SectionContext, line: int, _text: str) -> None:
@@ -86,10 +104,22 @@ def _summary(context: SectionContext, line: int, text: str) -> None:
     """Unlike torchrun's earlier report, its summary gives the global rank."""
     if "Root Cause" in text:
         context.root_cause_follows = True
-    elif context.root_cause_follows and (rank := _TORCH_RANK.search(text)):
-        context.root_cause_follows = False
-        context.death = context.death or ProcessExit(0, None, line, text[:200])
-        context.death.rank = int(rank[1])
+    elif rank := _TORCH_RANK.search(text):
+        if context.root_cause_follows:
+            context.root_cause_follows = False
+            context.death = context.death or ProcessExit(0, None, line, text[:200])
+            context.death.rank = int(rank[1])
+        elif len(context.ranks) < MAX_RANKS:
+            context.ranks.add(int(rank[1]))
+
+
+def _raised(context: SectionContext, _line: int, text: str) -> None:
+    if len(context.raised) < MAX_RANKS:
+        context.raised.update(map(int, _SPEAKER.findall(text[:100])[-1:]))
+
+
+def _timeout(context: SectionContext, line: int, _text: str) -> None:
+    context.timeout_line = line
 
 
 def _replay(context: SectionContext, line: int, _text: str) -> None:
@@ -118,6 +148,8 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
     r"(?:^|- +)\*\*\*\*\* train metrics \*|^Training completed\.|\[after training is done\]": _finished,
     r"Container rank \d+ status failed|failed \(exitcode: -?\d+\) local_rank": _death,
     r"Root Cause \(first observed failure\)|: \d+ \(local_rank: ": _summary,
+    r"\[(?:rank|default)\d+\]: ?Traceback|\[Rank \d+\] Watchdog caught": _raised,
+    re.escape(TIMEOUT_BANNER): _timeout,
     r"--- ERROR LOG DETAIL ---": _replay,
     r"^\++ \w*exit_code=\d|Test failed with exit code \d|'\[' 124 -eq 124 |\(signal: 9, SIG": _status,
     r"(?:output|save)[_-](?:dir|path)['\" :=]|--save[ =]|  save \.\.\.|\*\*\* \[|^FAILED: "
@@ -125,13 +157,15 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
 }
 _HANDLERS = list(_NOTES.values())
 _STEP = 0
-_LAUNCH_ENDED, _STARTED, _RELAYED = range(len(_NOTES), len(_NOTES) + 3)
+_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART = range(len(_NOTES), len(_NOTES) + 4)
 _SCANNER = LineScanner(
     [
         *_NOTES,
         r"LAUNCH INFO [\d :,-]+ Exit code -?\d",
         r"Please NOTE: device: \d|tcp_utils\.cc:\d+\] Successfully connected",
         r"DataLoader worker\(\d+\) caught \w+ with message:\\n",
+        r"^\[rank\d+\]: Traceback|closing signal SIGTERM|failed \(exitcode: "
+        r"|destroy_process_group\(\) was not",
     ]
 )
 
@@ -147,12 +181,29 @@ def feed(state: Surroundings, passage: Passage) -> bool:
             continue  # the next line replaces it
         line += passage.text.count(b"\n", position, start)
         position = start
+        if kind == _FALLING_APART:
+            _last_words(_context(state.contexts, passage.section), line, _tail(state, passage.text, start))
+            continue
         text = passage.text[start:end]
         if len(text) > _MAX_LINE:
             text = text[: _MAX_LINE // 2] + b" " + text[-_MAX_LINE // 2 :]
         _note(state, passage.section, kind, line, text.decode(errors="ignore"))
         changed |= kind != _STEP
+    state.tail = _tail(state, passage.text, len(passage.text))
     return changed
+
+
+def _tail(state: Surroundings, text: bytes, end: int) -> bytes:
+    return (state.tail + text[max(end - _TAIL_BYTES, 0) : end])[-_TAIL_BYTES:]
+
+
+def _last_words(context: SectionContext, line: int, before: bytes) -> None:
+    """The other ranks may get a line or two in between a rank's exit and their own failure."""
+    whole_lines = before.decode(errors="ignore").split("\n")[len(before) == _TAIL_BYTES : -1]
+    for distance, text in enumerate(reversed(whole_lines[-3:]), 1):
+        if not _ROUTINE.search(shown := text.rpartition("\r")[2]):
+            context.last_words = line - distance, shown[:MAX_TEXT]
+            return
 
 
 def _note(state: Surroundings, section: int, kind: int, line: int, text: str) -> None:

@@ -21,6 +21,7 @@ class SectionTrace(Struct, frozen=True, kw_only=True, omit_defaults=True):
     training_line: int = 0
     finished_line: int | None = None
     failed_rank: int | None = None  # the first to fail, by the launcher's account
+    quiet_ranks: tuple[int, ...] = ()  # the others that it stopped, and that had raised nothing
 
 
 class Traces(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -66,4 +67,5 @@ def _trace(section: Section, context: SectionContext) -> SectionTrace:
         training_line=context.training_line,
         finished_line=context.finished_line,
         failed_rank=context.death.rank if context.death else None,
+        quiet_ranks=tuple(sorted(rank for rank in context.ranks if not context.may_have_raised(rank))),
     )

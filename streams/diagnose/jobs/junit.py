@@ -11,6 +11,8 @@ from firstfault.core.findings import Finding
 from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
+from firstfault.streams.diagnose.findings.places import own_code
+from firstfault.streams.diagnose.findings.reproduce import reproducing
 from firstfault.streams.diagnose.findings.signatures import normalise, stable_test_id, without_prefix
 from firstfault.streams.diagnose.findings.traces import Traces
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
@@ -82,7 +84,13 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
 
 def _finding(failure: JUnitFailure, stream: StreamSummary, rules: RuleSet) -> Finding:
     rule = rules.match(failure.text)
-    values = {"test": failure.test, "message": without_prefix(failure.text)}
+    block = list(enumerate(failure.excerpt))
+    places = own_code(block, next((n for n, text in block if failure.text in text), len(block)))
+    values = {
+        "test": failure.test,
+        "message": without_prefix(failure.text),
+        "file": str(places[0]) if places else "",
+    }
     finding = Finding(
         category="test_failure",
         signature=short_hash(JUNIT_RULE, stable_test_id(failure.test), normalise(failure.text)),
@@ -96,11 +104,13 @@ def _finding(failure: JUnitFailure, stream: StreamSummary, rules: RuleSet) -> Fi
         excerpt=failure.excerpt or (failure.text,),
         cause=category_cause("test_failure", values),
         advice=category_advice("test_failure", values),
+        own_code=places,
         rule=JUNIT_RULE,
         score=_SCORE,
         certain=True,
         why=("the JUnit report says that this test failed",),
     )
+    finding = replace(finding, reproduce=reproducing(finding, failure.test, b""))
     if rule and rule.strength == "cause" and rule.category in MACHINE_FAULTS:
         advice = rule.advice.fill(rule.captures(failure.text)) if rule.advice else None
         return replace(finding, category=rule.category, advice=advice or category_advice(rule.category, {}))

@@ -105,6 +105,8 @@ def sum_up(
     failed_tests = tests_reader.failed_tests(readers.tests, sections)
     all_failed = tests_reader.all_failed(readers.tests, sections)
     losses = loss_reader.judge(readers.losses, sections, setup, ended)
+    tests = tests_reader.tests_by_section(readers.tests, failed_tests)
+    found = stream_findings(suspects, readers.surroundings, sections, stream, rules, tests)
     steps = [Step(s.step, s.result, exit_code=s.exit_code) for s in sections if s.step is not None]
     return Reading(
         stream=StreamSummary(
@@ -122,7 +124,7 @@ def sum_up(
         result=result,
         steps=steps if stream.kind == "finished" else [],
         last_line=readers.last_line,
-        findings=stream_findings(suspects, readers.surroundings, sections, stream, rules) + losses.findings,
+        findings=found + losses.findings,
         traces=traces(readers.surroundings, sections),
         failed_tests=failed_tests,
         all_failed=all_failed,

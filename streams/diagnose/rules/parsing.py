@@ -71,7 +71,7 @@ def _check_patterns(rule: Rule) -> None:
         except ValueError as error:
             raise ValueError(f"the pattern `{pattern[:80]}` {error}") from error
     sentences = [words.en + words.zh for words in (rule.cause, rule.advice) if words]
-    used = {*PLACEHOLDER.findall(" ".join(sentences)), *(rule.signature or ())}
+    used = {*PLACEHOLDER.findall(" ".join(sentences))} - {"message"} | {*(rule.signature or ())}
     if unknown := used.difference(*map(capture_names, rule.patterns)):
         name = min(unknown)
         raise ValueError(f"it uses `{name}`, but no pattern has a group (?P<{name}>...)")

@@ -14,7 +14,7 @@ from firstfault.streams.diagnose.rules.patterns import captures
 Strength = Literal["cause", "symptom", "wrapper", "harmless"]
 
 MAX_LINE = 4_000  # characters of a line that captures are taken from
-_MAX_VALUE = 160  # characters of one capture inside a sentence
+_MAX_VALUE = 240  # characters of one capture inside a sentence
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _OPTIONAL = re.compile(r"\[([^\[\]]*\{\w+\}[^\[\]]*)\]")
 

@@ -82,6 +82,14 @@ def _counting(tally: FailureTally, sections: Sequence[Section]) -> Callable[[Fai
     return lambda failure: failure.sections[0] < last_failed
 
 
+def tests_by_section(state: FailedTests, tests: Sequence[str]) -> dict[int, list[str]]:
+    sections: dict[int, list[str]] = {}
+    for test in tests:
+        for section in state.tally.failures[test].sections:
+            sections.setdefault(section, []).append(test)
+    return sections
+
+
 def tests_by_step(
     state: FailedTests, sections: Sequence[Section], tests: Sequence[str]
 ) -> dict[str, list[int]]:

@@ -119,7 +119,7 @@ def _standing(verdict: Verdict, check: LossCheck) -> Standing:
     if _crashed(verdict, check, failed=ending in FAILED):
         return "crashed"
     # A checker, or a check of chosen steps, can pass over a NaN that another line names.
-    named_nan = any(f.category == "loss_nan" and f.certain for f in _findings(verdict, check))
+    named_nan = any(f.sure_category == "loss_nan" and f.certain for f in _findings(verdict, check))
     if check.verdict == "non_finite" or check.first_non_finite is not None or named_nan:
         return "non_finite"
     silent = check.final and check.missing and not (check.compared or check.training)
@@ -147,13 +147,13 @@ def _findings(verdict: Verdict, check: LossCheck) -> list[Finding]:
 def _crashed(verdict: Verdict, check: LossCheck, *, failed: bool) -> bool:
     """Our own comparison fails no step. One that failed has crashed, unless a team's script failed it."""
     findings = _findings(verdict, check)
-    if findings and findings[0].category not in _ABOUT_NUMBERS and (findings[0].certain or failed):
+    if findings and findings[0].sure_category not in _ABOUT_NUMBERS and (findings[0].certain or failed):
         return True
     # A checker that rejects what we pass saw other numbers, and nobody would be asked about those.
     if check.checker_failed and check.verdict in PASSING:
         return True
     by_checker = check.source == "checker" or check.checker_failed
-    by_script = by_checker or any(f.category == "approval_missing" for f in findings)
+    by_script = by_checker or any(f.sure_category == "approval_missing" for f in findings)
     # The findings that were left out may have held the crash.
     return failed and (verdict.truncated or not by_script) and check.verdict != "non_finite"
 

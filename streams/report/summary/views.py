@@ -85,7 +85,7 @@ def rerun_of(verdict: Verdict) -> RerunView | None:
     for finding in _leading(verdict):
         by_kind = {evidence.kind: evidence for evidence in finding.evidence}
         shown = by_kind.get("rerun_passed") or by_kind.get("rerun_failed")
-        if shown and finding.category not in SAID_BY_NUMBERS:
+        if shown and finding.sure_category not in SAID_BY_NUMBERS:
             return RerunView(
                 version=verdict.version,
                 run_id=verdict.job.run.id,
@@ -108,7 +108,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]], pages: st
     tests = () if verdict.result == "success" else verdict.failed_tests
     leading = _leading(verdict)
     # A case that crashed is reported as its crash; one that only differs, by its numbers.
-    crashed = {finding.step for finding in leading if finding.category not in SAID_BY_NUMBERS}
+    crashed = {finding.step for finding in leading if finding.sure_category not in SAID_BY_NUMBERS}
     checks = [
         check
         for check in verdict.loss_checks

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.marked_logs import concluded, read_marked
 
 TERMINATED = "▶9 FatalError: `Termination signal` is detected by the operating system."
@@ -121,7 +123,7 @@ def test_a_rank_that_fell_silent_is_named_and_its_start_up_noise_is_not_blamed()
     stuck = read_marked("▶6 df: /cache: No such file or directory\nloss: 1, global_step: 5", rank=1)
     (finding,) = concluded(read_marked(f"▶9 {WATCHDOG}", rank=0), stuck)
     assert finding.category == "collective"
-    assert finding.cause.en.endswith("Rank 1 reported no time-out.")
+    assert finding.cause.en.endswith("Rank 1 reported no time-out, so it likely did not arrive.")
 
 
 def test_the_drivers_report_of_a_hardware_fault_outranks_the_kernel_that_failed():
@@ -138,3 +140,42 @@ def test_other_launchers_name_the_rank_that_died():
         "torch.multiprocessing.spawn.ProcessExitedException: process 3 terminated with signal SIGKILL",
     ):
         assert summary(read_marked(f"▶9 {line}")) == [("host_oom", 3, ())]
+
+
+def raised(rank, error):
+    return f"[rank{rank}]: Traceback (most recent call last):\n▶9 [rank{rank}]: RuntimeError: {error}\n\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "quoted"),
+    [
+        ("shard 1 is empty\nstep 4 | loss 1.5", "shard 1 is empty"),
+        ("epoch 3: 10 it/s", "failed (exitcode: 3) local_rank: 1"),
+    ],
+)
+def test_the_rank_that_the_launcher_names_failed_first_even_with_no_traceback(before, quoted):
+    log = f"{before}\n{raised(0, 'gloo: Connection closed by peer')}{torch_report(1, 3)}"
+    (finding,) = concluded(read_marked(log))
+    assert finding.rank == 1 and quoted in finding.text
+    assert "status 3" in finding.cause.en and finding.cause.en.endswith("Rank 0 stopped because of it.")
+
+
+def test_an_error_beats_the_exit_of_a_rank_whose_output_is_not_shown():
+    assert summary(read_marked(raised(0, "bad size") + torch_report(3, 1))) == [("exception", 0, ())]
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (
+            "Timed out waiting 9ms for recv operation",
+            "Rank 2 reported no time-out, so it likely did not arrive.",
+        ),
+        ("Ranks 2, 3 failed to pass monitoredBarrier in 9 ms", "Ranks 2, 3 did not arrive."),
+    ],
+)
+def test_a_hang_names_the_rank_that_did_not_arrive(error, said):
+    table = "".join(f"  rank      : {rank} (local_rank: {rank})\n" for rank in (1, 2))
+    (finding,) = concluded(read_marked(f"{raised(0, error)}{raised(1, error)}{torch_report(0, 1)}{table}"))
+    assert finding.cause.en.endswith(said)
+    assert finding.advice.en.startswith("Start with rank 2.")

@@ -19,6 +19,8 @@ LINES = [
     "Root Cause (first observed failure):",
     "  rank      : 10 (local_rank: 2)",
     "+ exit_code=124",
+    "[rank0]: Traceback (most recent call last):",
+    "shard 1 is empty " * 30,
     "output_dir : /w/out/a",
     "global_step: 7 Saving the model to /w/out/b",
     "Please NOTE: device: 0",

@@ -29,7 +29,9 @@ def test_every_builtin_rule_wins_on_its_examples():
 
 
 def test_every_builtin_file_is_loaded_and_passes_the_checks_on_a_teams_file():
-    assert {path.name for path in FOLDER.iterdir()} == {f"{name}.toml" for name in (*SUBJECTS, "categories")}
+    assert {path.name for path in FOLDER.iterdir()} == {
+        f"{name}.toml" for name in (*SUBJECTS, "categories", "guesses")
+    }
     parsed = [r for name in SUBJECTS for r in parse_rules((FOLDER / f"{name}.toml").read_text("utf-8"), name)]
     assert tuple(parsed) == BUILTIN.rules
 

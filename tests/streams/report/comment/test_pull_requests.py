@@ -120,3 +120,10 @@ def test_hundreds_of_failing_jobs_fit_the_state_and_the_comment(rig):
 def test_a_log_that_shows_neither_a_result_nor_an_error_is_not_called_a_failure(rig):
     import_log(rig, make_job(), "loading\nstep 1\nstep 2\n", origin="live")
     assert not any(wanted.effect.create for wanted in rig.all(Wanted))
+
+
+@pytest.mark.parametrize(("case", "shown"), [("a b", True), ("ghp_" + "a1B2" * 9, False)])
+def test_the_command_that_reproduces_it_is_shown_whole_or_not_at_all(rig, case, shown):
+    run_job(rig, make_job(), f"FAILED t.py::test_a[{case}] - assert 0\n", 1)
+    assert ("To reproduce it:" in comment(rig)) == shown
+    assert ("```text\npytest 't.py::test_a[a b]'\n```" in comment(rig)) == shown
