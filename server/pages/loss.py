@@ -42,7 +42,8 @@ def loss_page(site: Site, store: ReadOnlyStore) -> Routes:
         if not fitting:
             raise HttpError(404, f"no finished check of the case {case!r} is stored for this hardware")
         here = max(fitting, key=partial(_interest, hardware=hardware, branch=branch))
-        results = display.by_run(trends.loss_results(store, repo, case, here), display.loss_badness)
+        checks = trends.loss_results(store, repo, case, here)
+        results = display.by_run(checks, display.loss_badness)
         held_against = {result.baseline_branch for result in results} | {
             here.branch if here.of_branch else ""
         }
@@ -69,6 +70,7 @@ def loss_page(site: Site, store: ReadOnlyStore) -> Routes:
             is_elsewhere=branch not in ("", here.branch),
             **_neighbours(here, histories),
             latest=results[-1],
+            ever_off={check.run for check in checks if check.verdict in MOVED},
             drifts=display.drifts(results),
             changes=changes,
             placed=placed,

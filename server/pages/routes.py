@@ -9,7 +9,9 @@ from firstfault.server.pages.dashboards import dashboard_pages
 from firstfault.server.pages.failures import failure_pages
 from firstfault.server.pages.home import home_page
 from firstfault.server.pages.incidents import incident_pages
+from firstfault.server.pages.kpi import kpi_page
 from firstfault.server.pages.log import log_page
+from firstfault.server.pages.loss import loss_page
 from firstfault.server.pages.marks import mark_routes
 from firstfault.server.pages.on_call import on_call_pages
 from firstfault.server.pages.run import run_page
@@ -30,6 +32,8 @@ def page_routes(site: Site, host: Host, store: ReadOnlyStore, settings: Settings
         *run_page(site, store),
         *mark_routes(site, host, store, settings.server.origin),
         *log_page(site, store),
+        *loss_page(site, store),
+        *kpi_page(site, host, store),
         *dashboard_pages(site, store.select),
         *incident_pages(site, host, store, settings),
         *on_call_pages(site, host, settings),

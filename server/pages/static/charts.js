@@ -102,6 +102,7 @@ function layout(chart, scale, width) {
       ticksuffix: scale.suffix,
       ticklabelstandoff: 4,
       nticks: 6,
+      ...(chart.series.every((series) => !series.y.some(Boolean)) ? { tickvals: [0] } : {}),
     },
     shapes: chart.marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })).concat(chosen),
     annotations: chart.marks.map(({ x, text }) => ({
