@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.failures import Failure, FailureSet, pack
 from firstfault.core.findings import Finding, Words
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
+from firstfault.streams.history.failures import names
+from firstfault.streams.report.blame.paths import files_in
 
 Kind = Literal["regression", "flake", "base_break", "bad_runner", "outage", "blip"]
 
@@ -69,6 +75,19 @@ DISK_FULL = Symptom("disk_full", "No space left on device", transient=True)
 GPU_FAULT = Symptom("gpu_fault", "Xid 79: GPU has fallen off the bus", transient=True, rule=BROKEN_GPU_RULE)
 RUNNER_LOST = Symptom("runner_lost", "The runner sent no heartbeat", generic=True, transient=True)
 EXIT_ONLY = "Process completed with exit code 1"
+
+
+def with_failures(verdict: Verdict) -> Verdict:
+    """Give a made-up verdict the set that its log would show. A finding quotes the test that it names."""
+    members, quoted = [], {}
+    for kind, tests in (("test", verdict.failed_tests), ("retried", verdict.retried_tests)):
+        for test in (test for test in tests if test not in verdict.knock_on_tests):
+            quoting = [f for f in verdict.findings if f.category == "test_failure" and names(f, test)]
+            error = quoting[0].signature if quoting else "AssertionError" * (kind == "test")
+            files = files_in(quoting[0].excerpt) if quoting else ()
+            members.append(Failure(kind=kind, subject=test, error=error, text=test, files=files))
+            quoted |= {finding.id: members[-1].id for finding in quoting}
+    return replace(verdict, failures=FailureSet(pack(members), not verdict.truncated, quoted))
 
 
 def source_file(module: int) -> str:

@@ -12,7 +12,7 @@ from random import Random
 from msgspec import structs
 
 from benchmarks.simulation.assumptions import DAY, HOUR, MINUTE, Assumptions
-from benchmarks.simulation.faults import JOBS, MINUTES, Problem, Symptom, source_file
+from benchmarks.simulation.faults import JOBS, MINUTES, Problem, Symptom, source_file, with_failures
 from benchmarks.simulation.troubles import Troubles
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.github import RunEnded
@@ -203,7 +203,7 @@ class World:
             failed_tests=tuple(dict.fromkeys(symptom.test for symptom in symptoms if symptom.test)),
             analysis="simulated",
         )
-        self._at(ended_at, verdict)
+        self._at(ended_at, verdict := with_failures(verdict))
         return verdict
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from firstfault.core.failures import FailureSet
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Job, Result, Step, StreamKind
 from firstfault.core.kpis import Kpi
@@ -42,6 +43,7 @@ class Verdict(RepoEvent, frozen=True, kw_only=True, tag="Verdict"):
     unlisted_tests: int = 0  # how many more failed
     knock_on_tests: tuple[str, ...] = ()  # those of them that failed only in steps that were knock-ons
     retried_tests: tuple[str, ...] = ()  # they failed, and passed when the job tried them again
+    failures: FailureSet = FailureSet()
     tests_reported: int = 0  # how many tests its JUnit reports hold
     loss_checks: tuple[LossCheck, ...] = ()
     kpis: tuple[Kpi, ...] = ()  # only once it has settled, and not if it failed

@@ -30,7 +30,8 @@ from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing, reading
 from firstfault.server.auth.access import Access, CallerRequest
 from firstfault.server.errors import HttpError
-from firstfault.streams.history.job_results import DAY, key_of_test
+from firstfault.streams.history.failures import key_of_test
+from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.quarantine import Quarantine, key_of_entry
 
 PATIENCE_SECONDS = 60.0

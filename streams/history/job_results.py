@@ -1,49 +1,29 @@
 """A verdict cut down to what history needs: one attempt of a job, and the ways in which it failed."""
 
-import re
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, field
 
 from firstfault.core.branches import default_branch, is_branch_run
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import FAILED, Result, short_hash
 from firstfault.core.settings.precision import PrecisionSettings
-from firstfault.streams.diagnose.findings.signatures import stable_test_id
+from firstfault.streams.history.failures import (
+    MAX_REST,
+    FailureKey,
+    failures_of,
+    ids_in,
+    is_whole,
+    rest_of,
+    retried_failures,
+)
+from firstfault.streams.history.values import is_like
 
 HOUR = 3600.0
 DAY = 24 * HOUR
 MEMORY = 30 * DAY
-MAX_TESTS = 30  # beyond that, a job's failed tests are one failure
 MAX_STATE = 200 * 1024
-GUESS = "guess"  # in place of a category: a lesser finding, which may be noise or a second fault
-
-# The same code gives the same answer. If a rerun passes, something outside was put right.
-DETERMINISTIC = frozenset(
-    {"approval_missing", "compile_error", "kpi_regression", "lint", "loss_diff"}
-    | {"merge_conflict", "type_check", "workflow_config"}
-)
-# Where one of these is transient, it is the machine or the network that has failed.
-_MACHINES = frozenset({"collective", "disk_full", "gpu_fault", "network", "runner_lost"})
-# Their signatures say that a check failed, and not by how much or for whom.
-_MEASURED = frozenset({"approval_missing", "kpi_regression", "loss_diff"})
-
-
-class FailureKey(Struct, frozen=True, array_like=True):
-    """A signature, or a failed test."""
-
-    key: str
-    category: str = ""  # empty for a test
-    generic: bool = False
-    transient: bool = False
-    touched: str = ""  # a changed path that has to do with it
-
-    @property
-    def is_machines(self) -> bool:
-        return self.transient and self.category in _MACHINES
 
 
 class Change(Struct, frozen=True, array_like=True):
@@ -77,6 +57,8 @@ class JobResult(Struct, frozen=True, array_like=True, kw_only=True):
     failures: tuple[FailureKey, ...] = field(name="marks")
     change: Change | None = None
     retried: tuple[FailureKey, ...] = ()  # the tests that passed on a retry inside the job, and their errors
+    rest: bytes = b""  # the ids of the members of its set that none of `failures` stands for
+    whole: bool = False  # it failed in no other way
 
     @property
     def failed(self) -> bool:
@@ -102,8 +84,20 @@ class JobResult(Struct, frozen=True, array_like=True, kw_only=True):
         """The code host did not list its pull request's files, so a failure may name any of them."""
         return self.change is not None and self.change.harmless is None
 
+    @property
+    def ids(self) -> frozenset[bytes]:
+        """Of all the members of its set."""
+        return ids_in(b"".join([self.rest, *(failure.ids for failure in self.failures)]))
+
     def shows(self, key: str) -> bool:
+        """With whatever error."""
         return bool(self.failures) and key in [failure.key for failure in self.failures]
+
+    def fails_alike(self, failure: FailureKey) -> bool:
+        if not (self.failures and failure.error):
+            return False
+        same = [own.values for own in self.failures if (own.key, own.error) == (failure.key, failure.error)]
+        return is_like(failure.values, same) or (bool(failure.ids) and ids_in(failure.ids) <= self.ids)
 
 
 def job_id_of(verdict: Verdict) -> str:
@@ -120,11 +114,12 @@ def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTable
     logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     from_ci = all(log.trusted for log in logs) if logs else verdict.ci_reported
     failures: dict[str, FailureKey] = {}
-    for failure, _ in failures_of(verdict):
-        failures.setdefault(failure.key, failure)
+    for failure in failures_of(verdict):
+        failures.setdefault(failure.key.key, failure.key)
     on_base = own_code and run.branch == default
     # A pull request can print whatever it likes, so only the base branch's retries are believed.
-    retried = _retried_failures(verdict) if on_base and verdict.settled else {}
+    retried = {one.key: one for one in retried_failures(verdict)} if on_base and verdict.settled else {}
+    rest = rest_of(verdict, failures.values()) if failures or on_base else []
     return JobResult(
         id=job_id_of(verdict),
         version=verdict.version,
@@ -146,59 +141,6 @@ def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTable
         result=verdict.result if verdict.settled else "running",
         failures=tuple(failures.values()),
         retried=tuple(failure for key, failure in retried.items() if key not in failures),
+        rest=b"".join(member.id for member in rest[:MAX_REST]),
+        whole=bool(failures) and is_whole(verdict),
     )
-
-
-def _retried_failures(verdict: Verdict) -> dict[str, FailureKey]:
-    tests = verdict.retried_tests[:MAX_TESTS]
-    errors = (f for f in verdict.findings if f.role == "forgiven" and any(names(f, test) for test in tests))
-    failures = [*(FailureKey(key_of_test(test)) for test in tests), *(failure_of(verdict, f) for f in errors)]
-    return {failure.key: failure for failure in failures}
-
-
-def names(finding: Finding, test: str) -> bool:
-    name = re.split(r"::|#|\.| [›>] ", test.partition("[")[0])[-1].strip()
-    pattern = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-    return bool(name) and any(map(pattern.search, (finding.text, finding.cause.en, *finding.excerpt)))
-
-
-def has_faults(verdict: Verdict) -> bool:
-    return any(finding.role == "root_cause" for finding in verdict.findings)
-
-
-def faults_of(verdict: Verdict) -> list[Finding]:
-    """The root causes that need an explanation: each step's first, and any other that is no mere guess."""
-    roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
-    leads = {finding.step: finding for finding in reversed(roots)}
-    return [f for f in roots if f is leads[f.step] or f.certain or f.category in DETERMINISTIC]
-
-
-def failures_of(verdict: Verdict) -> Iterator[tuple[FailureKey, Finding | str]]:
-    """Yield each failure with the finding or the test that it stands for, findings first."""
-    faults = faults_of(verdict)
-    for finding in faults:
-        yield failure_of(verdict, finding), finding
-    for finding in verdict.findings:
-        if finding.role == "root_cause" and finding not in faults:
-            # A guess excuses nothing, so even a generic one may be matched with what other failures printed.
-            yield FailureKey(finding.signature, GUESS), finding
-    knock_ons = set(verdict.knock_on_tests)
-    tests = [test for test in verdict.failed_tests if test not in knock_ons] if faults else []
-    if len(tests) > MAX_TESTS:
-        yield FailureKey(short_hash("tests", *sorted(map(stable_test_id, tests)))), tests[0]
-    else:
-        yield from ((FailureKey(key_of_test(test)), test) for test in tests)
-
-
-def failure_of(verdict: Verdict, finding: Finding) -> FailureKey:
-    key, generic = finding.signature, finding.generic or finding.category in _MEASURED
-    if finding.category == "loss_diff":
-        # Two loss differences are the same only if the numbers are.
-        checks = [c for c in verdict.loss_checks if c.step == finding.step and not c.passed]
-        key = short_hash(key, *(check.digest for check in checks))
-        generic = not (checks and all(check.digest and check.too_coarse != "run" for check in checks))
-    return FailureKey(key, finding.category, generic, finding.transient)
-
-
-def key_of_test(test: str) -> str:
-    return short_hash("test", stable_test_id(test))

@@ -16,7 +16,8 @@ from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.text.decoding import shorten
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
-from firstfault.streams.history.job_results import DAY, faults_of, key_of_test, result_of
+from firstfault.streams.history.failures import faults_of, key_of_test
+from firstfault.streams.history.job_results import DAY, result_of
 from firstfault.streams.history.merges import is_known_author, merge_removals, merges_of
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, JobAttempt, Ran, Symptom
@@ -105,7 +106,10 @@ class JobSymptoms(Processor[Author, Verdict | PullRequestChanged]):
                 # Blame calls a flake transient too. Here it means a fault of the network or the machine.
                 transient=finding.transient and finding.category != "test_failure",
                 broken_gpu=finding.rule == BROKEN_GPU_RULE,
-                blame=finding.blame,
+                # It is the base branch's even where something else in the job keeps it from being excused.
+                blame="broken_on_base"
+                if any(e.kind == "base_fails" for e in finding.evidence)
+                else finding.blame,
                 touched=any(evidence.kind == "changed_file" for evidence in finding.evidence),
                 far_from_merge=bool(branch)
                 and not scheduled

@@ -1,7 +1,7 @@
 """Which symptoms are worth waking somebody for."""
 
 from firstfault.core.settings.incidents import IncidentSettings
-from firstfault.streams.history.job_results import DETERMINISTIC
+from firstfault.streams.history.failures import DETERMINISTIC
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MANY_FAILURES, MEASUREMENTS, Symptom
 
 AT_ONCE = MEASUREMENTS | {"loss_nan", "hang"}  # on a branch, even with a generic signature

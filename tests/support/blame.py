@@ -4,6 +4,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from benchmarks.simulation.faults import with_failures
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.effects import Comment, Wanted
 from firstfault.core.events.github import RunEnded
@@ -72,7 +73,7 @@ class Repository(Rig):
         number, started_at = next(self._numbers), self.now
         self.now += 60
         given = {"result": "failure" if findings else "success", "settled": True, "started_at": started_at}
-        return Verdict(
+        verdict = Verdict(
             at=self.now,
             repo=REPO,
             job_key=f"{run.attempt_key}/{name}",
@@ -84,6 +85,7 @@ class Repository(Rig):
             analysis="rules 1",
             **given | fields,
         )
+        return verdict if "failures" in fields else with_failures(verdict)
 
     def job(self, run, *findings, **fields):
         self.send(verdict := self.verdict(run, *findings, **fields))

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from itertools import count
 
+from benchmarks.simulation.faults import with_failures
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.effects import Attempted, Wanted
 from firstfault.core.events.incidents import IncidentCommanded
@@ -102,7 +103,7 @@ class Duty(Rig):
         }
         job = Job(run, name, runner=runner, url=f"https://ci.example/jobs/{number}")
         about = {"at": self.now, "repo": REPO, "job_key": f"job-{number}", "job": job, "findings": findings}
-        return Verdict(**about | defaults | fields)
+        return with_failures(Verdict(**about | defaults | fields))
 
     def job(self, *arguments, **fields):
         self.send(verdict := self.verdict(*arguments, **fields))

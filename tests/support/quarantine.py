@@ -9,7 +9,8 @@ from firstfault.core.settings.root import parse_settings
 from firstfault.server.api.quarantine import quarantine_routes
 from firstfault.server.app import web_app
 from firstfault.server.auth.access import Access
-from firstfault.streams.history.job_results import DAY, key_of_test
+from firstfault.streams.history.failures import key_of_test
+from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.quarantine import row_key
 from firstfault.streams.topology import report_stage
 from firstfault.transport.embedded.host import EmbeddedHost

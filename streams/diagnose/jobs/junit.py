@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from firstfault.core.events.test_results import JUnitFailure, JUnitSummary
 from firstfault.core.events.verdicts import StreamSummary
+from firstfault.core.failures import Failure, pack, unpack
 from firstfault.core.findings import Finding
 from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.streams.diagnose.failures.messages import message_of
 from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.findings.places import own_code
 from firstfault.streams.diagnose.findings.reproduce import reproducing
@@ -57,6 +59,7 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
         is_report=True,
         result=summary.result,
         traces=Traces(),
+        failures_whole=True,  # a test that it does not describe has no error, which the job's set notices
         analysis=f"rules {rules.version}",
     )
     count = len(summary.failed) + summary.unlisted
@@ -79,7 +82,23 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
         finding = _finding(failure, reading.stream, rules)
         reading.findings.append(finding)
         reading.test_of[finding.signature] = failure.test
+        reading.failures = pack([*unpack(reading.failures), _failure(failure, reading.stream)])
     return list(reversed(files.values()))
+
+
+def _failure(failure: JUnitFailure, stream: StreamSummary) -> Failure:
+    message = message_of([failure.text, *(line for line in failure.excerpt if line.startswith("E "))])
+    return Failure(
+        kind="test" if failure.test else "error",
+        subject=failure.test,
+        error=message.wording,
+        values=tuple(message.values),
+        text=failure.text,
+        line=failure.line,
+        lines=failure.lines,
+        stream=stream.id,
+        step=stream.step,
+    )
 
 
 def _finding(failure: JUnitFailure, stream: StreamSummary, rules: RuleSet) -> Finding:

@@ -4,10 +4,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import StreamSummary
+from firstfault.core.failures import pack
 from firstfault.core.findings import MAX_TEXT, Finding
 from firstfault.core.identity import Result, Step
 from firstfault.core.losses import LossCheck
 from firstfault.core.messages import Event
+from firstfault.streams.diagnose.failures import reader as failures_reader
 from firstfault.streams.diagnose.findings import surroundings
 from firstfault.streams.diagnose.findings.stream import stream_findings
 from firstfault.streams.diagnose.findings.surroundings import Surroundings
@@ -32,6 +34,7 @@ class Readers(Struct):
     suspects: suspects_reader.Suspects = field(default_factory=suspects_reader.Suspects)
     surroundings: Surroundings = field(default_factory=Surroundings)
     tests: tests_reader.FailedTests = field(default_factory=tests_reader.FailedTests)
+    failures: failures_reader.Failures | None = None  # None in a stream that 0.1.0 began to read
     losses: loss_reader.Losses = field(default_factory=loss_reader.Losses)
     kpis: kpi_reader.Kpis = field(default_factory=kpi_reader.Kpis)
     last_line: tuple[int, str] = (1, "")  # the last one with any text
@@ -53,6 +56,8 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     all_failed: HashedTests | None = None  # where `failed_tests` has only some
     tests_by_step: dict[str, list[int]] = {}  # positions in `failed_tests`
     retried_tests: list[str] = []
+    failures: bytes = b""  # packed
+    failures_whole: bool = False
     is_report: bool = False  # it stands for JUnit reports, not a log
     tests_reported: int = 0
     test_of: dict[str, str] = {}  # a report's tests, by the signatures of their findings
@@ -74,6 +79,8 @@ def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> tuple[
         changed |= suspects_reader.feed(readers.suspects, passage, rules)
         changed |= surroundings.feed(readers.surroundings, passage)
         changed |= tests_reader.feed(readers.tests, passage)
+        if readers.failures:
+            failures_reader.feed(readers.failures, passage)
         fed = loss_reader.feed(readers.losses, passage, setup)
         changed |= fed.changed
         events += fed.events
@@ -106,8 +113,12 @@ def sum_up(
     all_failed = tests_reader.all_failed(readers.tests, sections)
     losses = loss_reader.judge(readers.losses, sections, setup, ended)
     tests = tests_reader.tests_by_section(readers.tests, failed_tests)
-    found = stream_findings(suspects, readers.surroundings, sections, stream, rules, tests)
     steps = [Step(s.step, s.result, exit_code=s.exit_code) for s in sections if s.step is not None]
+    findings = (
+        stream_findings(suspects, readers.surroundings, sections, stream, rules, tests) + losses.findings
+    )
+    failures = readers.failures if findings or not is_running else None
+    count = all_failed.count if all_failed else len(failed_tests)
     return Reading(
         stream=StreamSummary(
             id=stream.id,
@@ -124,12 +135,14 @@ def sum_up(
         result=result,
         steps=steps if stream.kind == "finished" else [],
         last_line=readers.last_line,
-        findings=found + losses.findings,
+        findings=findings,
         traces=traces(readers.surroundings, sections),
         failed_tests=failed_tests,
         all_failed=all_failed,
         tests_by_step=tests_reader.tests_by_step(readers.tests, sections, failed_tests),
         retried_tests=tests_reader.retried_tests(readers.tests, sections),
+        failures=pack(failures_reader.failures(failures, sections, stream)) if failures else b"",
+        failures_whole=bool(readers.failures and failures_reader.is_whole(readers.failures, sections, count)),
         loss_checks=losses.checks,
         kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
         analysis=f"rules {rules.version}, ranker {builtin_model().version}",

@@ -14,6 +14,7 @@ from firstfault.core.identity import FAILED, Job, Step, Stream, join_key
 from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.streams.diagnose.failures.reader import Failures
 from firstfault.streams.diagnose.framing import framer
 from firstfault.streams.diagnose.jobs import ordering
 from firstfault.streams.diagnose.jobs.commands import command_result
@@ -117,7 +118,7 @@ class Streams(Processor[StreamState, TextEvent]):
 def _open(event: TextEvent) -> OpenStream:
     last_first = fitting(event.stream.steps[::-1], MAX_STEPS_BYTES, worth=lambda step: step.result in FAILED)
     stream = replace(event.stream, steps=tuple(last_first[::-1]))
-    readers, order = Readers(framer.begin(stream)), ordering.ChunkOrder()
+    readers, order = Readers(framer.begin(stream), failures=Failures()), ordering.ChunkOrder()
     return OpenStream(job=event.job, stream=stream, readers=readers, order=order, trusted=event.trusted)
 
 

@@ -27,7 +27,16 @@ def trim(state: JobState) -> None:
     before = _size(state)
     found = (finding for reading in state.readings.values() for finding in reading.findings)
     with_the_best = partial(_with_only, nlargest(SURE_FINDINGS, found, key=lambda finding: finding.score))
-    steps = (_without_ids, _with_leads_only, _without_hashes, _unless_quiet, with_the_best, _bare, drop)
+    steps = (
+        _without_ids,
+        _with_leads_only,
+        _without_hashes,
+        _unless_quiet,
+        _without_failures,
+        with_the_best,
+        _bare,
+        drop,
+    )
     state.readings = trimmed(state.readings, MAX_READINGS_BYTES, *steps, worth=_worth)
     state.commands = trimmed(
         state.commands, MAX_COMMANDS_BYTES, worth=lambda c: (c.result in FAILED, c.result != "success")
@@ -74,6 +83,10 @@ def _with_leads_only(reading: Reading) -> Reading:
 def _without_hashes(reading: Reading) -> Reading:
     tests = reading.all_failed
     return replace(reading, all_failed=replace(tests, hashes=b"")) if tests else reading
+
+
+def _without_failures(reading: Reading) -> Reading:
+    return replace(reading, failures=b"", failures_whole=False) if reading.failures else reading
 
 
 def _unless_quiet(reading: Reading) -> Reading | None:

@@ -6,6 +6,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import FAILED, Result, Step
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.jobs.commands import command_steps, worst
+from firstfault.streams.diagnose.jobs.failures import failure_set
 from firstfault.streams.diagnose.jobs.reading import Reading, has_finished_log
 from firstfault.streams.diagnose.jobs.selection import MAX_FINDINGS, job_findings
 from firstfault.streams.diagnose.jobs.state import JobState
@@ -53,7 +54,12 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     findings = job_findings(verdict, state, readings, settings)
     truncated = verdict.truncated or len(findings) == MAX_FINDINGS
     knocked_on = knock_on_tests(failed_tests, readings, findings)
-    return replace(verdict, findings=findings, truncated=truncated, knock_on_tests=knocked_on)
+    verdict = replace(verdict, findings=findings, truncated=truncated, knock_on_tests=knocked_on)
+    if not (findings or verdict.settled):
+        return verdict
+    lost = verdict.partial or state.overflowed or len(findings) == MAX_FINDINGS
+    lost |= any(reading.truncated and not reading.is_report for reading in readings)
+    return replace(verdict, failures=failure_set(verdict, readings, whole=not lost))
 
 
 def _counted_readings(state: JobState) -> list[Reading]:

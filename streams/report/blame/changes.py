@@ -1,6 +1,6 @@
 """The processors that join a pull request's failures with its author, its files and its merge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,35 +12,27 @@ from firstfault.core.events.blame import is_blamed
 from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
-from firstfault.streams.history.job_results import (
-    MEMORY,
-    Change,
-    FailureKey,
-    JobResult,
-    failures_of,
-    has_faults,
-    key_of_test,
-    result_of,
-)
+from firstfault.streams.history.failures import failures_of, has_faults
+from firstfault.streams.history.job_results import MEMORY, Change, JobResult, result_of
 from firstfault.streams.history.merges import earlier_merges, merge_removals, merge_update
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST, merge_time, next_state
 from firstfault.streams.report.blame import paths as files
 from firstfault.streams.report.blame.messages import BlameMessage, Described
 
 MAX_PATH_BYTES = 600 * 1024
-MAX_TEST_FILES = 100
+MAX_FILES = 400  # for each failure
 MAX_FAILURES_BYTES = 600 * 1024
 SHARDS = 32  # part of the stored keys
 
 
 class FailedJob(Struct, array_like=True):
     job: JobResult = field(name="trial")
-    mentions: dict[str, tuple[str, ...]]  # by failure: the files that a finding names, or the test's id
+    mentions: dict[str, tuple[str, ...]]  # by failure: the files that it names
+    tests: dict[str, tuple[str, ...]] = {}
 
 
 class PullRequest(Struct, omit_defaults=True):
@@ -130,20 +122,21 @@ def is_pull_request_failure(verdict: Verdict) -> bool:
 
 
 def _failed_job(verdict: Verdict, job: JobResult) -> FailedJob:
-    mentions: dict[str, tuple[str, ...]] = {}
-    for failure, subject in failures_of(verdict):
-        mentions[failure.key] = mentions.get(failure.key, ()) + _mentioned(failure, subject, verdict)
-    return FailedJob(job, mentions)
-
-
-def _mentioned(failure: FailureKey, subject: Finding | str, verdict: Verdict) -> tuple[str, ...]:
-    if isinstance(subject, Finding):
-        return files.files_in([subject.text, subject.cause.en, *reversed(subject.excerpt)])
-    if failure.key == key_of_test(subject):
-        return (subject[:300],)
-    # The failure stands for a whole set of tests, and one test speaks for its file or class.
-    one_for_each = {files.subjects_of(test): test[:300] for test in verdict.failed_tests}
-    return tuple(one_for_each.values())[:MAX_TEST_FILES]
+    failed = FailedJob(job, {})
+    for failure, finding, members in failures_of(verdict):
+        named: Iterable[str] = ()
+        if finding:
+            named = files.files_in([finding.text, finding.cause.en, *reversed(finding.excerpt)])
+        elif members[0].kind == "test":
+            named = (file for test in members for file in files.files_in(test.files))
+            # One test speaks for its file or class.
+            tests = {files.subjects_of(test.subject): test.subject[:300] for test in members}
+            failed.tests[failure.key] = tuple(tests.values())[:MAX_FILES]
+        else:
+            named = (diagnostic.subject for diagnostic in members if diagnostic.subject)
+        known = failed.mentions.get(failure.key, ())
+        failed.mentions[failure.key] = tuple(dict.fromkeys([*known, *named]))[:MAX_FILES]
+    return failed
 
 
 def _describe(failed_jobs: Sequence[FailedJob], state: PullRequest, context: Context) -> list[FailedJob]:
@@ -169,16 +162,13 @@ def _describe(failed_jobs: Sequence[FailedJob], state: PullRequest, context: Con
                 merged_at=(state.merged_at or merge_time(change)) if is_head else None,
                 merged_before=merged_before,
             ),
-            failures=tuple(
-                replace(m, touched=_touched(m, failed.mentions[m.key], paths)) for m in job.failures
-            ),
+            failures=tuple(replace(m, touched=_touched(failed, m.key, paths)) for m in job.failures),
         )
         if failed.job != job:
             changed.append(failed)
     return changed
 
 
-def _touched(failure: FailureKey, mentions: tuple[str, ...], paths: Sequence[str]) -> str:
-    if not failure.category:
-        return files.tested_by(mentions, paths)[-200:]
-    return files.named_in(mentions, paths)[-200:]
+def _touched(failed: FailedJob, key: str, paths: Sequence[str]) -> str:
+    tested = files.tested_by(failed.tests.get(key, ()), paths)
+    return (files.named_in(failed.mentions[key], paths) or tested)[-200:]

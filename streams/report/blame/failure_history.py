@@ -11,7 +11,8 @@ from firstfault.core.findings import EXCUSES
 from firstfault.core.identity import Repo, join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.blame import KnownFlake
-from firstfault.streams.history.job_results import MAX_STATE, MEMORY, key_of_test
+from firstfault.streams.history.failures import key_of_test
+from firstfault.streams.history.job_results import MAX_STATE, MEMORY
 from firstfault.streams.report.blame.job_history import MAX_REVISITED, OPEN_FOR
 from firstfault.streams.report.blame.judge import Occurrence, judge
 from firstfault.streams.report.blame.messages import Judged, Occurred
@@ -43,8 +44,8 @@ class FailureHistories(Processor[FailureHistory, Occurred]):
             # From the history of the runner's name for a job, which the CI has since named and ended.
             return Outcome(state, deadline=now + MEMORY)
         others = [s for s in state.occurrences if s.job.id != job.id]
-        bare = replace(job, failures=(), retried=())
-        new = [Occurrence(bare, message.failure, message.job_evidence)] if message.job_evidence else []
+        bare, failure = replace(job, failures=(), retried=()), replace(message.failure, ids=b"")
+        new = [Occurrence(bare, failure, message.job_evidence)] if message.job_evidence else []
         # An excuse stands until something speaks against it, so that comments are not edited for each count.
         shaken = any(s.job.id == job.id and _is_retracted(s, message) for s in state.occurrences)
         state.occurrences = sorted(others + new, key=lambda s: (s.job.started_at, s.job.attempt))
@@ -88,7 +89,7 @@ def _to_judge(occurrences: list[Occurrence]) -> list[Occurrence]:
 def _is_retracted(old: Occurrence, news: Occurred) -> bool:
     """Whether an occurrence may now be worse evidence than it was."""
     was, now = old.job_evidence, news.job_evidence
-    if now is None or (old.failure, old.job.author) != (news.failure, news.job.author):
+    if now is None or (old.failure, old.job.author) != (replace(news.failure, ids=b""), news.job.author):
         return True
     return (was.flaked and not now.flaked) or (was.trusted and not now.trusted)
 

@@ -5,49 +5,33 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import EXCUSES, Finding
-from firstfault.streams.history.job_results import GUESS, failure_of, failures_of, names
+from firstfault.core.findings import Evidence, Finding
+from firstfault.streams.history.failures import is_whole
 from firstfault.streams.report.blame import wording as say
+from firstfault.streams.report.blame.charges import Charge, charges_of
 from firstfault.streams.report.blame.messages import Opinion
+from firstfault.streams.report.blame.new_findings import finding_for
 
 RERUN_CURES = frozenset({"flaky", "infrastructure"})
 
 
 def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[Finding, ...]:
-    """`opinions` has one for each failure."""
-    every = list(failures_of(verdict))
-    judged = [(subject, opinions[failure.key]) for failure, subject in every if failure.category != GUESS]
-    guesses = [(f, opinions[m.key]) for m, f in every if m.category == GUESS and isinstance(f, Finding)]
-    faults = [(subject, opinion) for subject, opinion in judged if isinstance(subject, Finding)]
-    tests = [(subject, opinion) for subject, opinion in judged if isinstance(subject, str)]
-    # A team that declares a test means its errors too, and the other way round.
-    faults, tests = (
-        [(f, _declared(own, [o for test, o in tests if names(f, test)])) for f, own in faults],
-        [(test, _declared(own, [o for f, o in faults if names(f, test)])) for test, own in tests],
-    )
-    machines = [(f, own) for f, own in faults if failure_of(verdict, f).is_machines]
-    tests = _struck(tests, machines)
-    by_finding: dict[int, Opinion] = {}
-    by_step: dict[str | None, Opinion] = {}
-    for finding, own in faults:
-        beside = [(other.text, opinion) for other, opinion in faults if other.step == finding.step]
-        if _rests_on_a_likeness(own):
-            beside += [(other.text, opinion) for other, opinion in guesses if other.step == finding.step]
-        weighed = _weighed(_doubted(own, [o for _, o in tests]), tests + beside, verdict)
-        # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
-        if (finding, own) in machines and weighed.blame == "this_change" and own.blame != "this_change":
-            weighed = replace(weighed, blame="unknown")
-        by_finding[id(finding)] = weighed
-        by_step.setdefault(finding.step, weighed)
-    blamed = []
+    """`opinions` has one for each failure. What is new in a step comes first, even if no finding had it."""
+    by_step = charges_of(verdict, opinions)
+    leads: dict[str | None, Opinion] = {}
+    blamed: list[Finding] = []
     for finding in verdict.findings:
-        opinion = None
         if finding.role == "root_cause":
-            opinion = by_finding.get(id(finding), by_step[finding.step])
-        elif finding.role == "knock_on" and (cause := by_step.get(finding.caused_by)):
+            if finding.step not in leads:
+                step = _blamed_step(verdict, finding.step, by_step[finding.step])
+                leads[finding.step] = step[0][1]
+                blamed += [_with(one, opinion) for one, opinion in step]
+        elif finding.role == "knock_on" and (cause := leads.get(finding.caused_by)):
             opinion = Opinion(cause.blame, (say.knock_on(finding.caused_by or ""),))
-            by_step.setdefault(finding.step, opinion)
-        blamed.append(_with(finding, opinion) if opinion else finding)
+            leads.setdefault(finding.step, opinion)
+            blamed.append(_with(finding, opinion))
+        else:
+            blamed.append(finding)
     return tuple(blamed)
 
 
@@ -56,48 +40,48 @@ def _with(finding: Finding, opinion: Opinion) -> Finding:
     return replace(finding, blame=opinion.blame, evidence=opinion.evidence, transient=transient)
 
 
-def _struck(
-    tests: list[tuple[str, Opinion]], machines: Sequence[tuple[Finding, Opinion]]
-) -> list[tuple[str, Opinion]]:
-    """A machine's fault explains the test that it was raised in. If it names several, any may be that one."""
-    opinions = dict(tests)
-    for finding, opinion in machines:
-        named = [test for test, _ in tests if names(finding, test)]
-        if len(named) == 1 and not opinions[named[0]].cites("changed_file"):
-            opinions[named[0]] = opinion
-    return list(opinions.items())
+def _blamed_step(
+    verdict: Verdict, step: str | None, charges: Sequence[Charge]
+) -> list[tuple[Finding, Opinion]]:
+    findings = [f for f in verdict.findings if f.role == "root_cause" and f.step == step]
+    own = {finding.id: charge for charge in reversed(charges) for finding in charge.findings}
+    first = own.get(findings[0].id, charges[0])
+    doubts = sorted(
+        (c for c in charges if not c.is_excused), key=lambda c: not c.opinion.cites("changed_file")
+    )
+    unread = say.PARTIAL_LOG if verdict.partial else None if is_whole(verdict) else say.TRUNCATED
+    blamed = [
+        (finding, _weighed(own.get(finding.id, first), doubts, charges, unread)) for finding in findings
+    ]
+    excused = [charge for charge in charges if charge.is_excused and charge.count]
+    if not (doubts and excused) or first.is_machines or verdict.job.run.pr is None:
+        return blamed
+    new = doubts[0]
+    finding = new.findings[0] if new.findings else finding_for(new.member, findings[0], verdict.job)
+    on_base = all(c.opinion.blame == "broken_on_base" for c in excused)
+    counts = max(1, sum(charge.count for charge in doubts)), sum(charge.count for charge in excused)
+    among = say.new_among(*counts, verdict.job.run.base_branch if on_base else None)
+    lead = finding, replace(new.opinion, evidence=(among, *new.opinion.evidence))
+    return [lead, *(pair for pair in blamed if pair[0] is not finding)]
 
 
-def _rests_on_a_likeness(opinion: Opinion) -> bool:
-    """Then the lesser findings must have been part of that other failure too."""
-    is_alike = opinion.cites("known_flake", "base_fails")
-    return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
-
-
-def _doubted(own: Opinion, tests: Sequence[Opinion]) -> Opinion:
-    """A retry seldom prints the error that it got over. That is a doubt, and no excuse."""
-    retries = [evidence for test in tests for evidence in test.evidence if evidence.kind == "retried"]
-    is_new = own.later is None and own.evidence[0].kind in ("new", "no_history")
-    if is_new and tests and len(retries) == len(tests):
-        return Opinion("unknown", (say.UNKNOWN_ERROR, retries[0]))
-    return own
-
-
-def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:
-    if own.blame in EXCUSES or own.cites("changed_file", "too_often"):
-        return own
-    return next((opinion for opinion in related if opinion.cites("declared")), own)
-
-
-def _weighed(own: Opinion, beside: Sequence[tuple[str, Opinion]], verdict: Verdict) -> Opinion:
-    doubts = [(name, opinion) for name, opinion in beside if opinion.blame not in EXCUSES]
-    pointed = [(name, opinion) for name, opinion in doubts if opinion.cites("changed_file")]
-    if own.blame not in EXCUSES:
-        return pointed[0][1] if pointed and not own.cites("changed_file") else own
-    if doubts:
-        name, doubt = (pointed or doubts)[0]
-        return Opinion(doubt.blame, (say.also_fails(name), *doubt.evidence))
-    if (verdict.partial or verdict.truncated) and own.later != "rerun_passed":
-        return Opinion("unknown", (say.PARTIAL_LOG if verdict.partial else say.TRUNCATED, *own.evidence))
-    # A rerun cannot cure a step that the base branch breaks too.
-    return next((o for _, o in [("", own), *beside] if o.blame == "broken_on_base"), own)
+def _weighed(
+    own: Charge, doubts: Sequence[Charge], charges: Sequence[Charge], unread: Evidence | None
+) -> Opinion:
+    opinion = own.opinion
+    if not own.is_excused:
+        if doubts[0].opinion.cites("changed_file") and not opinion.cites("changed_file"):
+            opinion = doubts[0].opinion
+    elif doubts:
+        opinion = Opinion(
+            doubts[0].opinion.blame, (say.also_fails(doubts[0].name), *doubts[0].opinion.evidence)
+        )
+    elif unread and opinion.later != "rerun_passed":
+        opinion = Opinion("unknown", (unread, *opinion.evidence))
+    else:
+        # A rerun cannot cure a step that the base branch breaks too.
+        opinion = next((c.opinion for c in (own, *charges) if c.opinion.blame == "broken_on_base"), opinion)
+    # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
+    if own.is_machines and opinion.blame == "this_change" and own.opinion.blame != "this_change":
+        return replace(opinion, blame="unknown")
+    return opinion

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import Literal
 
 from firstfault.core.events.blame import Hindsight
+from firstfault.streams.history.failures import FailureKey, each_id
 from firstfault.streams.history.flakes import has_flaked, is_rerun, precedes, reruns_of
-from firstfault.streams.history.job_results import DAY, HOUR, FailureKey, JobResult
+from firstfault.streams.history.job_results import DAY, HOUR, JobResult
 from firstfault.streams.history.machines import has_recovered, others_pass
-from firstfault.streams.report.blame.messages import JobEvidence
+from firstfault.streams.report.blame.messages import Base, JobEvidence
 
 BASE_FRESH_FOR = 3 * DAY  # how long a base run speaks for the runs that start after it
 BASE_LATE_BY = 2 * HOUR  # and for those that had ended before it began
@@ -17,6 +17,8 @@ OUTAGE_ENDS_WITHIN = 6 * HOUR
 RECOVERED_WITHIN = 6 * HOUR  # a runner's older passes may be from before it went bad
 RATE_RUNS = 250
 MIN_RATE_RUNS = 30
+MAX_NEW = 20
+HARMLESS_RUNS = 3  # what so many of the base branch's last passes print is no sign of a failure
 
 
 class JobRecord:
@@ -38,14 +40,19 @@ class JobRecord:
         before = [other for other in ended if self._is_trusted(other)]
         attempts = [*(other for other in self._believed(job) if is_rerun(job, other)), *reruns]
         suspect = _runner_suspect(job, before)
+        passes = [other for other in self._on_branches if other.passed and other.branch == job.base]
+        harmless = {one for other in passes[-HARMLESS_RUNS:] for one in other.ids}
         for failure in job.failures:
-            streak = _failures_ending(before, failure)
+            streak = _streak(before, failure)
             recent = before[: len(before) - streak][-RATE_RUNS:]
             earlier = [other for other in recent if other.pr != job.pr or other.work != work]
             shown = [place for place, other in enumerate(earlier) if other.shows(failure.key)]
+            retried = [place for place, other in enumerate(earlier) if _retried(other, failure)]
             # Runs from before a flake began would hide how often it fails now.
-            began = max(0, min(shown[0], len(earlier) - MIN_RATE_RUNS)) if shown else 0
+            began = max(0, min(*shown, *retried, len(earlier) - MIN_RATE_RUNS)) if shown or retried else 0
             base, base_job = self._on_base(job, failure)
+            on_base = base_job.ids if base_job else frozenset()
+            new = [one for one in each_id(failure.ids) if one not in on_base] if base == "differs" else []
             later, later_job = self._hindsight(job, failure, reruns)
             yield JobEvidence(
                 trusted=job.failed and self._is_trusted(job),
@@ -54,13 +61,17 @@ class JobRecord:
                 # What failed the base branch and every run since was broken, and has been fixed.
                 flaked=flaked and (base != "same" or (streak == 0 and reruns[0].run == job.run)),
                 failed_again=any(other.shows(failure.key) for other in attempts),
-                repeats=_failures_ending(own, failure) + 1 + _failures_ending(reruns[::-1], failure),
+                repeats=_streak(own, failure) + 1 + _streak(reruns[::-1], failure),
                 streak=streak + 1,
                 runs=len(earlier) - began,
                 flakes=sum(self._flaked(earlier[place]) for place in shown),
+                retries=len(retried),
                 base=base,
                 base_url=base_job.url if base_job else "",
                 runner_suspect=suspect,
+                new=b"".join(new[:MAX_NEW]),
+                new_count=len(new),
+                unseen=b"".join(i for i in each_id(job.rest) if i not in harmless and i not in on_base),
             )
 
     def of_retry(self, job: JobResult) -> JobEvidence:
@@ -93,10 +104,10 @@ class JobRecord:
         if merged_at is not None and not failure.generic:
             runs = self._base_runs(job, failure)
             before, after = [t for at, t in runs if at < merged_at], [t for at, t in runs if at >= merged_at]
-            failing = list(takewhile(lambda run: run.shows(failure.key), after))
+            failing = list(takewhile(lambda run: run.fails_alike(failure), after))
             span = failing[-1].ended_at - failing[0].started_at if failing else 0.0
             lasted = failing and (not failure.transient or span >= OUTAGE_ENDS_WITHIN)
-            if lasted and not (before and before[-1].shows(failure.key)):
+            if lasted and not (before and before[-1].fails_alike(failure)):
                 return "base_broke", failing[0]
         return None, None
 
@@ -112,9 +123,7 @@ class JobRecord:
         telling = (run for run in runs.values() if failure.transient or not _was_cut_short(run[1]))
         return sorted(telling, key=lambda run: run[0])
 
-    def _on_base(
-        self, job: JobResult, failure: FailureKey
-    ) -> tuple[Literal["same", "passed", "unknown"], JobResult | None]:
+    def _on_base(self, job: JobResult, failure: FailureKey) -> tuple[Base, JobResult | None]:
         # A rerun tests the same merge as the first attempt did.
         siblings = self._by_commit.get(job.sha or job.run, ())
         began = min([job.queued_at, *(t.queued_at for t in siblings if t.run == job.run)])
@@ -123,11 +132,14 @@ class JobRecord:
         last = before[-1] if before and began - before[-1].started_at <= BASE_FRESH_FOR else None
         # One bad download on the base branch says nothing about the next one.
         needed = 2 if failure.transient else 1
-        if last and _failures_ending(before, failure) >= needed and _predates(job, before, failure):
+        if last and _broken_for(before, failure) >= needed and _predates(job, before, failure):
             return "same", last
         is_next = after and job.pr is not None and not failure.transient and _speaks_after(after[0], job)
-        if is_next and after[0].shows(failure.key) and _predates(job, [*before, after[0]], failure):
+        if is_next and _broken_for(after[:1], failure) and _predates(job, [*before, after[0]], failure):
             return "same", after[0]
+        is_lacking = last and last.whole and failure.ids and not last.shows(failure.key)
+        if last and is_lacking and not last.fails_alike(failure) and _share_a_failure(job, last):
+            return "differs", last
         return ("passed", last) if last and last.passed else ("unknown", None)
 
 
@@ -135,15 +147,36 @@ def _was_cut_short(job: JobResult) -> bool:
     return bool(job.failures) and job.failures[0].transient
 
 
-def _failures_ending(jobs: Sequence[JobResult], failure: FailureKey) -> int:
+def _retried(job: JobResult, failure: FailureKey) -> bool:
+    return bool(job.retried) and any(retried.key == failure.key for retried in job.retried)
+
+
+def _share_a_failure(job: JobResult, other: JobResult) -> bool:
+    """Then the other job got as far as this one."""
+    return any(other.shows(own.key) or other.ids.intersection(each_id(own.ids)) for own in job.failures)
+
+
+def _streak(jobs: Sequence[JobResult], failure: FailureKey) -> int:
     return sum(1 for _ in takewhile(lambda job: job.shows(failure.key), reversed(jobs)))
+
+
+def _broken_for(base_runs: Sequence[JobResult], failure: FailureKey) -> int:
+    """Count the last runs that fail alike. A whole number, or one that they agree on, must be equal."""
+    failing = list(takewhile(lambda run: run.fails_alike(failure), reversed(base_runs)))
+    seen = [own.values for run in failing for own in run.failures if own.key == failure.key]
+    for value, column in zip(failure.values, zip(*seen, strict=False), strict=False):
+        if len(set(column)) == 1 and value != column[0] and (len(column) > 1 or column[0].is_integer()):
+            return 0
+    return len(failing)
 
 
 def _predates(job: JobResult, base_runs: Sequence[JobResult], failure: FailureKey) -> bool:
     """Whether the base branch's present breakage began without this work's help."""
-    start = len(base_runs) - _failures_ending(base_runs, failure)
+    start = len(base_runs) - _broken_for(base_runs, failure)
     if job.pr is None:
         return True
+    if start == len(base_runs):
+        return False
     if job.sha and any(run.sha == job.sha for run in base_runs[start:]):
         return False
     last_good = max(

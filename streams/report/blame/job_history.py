@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from firstfault.core.bounds import fitting
+from firstfault.core.bounds import drop, fitting
 from firstfault.core.events.blame import is_blamed
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.streams.history.failures import has_faults
 from firstfault.streams.history.job_results import (
     DAY,
-    MAX_STATE,
     MEMORY,
     JobResult,
-    has_faults,
     history_key_of,
     result_of,
 )
@@ -30,6 +30,7 @@ KEPT = {"failure": 120, "branch": 100, "other": 250}
 OPEN_FOR = DAY  # how long a failure is looked at again when news of other work arrives
 MAX_REVISITED = 40
 PASSES_BETWEEN_TRIMS = 16
+MAX_BYTES = 500 * 1024
 
 
 class JobHistory(Struct):
@@ -66,7 +67,7 @@ class JobHistories(Processor[JobHistory, Described | Verdict]):
         others = (job for job in state.jobs if job is not old)
         state.jobs = sorted([*others, new], key=lambda job: (job.started_at, job.attempt))
         emit = list(_occurrences(state, old, new, message, context.now))
-        if new.failures or new.retried or len(state.jobs) % PASSES_BETWEEN_TRIMS == 0:
+        if new.failures or new.retried or new.rest or len(state.jobs) % PASSES_BETWEEN_TRIMS == 0:
             _trim(state, context.now)
         return Outcome(state, emit, deadline)
 
@@ -108,7 +109,7 @@ def _bears_on(news: JobResult, failed: JobResult, now: float) -> bool:
     if news.queued_at <= failed.queued_at or (merged_at is not None and news.attempt > 1):
         return True
     is_near = merged_at is not None or news.started_at <= failed.ended_at + BASE_LATE_BY
-    return is_near and any(news.shows(failure.key) for failure in failed.failures)
+    return is_near and any(news.fails_alike(failure) for failure in failed.failures)
 
 
 def _trim(state: JobHistory, now: float) -> None:
@@ -119,5 +120,12 @@ def _trim(state: JobHistory, now: float) -> None:
         room[kind] -= 1
         if room[kind] >= 0 and job.ended_at >= now - MEMORY:
             kept.append(job)
-    state.jobs = fitting(kept[::-1], MAX_STATE, worth=lambda job: (job.on_base, job.started_at))
+    steps = (_without_sets, drop)
+    state.jobs = fitting(kept[::-1], MAX_BYTES, *steps, worth=lambda job: (job.on_base, job.started_at))
     state.told = {t.id: state.told[t.id] for t in state.jobs if t.failures and t.id in state.told}
+
+
+def _without_sets(job: JobResult) -> JobResult:
+    """Its sets are then equal only to those with the same digest."""
+    failures = tuple(replace(failure, ids=b"") for failure in job.failures)
+    return replace(job, failures=failures, whole=job.whole and not job.on_base)

@@ -6,8 +6,10 @@ from msgspec import Struct, field
 
 from firstfault.core.findings import EXCUSES, Blame, Evidence
 from firstfault.core.settings.blame import KnownFlake
-from firstfault.streams.history.job_results import DAY, DETERMINISTIC, MEMORY, FailureKey, JobResult
+from firstfault.streams.history.failures import DETERMINISTIC, FailureKey, each_id, ids_in
+from firstfault.streams.history.job_results import DAY, MEMORY, JobResult
 from firstfault.streams.history.machines import Hit, is_local, outage_victims, runner_victims
+from firstfault.streams.history.values import is_like
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.messages import JobEvidence, Opinion
 from firstfault.streams.report.blame.rates import wilson
@@ -45,24 +47,40 @@ def judge(
     """`occurrences` are all of this failure, oldest first; `first_at` is when it was first seen."""
     job_evidence = own.job_evidence
     others = [other for other in occurrences if _independent(other, own.job)]
-    excuse = _excuse(own, occurrences, others)
-    if own.failure.touched:
+    alike = [other for other in others if other.failure.error == own.failure.error != ""]
+    proofs = [s for s in others if s.job_evidence.flaked and own.job.started_at - s.job.ended_at <= MEMORY]
+    flakes = _flakes_with_this_error(own, proofs, alike)
+    excuse = _excuse(own, occurrences, alike)
+    if job_evidence.base == "differs" and job_evidence.new_count > 1:
+        blame, evidence = _suspicion(own, alike)  # its changed files may be those of the old failures
+    elif own.failure.touched:
         blame, evidence = _touched(own, excuse)
     else:
-        blame, evidence = (
-            excuse or _flake(own, occurrences, others, first_at, declared) or _suspicion(own, others)
-        )
+        flake = _flake(own, occurrences, flakes, first_at, declared)
+        blame, evidence = excuse or flake or _other_flake(own, proofs, alike) or _suspicion(own, alike)
     if blame in EXCUSES and own.job.files_unknown:
         blame, evidence = "unknown", [say.FILES_UNKNOWN, *evidence]
-    if job_evidence.later is None:
-        return Opinion(blame, tuple(evidence))
-    hindsight = say.hindsight(job_evidence.later, job_evidence.later_url)
-    if job_evidence.later == "base_broke" and blame != "broken_on_base":
-        return Opinion("this_change", (hindsight,), job_evidence.later)
-    cured = job_evidence.later == "rerun_passed" and own.failure.category not in DETERMINISTIC
+    if (times := job_evidence.flakes + job_evidence.retries) and proofs and not own.failure.generic:
+        evidence.append(say.flake_rate(times, job_evidence.runs, *wilson(times, job_evidence.runs)))
+    seen = ids_in(b"".join(other.job.rest for other in flakes))
+    blame, evidence = _with_hindsight(own, blame, evidence)
+    unseen = b"".join(one for one in each_id(job_evidence.unseen) if one not in seen)
+    return Opinion(
+        blame, tuple(evidence), job_evidence.later, job_evidence.new, job_evidence.new_count, unseen
+    )
+
+
+def _with_hindsight(own: Occurrence, blame: Blame, evidence: list[Evidence]) -> Explained:
+    later = own.job_evidence.later
+    if later is None:
+        return blame, evidence
+    hindsight = say.hindsight(later, own.job_evidence.later_url)
+    if later == "base_broke" and blame != "broken_on_base":
+        return "this_change", [hindsight]
+    cured = later == "rerun_passed" and own.failure.category not in DETERMINISTIC
     if cured and blame in ("this_change", "unknown") and not own.failure.touched:
-        blame, evidence = _passing_fault(own.failure), []
-    return Opinion(blame, (hindsight, *evidence), job_evidence.later)
+        return _passing_fault(own.failure), [hindsight]
+    return blame, [hindsight, *evidence]
 
 
 def _passing_fault(failure: FailureKey) -> Blame:
@@ -129,10 +147,46 @@ def _excuse(
     return None
 
 
+def _flakes_with_this_error(
+    own: Occurrence, proofs: Sequence[Occurrence], alike: Sequence[Occurrence]
+) -> list[Occurrence]:
+    """Return the occurrences that show a flake with this error and values like these, or nothing."""
+    flakes = [s for s in proofs if s.failure.error == own.failure.error != ""]
+    # A retry seldom prints the error that it got over. The runs in which every try failed do.
+    if retries := [s for s in proofs if s.job_evidence.retried and not s.failure.error]:
+        since = retries[0].job.started_at - SHOWS_WITHIN
+        failed = [s for s in alike if not s.job_evidence.flaked and s.job.started_at >= since]
+        if flakes or any(s.job.on_base for s in failed) or len({s.job.work for s in failed}) > 1:
+            flakes = sorted([*flakes, *failed, *retries], key=lambda s: s.job.started_at)
+    # Another pull request's values may be a regression's.
+    seen = [s.failure.values for s in flakes if s.failure.error and (s.job_evidence.flaked or s.job.on_base)]
+    others = [s.failure.values for s in flakes if s.failure.error]
+    is_usual = is_like(own.failure.values, seen) or sum(is_like(own.failure.values, [v]) for v in others) > 1
+    return flakes if is_usual else []
+
+
+def _other_flake(
+    own: Occurrence, proofs: Sequence[Occurrence], alike: Sequence[Occurrence]
+) -> Explained | None:
+    """Say why a test that is known to flake is not excused."""
+    if not proofs or own.failure.category:
+        return None
+    if any(s.failure.error == own.failure.error != "" for s in proofs):
+        return "unknown", [say.OTHER_VALUES]
+    if own.failure.error and all(s.failure.error for s in proofs):
+        blame, evidence = _suspicion(own, alike)
+        return blame, [say.OTHER_ERROR, *evidence]
+    retried = [s for s in proofs if s.job_evidence.retried]
+    return "unknown", [
+        say.UNKNOWN_ERROR,
+        *([say.retried(len(retried), retried[-1].job.url)] if retried else []),
+    ]
+
+
 def _flake(
     own: Occurrence,
     occurrences: Sequence[Occurrence],
-    others: Sequence[Occurrence],
+    flakes: Sequence[Occurrence],
     first_at: float,
     declared: KnownFlake | None,
 ) -> Explained | None:
@@ -144,7 +198,7 @@ def _flake(
         if repeats > DECLARED_REPEATS:
             return "unknown", [say.too_often(repeats)]
         return "flaky", [say.declared(declared)]
-    proofs = [s for s in others if s.job_evidence.flaked and job.started_at - s.job.ended_at <= MEMORY]
+    proofs = [s for s in flakes if s.job_evidence.flaked]
     change = job.change
     is_anyones = failure.category in ANYONES or (failure.transient and failure.category != "test_failure")
     if not proofs or failure.generic or failure.category in DETERMINISTIC:
@@ -156,7 +210,7 @@ def _flake(
     if len(proofs) == 1 and job.started_at - proofs[0].job.ended_at > LONE_PROOF_LASTS:
         return "unknown", [say.FLAKED_ONCE]
     # This work's repeats must be likely even at the lowest rate; everybody's, at least at the highest.
-    low, high = wilson(job_evidence.flakes, job_evidence.runs)
+    high = wilson(job_evidence.flakes, job_evidence.runs)[1]
     surest = max(wilson(s.job_evidence.flakes, s.job_evidence.runs)[0] for s in kin)
     # A short history allows almost any rate, so a rerun that fails again is never put down to chance.
     if any(s.job_evidence.failed_again for s in kin) or (repeats > 1 and surest**repeats < UNLIKELY):
@@ -166,8 +220,6 @@ def _flake(
     evidence = [say.known_flake(len(proofs), proofs[-1].job.pr, proofs[-1].job.url)]
     if retried := [s for s in proofs if s.job_evidence.retried]:
         evidence.append(say.retried(len(retried), retried[-1].job.url))
-    if job_evidence.flakes:
-        evidence.append(say.flake_rate(job_evidence.flakes, job_evidence.runs, low, high))
     return _passing_fault(failure), evidence
 
 
@@ -192,4 +244,6 @@ def _suspicion(own: Occurrence, others: Sequence[Occurrence]) -> Explained:
         return "unknown", [say.seen_elsewhere(len(recent), recent[-1].job.url)]
     if own.job_evidence.base == "passed":
         return "this_change", [say.new_failure(own.job_evidence.base_url)]
+    if own.job_evidence.base == "differs":
+        return "this_change", [say.not_on_base(own.job_evidence.base_url)]
     return "unknown", [say.NO_HISTORY]

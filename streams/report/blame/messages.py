@@ -9,7 +9,11 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Blame, Evidence
 from firstfault.core.identity import Repo
 from firstfault.core.messages import Message, Origin
-from firstfault.streams.history.job_results import FailureKey, JobResult
+from firstfault.streams.history.failures import FailureKey
+from firstfault.streams.history.job_results import JobResult
+
+# differs: it fails in some of the same ways as this job, but not in this one.
+Base = Literal["same", "differs", "passed", "unknown"]
 
 
 class JobEvidence(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -25,15 +29,23 @@ class JobEvidence(Struct, frozen=True, kw_only=True, omit_defaults=True):
     streak: int = 1  # failures in a row of the job, whoever's they were
     runs: int = 0  # of other work, before that streak
     flakes: int = 0  # among those runs
-    base: Literal["same", "passed", "unknown"] = "unknown"
+    retries: int = 0  # of those runs, in which it passed on a retry inside the job
+    base: Base = "unknown"
     base_url: str = ""
     runner_suspect: bool = False  # other runners pass this job, and this one has not lately
+    new: bytes = b""  # the first ids of those of a set's members that the base branch lacks
+    new_count: int = 0
+    unseen: bytes = b""  # the ids of the rest of the job's set that the base branch does not show either
 
 
 class Opinion(Struct, frozen=True, omit_defaults=True):
     blame: Blame
     evidence: tuple[Evidence, ...]
     later: Hindsight | None = None
+    # As in JobEvidence. `unseen` also lacks what the jobs that excuse this failure have shown.
+    new: bytes = b""
+    new_count: int = 0
+    unseen: bytes = b""
 
     def cites(self, *kinds: str) -> bool:
         """Whether any of its evidence is of one of these kinds."""

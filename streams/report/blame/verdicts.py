@@ -13,14 +13,8 @@ from firstfault.core.findings import EXCUSES, Blame
 from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.streams.history.job_results import (
-    DAY,
-    failure_of,
-    failures_of,
-    faults_of,
-    has_faults,
-    job_id_of,
-)
+from firstfault.streams.history.failures import failure_of, failures_of, faults_of, has_faults
+from firstfault.streams.history.job_results import DAY, job_id_of
 from firstfault.streams.report.blame.findings import RERUN_CURES, blame_findings
 from firstfault.streams.report.blame.messages import Blamed, Judged, Opinion
 
@@ -78,7 +72,7 @@ def _opened(verdict: Verdict, earlier: HeldVerdict | None) -> HeldVerdict | None
     held = HeldVerdict(
         version=verdict.version,
         packed=zlib.compress(msgspec.msgpack.encode(verdict), 1),
-        failure_count=len({failure.key for failure, _ in failures_of(verdict)}),
+        failure_count=len({failure.key.key for failure in failures_of(verdict)}),
     )
     if earlier:
         held.predictions, held.scored = earlier.predictions, earlier.scored
@@ -90,7 +84,7 @@ def _revise(held: HeldVerdict, cause: Judged) -> Iterator[Message]:
     origin = diagnosis.origin if cause.origin == "live" else cause.origin
     findings = blame_findings(diagnosis, held.opinions)
     verdict = replace(diagnosis, at=cause.at, origin=origin, findings=findings)
-    digest = short_hash([(finding.blame, finding.evidence) for finding in findings])
+    digest = short_hash([(finding.id, finding.blame, finding.evidence) for finding in findings])
     if digest != held.digest and held.revision < VERSION_STEP - 1:
         held.digest, held.revision = digest, held.revision + 1
         verdict = replace(verdict, version=held.version + held.revision)
@@ -100,7 +94,7 @@ def _revise(held: HeldVerdict, cause: Judged) -> Iterator[Message]:
 
 
 def _score(held: HeldVerdict, diagnosis: Verdict, verdict: Verdict) -> Iterator[BlameJudged]:
-    now_said = {finding.id: finding.blame for finding in faults_of(verdict)}
+    now_said = {finding.id: finding.blame for finding in verdict.findings if finding.role == "root_cause"}
     if not any(opinion.later for opinion in held.opinions.values()):
         held.predictions = now_said
     for finding in faults_of(diagnosis):

@@ -44,6 +44,21 @@ UNKNOWN_ERROR = _evidence(
     "The test flakes without this change, but no log shows that it does so with this error.",
     "该测试在不含本次改动时也会偶发失败，但没有日志表明当时是相同的错误。",
 )
+OTHER_ERROR = _evidence(
+    "other_error",
+    "The test is known to flake, but with another error.",
+    "该测试已知会偶发失败，但当时的错误与本次不同。",
+)
+OTHER_VALUES = _evidence(
+    "other_values",
+    "The test is known to flake with this error, but not with values like these.",
+    "该测试已知会因该错误偶发失败，但当时的数值与本次相差较大。",
+)
+UNSEEN = _evidence(
+    "unseen",
+    "No run without this change is known to have printed it or ended this way.",
+    "在不含本次改动的运行中，未见过这样的输出或结束方式。",
+)
 PARTIAL_LOG = _evidence(
     "partial_log",
     "Part of the log is missing, and could hold another failure.",
@@ -51,8 +66,8 @@ PARTIAL_LOG = _evidence(
 )
 TRUNCATED = _evidence(
     "truncated",
-    "The job has more failures than could be compared.",
-    "该任务的失败过多，无法逐一比对。",
+    "Not all of the job's failures could be read with their errors, so there may be another.",
+    "未能读出该任务的全部失败及其错误，可能还有其他失败。",
 )
 FLAKED_ONCE = _evidence(
     "flaked_once",
@@ -84,6 +99,30 @@ def changed_file(path: str) -> Evidence:
 def new_failure(url: str) -> Evidence:
     return _evidence(
         "new", "It is new: the base branch passes this job.", "这是新出现的失败：基线分支上该任务通过。", url
+    )
+
+
+def not_on_base(url: str) -> Evidence:
+    return _evidence(
+        "new",
+        "It is new: the base branch fails this job, but not with this error.",
+        "这是新出现的失败：基线分支上该任务也失败，但没有这个错误。",
+        url,
+    )
+
+
+def new_among(new: int, others: int, base: str | None) -> Evidence:
+    """`base` is the branch on which all the others fail, if that is their excuse."""
+    en = f"{new} new error{'s' * (new > 1)}; {others} other{'s' * (others > 1)}"
+    zh = f"{new} 个新错误；另外 {others} 个"
+    if base is None:
+        verb = "are" if others > 1 else "is"
+        return _evidence("new_among", f"{en} {verb} unrelated to this change.", f"{zh}与本次改动无关。")
+    name = as_code(base).strip("`")
+    return _evidence(
+        "new_among",
+        f"{en} also fail{'s' * (others == 1)} on {name or 'the base branch'}.",
+        f"{zh}在 {name or '基线分支'} 上同样失败。",
     )
 
 
@@ -138,8 +177,8 @@ def retried(jobs: int, url: str) -> Evidence:
 def flake_rate(flakes: int, runs: int, low: float, high: float) -> Evidence:
     return _evidence(
         "flake_rate",
-        f"That is {flakes} of this job's last {runs} runs (95% interval {low:.1%} to {high:.1%}).",
-        f"该任务最近 {runs} 次运行中出现 {flakes} 次（95% 置信区间 {low:.1%} 至 {high:.1%}）。",
+        f"It flaked in {flakes} of this job's last {runs} runs (95% interval {low:.1%} to {high:.1%}).",
+        f"该任务最近 {runs} 次运行中偶发失败 {flakes} 次（95% 置信区间 {low:.1%} 至 {high:.1%}）。",
     )
 
 
@@ -185,6 +224,21 @@ def also_fails(what: str) -> Evidence:
         f"This error alone would be excused, but nothing excuses {name} in the same job.",
         f"仅此错误本可排除，但同一任务中的 {name} 没有可排除的依据。",
     )
+
+
+def ended_with(status: str) -> Words:
+    return Words(f"The step ended with exit status {status}.", f"该步骤以退出码 {status} 结束。")
+
+
+def printed(text: str) -> Words:
+    line = as_code(text)
+    return Words(f"The step also printed {line}.", f"该步骤还输出了 {line}。")
+
+
+LOOK_THERE = Words(
+    "Run the step's command locally, and see what it does at this point.",
+    "请在本地运行该步骤的命令，检查它在此处的行为。",
+)
 
 
 def knock_on(step: str) -> Evidence:

@@ -43,7 +43,8 @@ MORE_RERUNS = Phrase(
     "🔁 {n} more jobs were rerun.", "🔁 另有 {n} 个任务已重跑。", "🔁 One more job was rerun."
 )
 
-_WORTH_A_RERUN = frozenset({"looks_transient", "harmless_files", "seen_elsewhere"})
+_ALWAYS = frozenset({"new_among", "flake_rate"})
+_WORTH_A_RERUN = frozenset({"looks_transient", "harmless_files", "seen_elsewhere", "other_values"})
 _TRIED_ALREADY = frozenset({"rerun_failed", "repeated", "too_often"})
 
 
@@ -51,7 +52,9 @@ def answer(finding: Finding, language: Language, reasons: int) -> str:
     """The blame and its strongest reasons. A finding that no history has seen gets none."""
     if not finding.evidence:
         return ""
-    because = (_reason(evidence, language) for evidence in finding.evidence[:reasons])
+    # Counts and rates are short, and say what no reason does.
+    strongest = [one for one in finding.evidence if one.kind not in _ALWAYS][:reasons]
+    because = (_reason(one, language) for one in finding.evidence if one in strongest or one.kind in _ALWAYS)
     return f"**{ANSWERS[finding.blame](language)}** {SENTENCE_SEPARATOR(language).join(because)}"
 
 

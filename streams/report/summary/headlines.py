@@ -86,6 +86,8 @@ def _what_failed(jobs: Summary, language: Language) -> str:
     if jobs.causes > 1:
         return (AT_LEAST if jobs.incomplete else MANY_FAULTS)(language, faults=jobs.causes, n=failed)
     job, problem = faults[0].places[0]
+    if failed == 1 and (evidence := problem.finding.evidence) and evidence[0].kind == "new_among":
+        return evidence[0].says.say(language).rstrip(".。")
     label = category_label(problem.finding.category, language)
     if failed > 1:
         return ONE_FAULT_MANY_JOBS(language, label=label, n=failed)

@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.simulation.faults import with_failures
 from firstfault.core.errors import InputError
 from firstfault.core.events.pull_requests import PullRequestChanged
 from tests.support.blame import BOOM, DAY, Repository, commit, fault
@@ -169,7 +170,7 @@ def test_runners_are_believed_where_nobody_else_reports(repo):
 def test_a_known_flake_that_names_a_changed_file_is_not_excused(repo):
     repo.flake(1)
     repo.change(2, ["src/loader.py"])
-    assert repo.fail(2) == ("this_change", "changed_file")
+    assert repo.fail(2) == ("this_change", "changed_file", "flake_rate")
 
 
 def test_a_rare_flake_that_fails_twice_running_is_not_excused(repo):
@@ -178,16 +179,16 @@ def test_a_rare_flake_that_fails_twice_running_is_not_excused(repo):
         repo.job(repo.run(pr))
     first = repo.job(repo.run(2), BOOM)
     assert repo.blame(first) == KNOWN
-    assert repo.blame(repo.rerun(first, BOOM)) == ("unknown", "too_often")
-    assert repo.blame(first) == ("unknown", "rerun_failed", "too_often")
+    assert repo.blame(repo.rerun(first, BOOM)) == ("unknown", "too_often", "flake_rate")
+    assert repo.blame(first) == ("unknown", "rerun_failed", "too_often", "flake_rate")
 
 
 def test_a_flake_with_little_history_is_not_excused_once_its_rerun_has_failed_too(repo):
     repo.flake(1)
     first = repo.job(repo.run(2), BOOM)
     second = repo.rerun(first, BOOM)
-    assert repo.blame(second) == ("unknown", "too_often")
-    assert repo.blame(first) == ("unknown", "rerun_failed", "too_often")
+    assert repo.blame(second) == ("unknown", "too_often", "flake_rate")
+    assert repo.blame(first) == ("unknown", "rerun_failed", "too_often", "flake_rate")
     repo.rerun(second)
     assert repo.blame(second) == ("flaky", "rerun_passed")
 
@@ -203,14 +204,19 @@ def retried(repo, *errors, pr=None, **fields):
 
 def test_a_retry_on_the_base_branch_excuses_the_error_that_it_printed(repo):
     passed = retried(repo, FAILED, BOOM)
-    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("flaky", "known_flake", "retried")
+    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("flaky", "known_flake", "retried", "flake_rate")
     assert repo.fail(2, BOOM) == ("this_change", "new")
     assert repo.newest(passed) == passed
 
 
 def test_a_retry_that_printed_no_error_is_only_a_doubt(repo):
     retried(repo)
-    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == ("unknown", "seen_elsewhere", "retried")
+    assert repo.fail(1, FAILED, failed_tests=(TEST,)) == (
+        "unknown",
+        "seen_elsewhere",
+        "retried",
+        "flake_rate",
+    )
     assert "Rerun the failed jobs first" in repo.comments(1)[-1]
     assert repo.fail(2, FAILED, failed_tests=(TEST, "tests/test_model.py::test_width"))[0] != "flaky"
 
@@ -225,7 +231,7 @@ def test_the_retries_that_a_pull_request_or_a_runner_claims_are_no_evidence(repo
 def test_a_retry_is_withdrawn_with_its_verdict(repo):
     passed = retried(repo, FAILED)
     failed = repo.job(repo.run(1), FAILED, failed_tests=(TEST,))
-    repo.send(replace(passed, version=passed.version * 2, retried_tests=()))
+    repo.send(with_failures(replace(passed, version=passed.version * 2, retried_tests=())))
     assert repo.blame(failed) == ("this_change", "new")
 
 
@@ -257,7 +263,7 @@ def test_a_flaky_test_beside_another_failed_test_is_not_excused(repo):
     assert repo.fail(2, failed_tests=(TEST,)) == KNOWN
     assert repo.fail(3, failed_tests=(TEST, "tests/test_model.py::test_width"))[:2] == (
         "unknown",
-        "also_fails",
+        "new_among",
     )
 
 
@@ -268,13 +274,13 @@ def test_a_flaky_test_that_fails_in_a_new_way_is_not_excused(repo):
 
 def test_a_second_certain_error_in_the_step_is_not_hidden(repo):
     repo.flake(1)
-    assert repo.fail(2, BOOM, fault("other", certain=True))[:2] == ("unknown", "also_fails")
+    assert repo.fail(2, BOOM, fault("other", certain=True))[:2] == ("unknown", "new_among")
 
 
 def test_a_lesser_finding_is_noise_only_if_the_flake_printed_it_too(repo):
     repo.flake(1, BOOM, GENERIC)
     assert repo.fail(2, BOOM, GENERIC) == KNOWN
-    assert repo.fail(3, BOOM, fault("other"))[:2] == ("unknown", "also_fails")
+    assert repo.fail(3, BOOM, fault("other"))[:2] == ("unknown", "new_among")
     assert repo.fail(4, GENERIC)[0] == "unknown"
 
 

@@ -56,7 +56,7 @@ def test_a_reverted_change_is_not_excused_by_the_flake_that_it_brought(repo):
     land(repo, 1, "author-a")
     repo.flake(None)
     repo.change(3, ["src/a.py", "src/b.py"], author="author-a")
-    assert repo.fail(3) == ("unknown", "landed_before")
+    assert repo.fail(3) == ("unknown", "landed_before", "flake_rate")
 
 
 def test_the_base_branch_at_the_pull_requests_own_commit_is_no_evidence(repo):

@@ -11,9 +11,9 @@ def test_a_transient_line_needs_the_same_fault_elsewhere_at_that_time(repo):
     repo.flake(9, NETWORK)
     repo.wait(2 * HOUR)
     first = repo.job(repo.run(1), NETWORK)
-    assert repo.blame(first) == repo.fail(2, NETWORK) == ("unknown", "looks_transient")
+    assert repo.blame(first) == repo.fail(2, NETWORK) == ("unknown", "looks_transient", "flake_rate")
     assert repo.fail(3, NETWORK, name="other") == ("infrastructure", "outage")
-    assert repo.blame(first) == ("infrastructure", "outage")
+    assert repo.blame(first) == ("infrastructure", "outage", "flake_rate")
 
 
 def test_one_authors_pull_requests_make_no_outage(repo):

@@ -32,7 +32,7 @@ def test_an_excuse_is_withdrawn_when_the_changed_files_arrive(repo):
     repo.flake(1)
     failed = repo.job(repo.run(2), BOOM)
     repo.change(2, ["src/loader.py"])
-    assert repo.blame(failed) == ("this_change", "changed_file")
+    assert repo.blame(failed) == ("this_change", "changed_file", "flake_rate")
 
 
 def test_evidence_goes_when_a_newer_diagnosis_withdraws_it(repo):

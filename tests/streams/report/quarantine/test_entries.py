@@ -1,5 +1,5 @@
 from firstfault.core.events.quarantine import QuarantineChanged
-from firstfault.streams.history.job_results import key_of_test
+from firstfault.streams.history.failures import key_of_test
 from firstfault.streams.history.quarantine import Quarantine
 from tests.support.blame import DAY, Repository
 from tests.support.quarantine import TEST, request

@@ -1,0 +1,1 @@
+"""Reads everything that failed in a job, which blame must account for."""

@@ -1,0 +1,58 @@
+"""The failures that one section has shown, kept within their room."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from firstfault.core.failures import Failure, pack, unpack
+
+MAX_LISTED = 12_000
+_BATCH = 50
+
+
+class Collection(Struct, omit_defaults=True):
+    batches: list[bytes] = []
+    recent: dict[str, Failure] = {}  # by what makes one a repeat of another
+    count: int = 0
+    digest: int = 0  # a sum, so that order does not matter
+    first: Failure | None = None  # set once the others have been left out
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.batches))
+
+    def add(self, failure: Failure) -> None:
+        key = repeat_key(failure)
+        if key in self.recent:
+            return
+        if len(self.recent) >= _BATCH:
+            self.compress()
+        self.recent[key] = failure
+
+    def compress(self) -> None:
+        self.count += len(self.recent)
+        self.digest = self._digest()
+        if self.recent and not self.first:
+            self.batches.append(pack(self.recent.values()))
+        self.recent = {}
+        if self.count > MAX_LISTED:
+            self.leave_out()
+
+    def leave_out(self) -> None:
+        self.first = self.first or unpack(self.batches[0])[0]
+        self.batches = []
+
+    def failures(self) -> list[Failure]:
+        if self.first:
+            count = self.count + len(self.recent)
+            return [
+                replace(self.first, kind="diagnostic", subject="", error=f"{self._digest():x}", count=count)
+            ]
+        return [failure for batch in self.batches for failure in unpack(batch)] + list(self.recent.values())
+
+    def _digest(self) -> int:
+        return (self.digest + sum(int.from_bytes(failure.id) for failure in self.recent.values())) % 2**63
+
+
+def repeat_key(failure: Failure) -> str:
+    """A header's error comes again for each file that includes it. On another line, it is one more error."""
+    return failure.id.hex() + (failure.text if failure.kind == "diagnostic" else "")

@@ -1,0 +1,58 @@
+"""Splits an error's message into its wording, which must be equal in another run, and its values."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from firstfault.core.identity import short_hash
+from firstfault.streams.diagnose.prefixes import DATE, TIME
+
+MAX_VALUES = 24
+
+_VOLATILE = re.compile(
+    "|".join(
+        (
+            r"(?<![\w.~@+=-])(?:[A-Za-z]:)?[/\\](?:[\w.~@+=-]+[/\\]+)+",  # an absolute path's folders
+            r"\btmp[\w-]{6,}|\bcc\w{6}(?=\.[os]\b)",
+            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+            r"\b0x[0-9a-fA-F.]+|(?<!\w)(?<!\d\.)(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,}\b",
+            f"{DATE}|{TIME}",
+            r"(?:\b\d+(?:\.\d+){3}|\blocalhost)(?:(?::|', )\d+)?",
+            r"(?i:(?<![a-z])(?:port|pid|process|thread|seed|rank|worker|gw|line)[ =:_-]{0,3}\d+)",
+            r"at index \([\d, ]*\)",
+        )
+    )
+)
+_NUMBER = re.compile(r"(?<![\w.])-?\d{1,30}(?:\.\d*)?(?:e[-+]?\d{1,2})?")
+
+
+class Message(Struct, array_like=True):
+    """An error of any length, read a line at a time."""
+
+    wording: str = ""  # a hash
+    values: list[float] = []
+
+    def add(self, line: str) -> None:
+        text = steady(line)
+        self.values += map(float, _NUMBER.findall(text))
+        # The values that find no room have to be equal, like the words.
+        self.wording = short_hash(self.wording, _NUMBER.sub("#", text), *self.values[MAX_VALUES:], length=10)
+        del self.values[MAX_VALUES:]
+
+
+def message_of(lines: Iterable[str]) -> Message:
+    message = Message()
+    for line in lines:
+        message.add(line)
+    return message
+
+
+def steady(line: str) -> str:
+    """Remove what differs from run to run even if nothing else does."""
+    return " ".join(_VOLATILE.sub("~", line).split())
+
+
+def gist(line: str) -> str:
+    """A hash of a line of output. Of its numbers, such as times and counts, only a zero matters."""
+    return short_hash(_NUMBER.sub(lambda number: "0" if number[0] == "0" else "#", steady(line)), length=10)

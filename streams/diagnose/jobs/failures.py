@@ -1,0 +1,135 @@
+"""Joins the failures that a job's streams have shown into its whole set."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.failures import Failure, FailureSet, pack, unpack
+from firstfault.core.findings import Finding
+from firstfault.core.identity import short_hash
+from firstfault.streams.diagnose.failures import formats
+from firstfault.streams.diagnose.failures.collection import MAX_LISTED, repeat_key
+from firstfault.streams.diagnose.failures.messages import MAX_VALUES
+from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS, MACHINE_FAULTS, RESULT_CHECKS
+from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
+from firstfault.streams.diagnose.jobs.reading import Reading
+
+MAX_BYTES = 200 * 1024
+# A failure of its own even where a test or a compiler reports it, since blame has other rules for it.
+_NEVER_QUOTED = MACHINE_FAULTS | RESULT_CHECKS | {"loss_nan"}
+
+
+def failure_set(verdict: Verdict, readings: Sequence[Reading], whole: bool) -> FailureSet:
+    """`whole` is whether the verdict has all the streams, lines and findings that there were."""
+    roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
+    read = [failure for reading in readings for failure in unpack(reading.failures)]
+    # All that a passing job prints is kept, as it shows what is harmless.
+    idle = _steps_not_to_blame(verdict, roots) if roots else set()
+    own = [failure for failure in read if failure.step not in idle]
+    tests = list(_tests(verdict, read, own, {r.stream.id for r in readings if r.is_report}))
+    others = (f for f in own if f.kind not in ("test", "retried"))
+    members = [*tests, *_numbered(list({repeat_key(failure): failure for failure in others}.values()))]
+    if len(members) > 2 * MAX_LISTED or len(packed := pack(members)) > MAX_BYTES:
+        return FailureSet()
+    named = sum(failure.count for failure in members if failure.kind == "test" or failure.count > 1)
+    whole &= named >= verdict.failed_test_count - len(verdict.knock_on_tests)
+    whole &= all(failure.error for failure in members if failure.kind == "test")
+    whole &= all(_is_read(finding, members) for finding in roots)
+    whole &= all(reading.failures_whole for reading in readings)
+    quoted = {f.id: member.id for f in roots if (member := _quoted_by(f, members))}
+    return FailureSet(packed, whole, quoted)
+
+
+def _steps_not_to_blame(verdict: Verdict, roots: Sequence[Finding]) -> set[str | None]:
+    passed = {step.name for step in verdict.steps if step.result in ("success", "skip")}
+    knock_ons = {finding.step for finding in verdict.findings if finding.role == "knock_on"}
+    return (passed | knock_ons) - {finding.step for finding in roots}
+
+
+def _tests(
+    verdict: Verdict, read: Sequence[Failure], own: Sequence[Failure], reports: set[str]
+) -> Iterator[Failure]:
+    """Give each failed or retried test its error. A test runner prints that under a shorter name."""
+    printed = defaultdict[str, list[Failure]](list)
+    for failure in read:
+        if failure.kind in ("test", "retried"):
+            printed[failure.subject].append(failure)
+    claimed: set[str] = set()
+
+    def errors_of(test: str) -> list[Failure]:
+        claimed.update(names := [name for name in _names(test) if name in printed])
+        found = [failure for name in names for failure in printed[name]]
+        return [failure for failure in found if failure.stream not in reports] or found
+
+    # Where a runner does not say which error is whose, a test answers for them all.
+    anyones = _joined("", [failure for failure in own if failure.kind in ("error", "test")])
+    counted = any(failure.count > 1 for failure in own)  # then its digest stands for the tests
+    knock_ons = set(verdict.knock_on_tests)
+    for test in () if counted else verdict.failed_tests:
+        final = [failure for failure in errors_of(test) if failure.kind == "test"]
+        if test not in knock_ons:
+            yield _joined(test, final) if final else replace(anyones, subject=stable_test_id(test))
+    for test in verdict.retried_tests:
+        yield replace(_joined(test, errors_of(test)[:1]), kind="retried")
+    steps = {failure.step for failure in own}
+    for name, failures in printed.items():
+        final = [failure for failure in failures if failure.kind == "test" and failure.step in steps]
+        if final and name not in claimed and verdict.result != "success":
+            yield _joined(name, final)
+
+
+def _names(test: str) -> list[str]:
+    """Its id, and pytest's heading for it."""
+    path, bracket, parameters = test.partition("[")
+    heading = ".".join(path.replace("::()", "").split("::")[1:]) + bracket + parameters
+    return list(dict.fromkeys([test, heading]))
+
+
+def _joined(test: str, errors: Sequence[Failure]) -> Failure:
+    """A test can fail more than once: on several ranks, in its subtests, or in its teardown as well."""
+    if not errors:
+        return Failure(kind="test", subject=stable_test_id(test), error="", text="")
+    different = sorted({failure.error: failure for failure in reversed(errors)}.items())
+    values = [value for _, failure in different for value in failure.values]
+    return replace(
+        errors[0],
+        kind="test",
+        subject=stable_test_id(test),
+        error=short_hash(*(error for error, _ in different), *values[MAX_VALUES:], length=10),
+        values=tuple(values[:MAX_VALUES]),
+        files=tuple(dict.fromkeys(file for failure in errors for file in failure.files)),
+    )
+
+
+def _numbered(failures: Sequence[Failure]) -> Iterator[Failure]:
+    """A file's second diagnostic with the same message is new if the base branch has only one."""
+    seen = Counter[bytes]()
+    for failure in failures:
+        earlier = seen[failure.id]
+        seen[failure.id] += 1
+        yield replace(failure, error=f"{failure.error}.{earlier}") if earlier else failure
+
+
+def _is_read(finding: Finding, members: Sequence[Failure]) -> bool:
+    """A checker whose format is unknown may have found any number of faults."""
+    return finding.category not in DIAGNOSTICS or any(
+        failure.kind in ("test", "diagnostic", "error") and failure.step in (finding.step, None)
+        for failure in members
+    )
+
+
+def _quoted_by(finding: Finding, members: Sequence[Failure]) -> Failure | None:
+    if finding.category in _NEVER_QUOTED or (finding.transient and finding.category != "test_failure"):
+        return None
+    reported = [f for f in members if f.kind in ("test", "diagnostic") and f.error]
+    first, last = finding.lines
+    near = [f for f in reported if f.stream == finding.stream and f.lines[0] <= last and first <= f.lines[1]]
+    text = without_prefix(finding.text)
+    named = (f for f in reported if text.endswith(f.text) or (f.kind == "test" and f.subject in text))
+    in_step = (
+        f for f in reported if f.step == finding.step and (f.count > 1 or formats.FINISHED.match(text))
+    )
+    near.sort(key=lambda failure: not failure.lines[0] <= finding.line <= failure.lines[1])
+    return next((failure for found in (near, named, in_step) for failure in found), None)

@@ -1,0 +1,145 @@
+"""Lists, for each failed step, everything that must have an excuse before the step does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.failures import Failure
+from firstfault.core.findings import EXCUSES, Finding
+from firstfault.streams.history.failures import GUESS, JobFailure, each_id, failures_of, ids_in, names
+from firstfault.streams.report.blame import wording as say
+from firstfault.streams.report.blame.messages import Opinion
+
+# Of a step's new members, the one that says most about the cause is quoted.
+_TELLING = ("diagnostic", "error", "output", "stop", "status")
+
+
+@dataclass
+class Charge:
+    opinion: Opinion
+    findings: list[Finding] = field(default_factory=list)  # those that tell of it
+    members: Sequence[Failure] = ()
+    count: int = 1  # how many errors a person would see in it
+    is_machines: bool = False
+
+    @property
+    def is_excused(self) -> bool:
+        return self.opinion.blame in EXCUSES
+
+    @property
+    def member(self) -> Failure:
+        return self.members[0]
+
+    @property
+    def step(self) -> str | None:
+        return self.member.step if self.members else self.findings[0].step
+
+    @property
+    def name(self) -> str:
+        if not self.members:
+            return self.findings[0].text
+        named = {"test": self.member.subject, "status": f"exit status {self.member.subject}"}
+        return named.get(self.member.kind, self.member.text)
+
+
+def charges_of(verdict: Verdict, opinions: Mapping[str, Opinion]) -> dict[str | None, list[Charge]]:
+    every = [(failure, opinions[failure.key.key]) for failure in failures_of(verdict)]
+    members = [charge for failure, opinion in every for charge in _of_members(failure, opinion)]
+    by_id = {member.id: charge for charge in members for member in charge.members}
+    faults, guesses = [], []
+    for (key, finding, _), opinion in every:
+        if finding and (quoted := by_id.get(verdict.failures.quoted.get(finding.id, b""))):
+            quoted.findings.append(finding)
+            quoted.opinion = _declared(quoted.opinion, [opinion])
+        elif finding and key.category == GUESS:
+            guesses.append(Charge(opinion, [finding], count=0))
+        elif finding:
+            faults.append(Charge(opinion, [finding], is_machines=key.is_machines))
+    _share_with_tests(faults, [c for c in members if c.member.kind == "test" and c.count == 1])
+    steps = {finding.step for finding in verdict.findings if finding.role == "root_cause"}
+    unseen = _unseen(verdict, [c.opinion for c in (*faults, *members) if c.is_excused], [*faults, *guesses])
+
+    def in_step(charges: Sequence[Charge], step: str | None) -> list[Charge]:
+        # A report may not say which step ran a test.
+        return [c for c in charges if c.step == step or c.step not in steps or _tells_in(c, step)]
+
+    by_step = {}
+    for step in steps:
+        own = in_step([*faults, *members], step)
+        if any(_rests_on_a_likeness(charge.opinion) for charge in own):
+            own += [charge for charge in in_step(guesses, step) if not charge.is_excused]
+        by_step[step] = own + _rest(in_step(unseen, step), own)
+    return by_step
+
+
+def _tells_in(charge: Charge, step: str | None) -> bool:
+    return any(finding.step == step for finding in charge.findings)
+
+
+def _of_members(failure: JobFailure, opinion: Opinion) -> Iterator[Charge]:
+    """A set is split into what is new and what the base branch shows too."""
+    members, total = failure.members, sum(member.count for member in failure.members)
+    if not members:
+        return
+    if not 0 < opinion.new_count < len(members) or opinion.blame in EXCUSES:
+        yield Charge(opinion, members=members, count=total)
+        return
+    first_new = ids_in(opinion.new)
+    others = [member for member in members if member.id not in first_new]
+    # Only the first few new ones are named. Beyond those, a finding may quote either kind.
+    is_exact = opinion.new_count == len(first_new)
+    new = [member for member in members if member.id in first_new] + ([] if is_exact else others)
+    yield Charge(opinion, members=new, count=opinion.new_count)
+    on_base = Opinion("broken_on_base", (say.base_fails(""),), unseen=opinion.unseen)
+    old = others if is_exact else [replace(others[0], error="")]
+    yield Charge(on_base, members=old, count=total - opinion.new_count)
+
+
+def _share_with_tests(faults: Sequence[Charge], tests: Sequence[Charge]) -> None:
+    for fault in faults:
+        named = [test for test in tests if names(fault.findings[0], test.member.subject)]
+        fault.count = int(not named)
+        # A team that declares a test means its errors too, and the other way round.
+        fault.opinion = _declared(fault.opinion, [test.opinion for test in named])
+        for test in named:
+            test.opinion = _declared(test.opinion, [fault.opinion])
+        # A machine's fault explains the test that it was raised in. If it names several, any may be that one.
+        if fault.is_machines and len(named) == 1 and not named[0].opinion.cites("changed_file"):
+            named[0].opinion = fault.opinion
+
+
+def _declared(own: Opinion, related: Sequence[Opinion]) -> Opinion:
+    if own.blame in EXCUSES or own.cites("changed_file", "too_often"):
+        return own
+    return next((opinion for opinion in related if opinion.cites("declared")), own)
+
+
+def _rests_on_a_likeness(opinion: Opinion) -> bool:
+    """Then the lesser findings must have been part of that other failure too."""
+    is_alike = opinion.cites("known_flake", "base_fails")
+    return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
+
+
+def _unseen(verdict: Verdict, excuses: Sequence[Opinion], found: Sequence[Charge]) -> list[Charge]:
+    """The rest of the job's set that none of the runs which excuse it has shown."""
+    if not excuses or any(opinion.later == "rerun_passed" for opinion in excuses):
+        return []
+    ids = frozenset.intersection(*(frozenset(each_id(opinion.unseen)) for opinion in excuses))
+    # A finding has a history of its own, which answers for its line.
+    lines = {(finding.stream, finding.line) for charge in found for finding in charge.findings}
+    members = [
+        member
+        for member in verdict.failures.members
+        if member.id in ids and (member.kind == "status" or (member.stream, member.line) not in lines)
+    ]
+    members.sort(key=lambda member: (_TELLING.index(member.kind), -member.line * (member.kind == "output")))
+    opinion = Opinion("unknown", (say.UNSEEN,))
+    return [Charge(opinion, members=[member], count=int(member.kind == "diagnostic")) for member in members]
+
+
+def _rest(unseen: list[Charge], own: Sequence[Charge]) -> list[Charge]:
+    """An outage ends each job that it hits in that job's own words."""
+    is_outage = all(charge.opinion.blame == "infrastructure" and not charge.members for charge in own)
+    return [] if is_outage or not any(charge.is_excused for charge in own) else unseen

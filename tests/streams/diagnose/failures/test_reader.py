@@ -1,0 +1,203 @@
+import random
+
+import pytest
+
+from firstfault.core.events.verdicts import Verdict
+from tests.support.runners import Command, diagnosis_rig, make_job
+from tests.support.tool_outputs import legacy_errors, mypy_output, pytest_output
+
+RULE = "=" * 70
+DIAGNOSTICS = {
+    "gcc": (
+        """\
+In file included from a.cc:1:
+/home/ci/checkout/src/ops.h:3:5: error: 'foo' was not declared in this scope
+    3 |     foo();
+      |     ^~~
+src/b.cc:9:1: warning: unused variable 'x' [-Wunused-variable]
+src/b.cc:4:1: note: declared here
+/home/ci/checkout/src/ops.h:3:5: error: 'foo' was not declared in this scope
+""",
+        ["src/ops.h"],
+    ),
+    "ruff": (
+        """\
+F401 [*] `os` imported but unused
+ --> src/a.py:1:8
+  |
+1 | import os
+  |        ^^
+  |
+help: Remove unused import: `os`
+
+Found 1 error.
+[*] 1 fixable with the `--fix` option.
+""",
+        ["src/a.py"],
+    ),
+    "ruff for GitHub": (
+        "::error title=Ruff (F401),file=/w/src/a.py,line=1::src/a.py:1:8: F401 `os` imported but unused\n",
+        ["src/a.py"],
+    ),
+    "rustc": (
+        "warning: unused import\n --> src/a.rs:1:5\nerror[E0308]: mismatched types\n --> src/b.rs:4:9\n",
+        ["src/b.rs"],
+    ),
+    "nvcc": ('kernels/add.cu(12): error: identifier "n" is undefined\n', ["kernels/add.cu"]),
+    "pyright": ('  /w/src/a.py:3:1 - error: "lr" is not defined\n', ["src/a.py"]),
+    "eslint": (
+        "web/a.js\n  1:1  warning  Unexpected console  no-console\n  2:7  error  'x' is unused  no-unused\n",
+        ["web/a.js"],
+    ),
+    "black": ("would reformat src/a.py\nwould reformat src/b.py\n", ["src/a.py", "src/b.py"]),
+    "twice in a file": ("a.py:1: error: No  [misc]\na.py:7: error: No  [misc]\n", ["a.py", "a.py"]),
+}
+TESTS = {
+    "pytest": pytest_output(("test_a", "AssertionError: assert {got} > 0.9")),
+    "pytest, short": """\
+=== FAILURES ===
+___ TestA.test_a ___
+t.py:8: in test_a
+    assert accuracy > 0.9
+E   assert {got} > 0.9
+--- Captured stdout call ---
+ValueError: only printed
+=== short test summary info ===
+FAILED t.py::TestA::test_a - as...
+1 failed in 0.03s
+""",
+    "pytest, summary only": "FAILED t.py::test_a - assert {got} > 0.9\n1 failed in 0.03s\n",
+    "unittest": f"""\
+{RULE}
+FAIL: test_a (t.A.test_a)
+{"-" * 70}
+Traceback (most recent call last):
+  File "/w/t.py", line 5, in test_a
+    self.assertGreater(accuracy, 0.9)
+AssertionError: {{got}} not greater than 0.9
+
+{"-" * 70}
+Ran 2 tests in 0.001s
+
+FAILED (failures=1)
+""",
+    "gtest": """\
+[ RUN      ] Model.Learns
+model_test.cc:12: Failure
+Expected: (accuracy) > (0.9), actual: {got} vs 0.9
+[  FAILED  ] Model.Learns (3 ms)
+[  FAILED  ] 1 test, listed below:
+[  FAILED  ] Model.Learns
+
+ 1 FAILED TEST
+""",
+    "go": "--- FAIL: TestLearns (0.00s)\n    model_test.go:12: accuracy {got}, want 0.9\nFAIL\n",
+}
+
+
+def read(output, status=1, cuts=()):
+    rig = diagnosis_rig()
+    command, lines = Command(rig, make_job()), output.splitlines(keepends=True)
+    for first, end in zip([0, *cuts], [*cuts, len(lines)], strict=True):
+        command.print("".join(lines[first:end]))
+    command.exit(status)
+    return rig.last(Verdict).failures
+
+
+def of_kind(failures, kind):
+    return [member for member in failures.members if member.kind == kind]
+
+
+@pytest.mark.parametrize(("output", "files"), DIAGNOSTICS.values(), ids=DIAGNOSTICS)
+def test_each_diagnostic_is_a_member_of_its_own(output, files):
+    failures = read(output)
+    assert [member.subject for member in of_kind(failures, "diagnostic")] == files
+    assert len({member.id for member in failures.members}) == len(files)
+    assert failures.whole
+
+
+@pytest.mark.parametrize("output", TESTS.values(), ids=TESTS)
+def test_a_failed_test_has_its_error_and_its_values(output):
+    near, far = (of_kind(read(output.replace("{got}", str(got))), "test") for got in (0.8991, 0.0312))
+    assert [test.error for test in near] == [test.error for test in far] != [""]
+    assert (0.8991 in near[0].values, 0.0312 in far[0].values) == (True, True)
+    assert of_kind(read(output.replace("{got}", "None")), "test")[0].error != near[0].error
+
+
+def test_addresses_folders_and_ports_are_no_part_of_an_error():
+    error = "OSError: <Loader at {}> cannot read /tmp/pytest-of-ci/pytest-{}/shard.bin from localhost:{}"
+    one, other = (error.format(*varying) for varying in (("0x7f01", 1, 40123), ("0x55ab", 27, 35001)))
+    assert (
+        read(pytest_output(("test_a", one))).members[0].id
+        == read(pytest_output(("test_a", other))).members[0].id
+    )
+
+
+def test_the_same_error_at_another_assertion_is_another():
+    output = pytest_output(("test_a", "assert False"))
+    assert read(output).members[0].id != read(output.replace("check()", "verify()")).members[0].id
+
+
+def test_the_error_of_a_retried_test_is_kept_where_it_is_printed():
+    failures = read(
+        """\
+=== rerun test summary info ===
+RERUN t.py::test_a
+t.py:8: in test_a
+    assert accuracy > 0.9
+E   assert 0.8991 > 0.9
+PASSED t.py::test_a
+1 passed, 1 rerun in 0.03s
+""",
+        status=0,
+    )
+    assert [(m.kind, m.subject, m.values[-2:]) for m in failures.members] == [
+        ("retried", "t.py::test_a", (0.8991, 0.9))
+    ]
+
+
+def test_what_follows_the_runner_and_the_status_are_members():
+    failures = read(pytest_output(("test_a", "assert 0"), after="+ ./export.sh\nit differs\n"), status=3)
+    assert [member.text for member in of_kind(failures, "output")] == ["+ ./export.sh", "it differs"]
+    assert [member.subject for member in of_kind(failures, "status")] == ["3"]
+
+
+def test_a_runner_that_stops_early_says_so():
+    output = pytest_output(("test_a", "assert 0")).replace(
+        "\n======== 1", "\n!!! stopping after 1 failures !!!\n= 1"
+    )
+    assert len(of_kind(read(output), "stop")) == 1
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "FAILED t.py::test_a - AssertionErr...\n1 failed in 0.03s\n",
+        "FAILED t.py::test_a - assert 0\n2 failed in 0.03s\n",
+        pytest_output(("test_a", "assert 0"), after="".join(f"note {chr(0x4E00 + n)}\n" for n in range(300))),
+    ],
+    ids=["an error cut short", "a test that is only counted", "too much output afterwards"],
+)
+def test_a_set_that_was_not_read_whole_says_so(output):
+    assert not read(output).whole
+
+
+def test_members_that_find_no_room_leave_their_count_and_a_digest():
+    errors = legacy_errors(12_100)
+    (one,), (same,) = (read(mypy_output(*listed)).members for listed in (errors, errors[::-1]))
+    assert (one.count, one.id) == (12_100, same.id)
+    assert read(mypy_output(*errors[1:], legacy_errors(12_101)[-1])).members[0].id != one.id
+
+
+def test_chunk_boundaries_change_nothing():
+    outputs = [output for output, _ in DIAGNOSTICS.values()] + [
+        text.replace("{got}", "1") for text in TESTS.values()
+    ]
+    output, shuffled = "".join(outputs), random.Random(1)
+    count = output.count("\n")
+
+    def members(cuts):
+        return [(member.id, member.lines) for member in read(output, cuts=cuts).members]
+
+    for cuts in (range(1, count), *(sorted(shuffled.sample(range(1, count), 20)) for _ in range(3))):
+        assert members(cuts) == members(())
