@@ -11,7 +11,7 @@ from firstfault.core.links import path_of_test, signature_path
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Stage
 from firstfault.core.quarantine import ENTRIES, KNOWN_ERRORS, KnownError, KnownErrors
-from firstfault.streams.history.job_results import key_of_test
+from firstfault.streams.history.failures import key_of_test
 from firstfault.streams.history.quarantine import row_key
 from firstfault.streams.report.quarantine.entries import Entries
 from tests.support.commands import eventually

@@ -1,0 +1,1 @@
+"""Real tools fail on a small generated project, and their output goes through the whole pipeline."""
