@@ -92,9 +92,8 @@ def test_the_owner_of_ci_sees_which_commit_broke_main(overview):
     go_to(tab, "Branch")
     expect(tab.get_by_role("heading", level=1)).to_contain_text("2 of 4 jobs failing")
     first_bad, last_good = story.sha(story.FIRST_BAD)[:7], story.sha(story.FIRST_BAD - 1)[:7]
-    expect(tab.locator("#failing li")).to_have_text(
-        [re.compile(f"(?s)began at {first_bad}.*good {last_good}")]
-    )
+    expect(tab.locator("#failing .facts a")).to_have_text([first_bad, last_good])
+    expect(tab.get_by_role("row").filter(has_text="A began")).to_contain_text(first_bad)
     colours = "all => [...new Set(all.map(a => a.textContent + getComputedStyle(a).backgroundColor))].sort()"
     broken, mended = tab.eval_on_selector_all(".glance [class*=cause-]", colours)
     assert (broken[0], mended[0]) == ("A", "B") and broken[1:] != mended[1:]
