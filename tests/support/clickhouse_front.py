@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 from contextlib import closing, contextmanager
+from email import message_from_bytes
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -80,6 +81,14 @@ def execute(server, parameters, body):
         return query(sql, named[1] if named else "TabSeparated").bytes() or b""
 
 
+def form_fields(content_type, body):
+    parts = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body).get_payload()
+    return {
+        part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True).decode()
+        for part in parts
+    }
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -90,8 +99,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, b"Ok.\n")
         if not self.signed_in():
             return self.fail(403, "Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)")
+        parameters = dict(parse_qsl(url.query, keep_blank_values=True))
+        if self.headers.get_content_type() == "multipart/form-data":  # the client's way with long values
+            parameters, body = parameters | form_fields(self.headers["Content-Type"], body), b""
         try:
-            result = execute(self.server, dict(parse_qsl(url.query, keep_blank_values=True)), body)
+            result = execute(self.server, parameters, body)
         except RuntimeError as error:
             return self.fail(500, str(error))
         except OSError as error:
