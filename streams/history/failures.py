@@ -63,7 +63,7 @@ def faults_of(verdict: Verdict) -> list[Finding]:
     """The root causes that need an explanation: each step's first, and any other that is no mere guess."""
     roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
     leads = {finding.step: finding for finding in reversed(roots)}
-    return [f for f in roots if f is leads[f.step] or f.certain or f.category in DETERMINISTIC]
+    return [f for f in roots if f is leads[f.step] or f.certain or f.sure_category in DETERMINISTIC]
 
 
 def failures_of(verdict: Verdict) -> Iterator[JobFailure]:
@@ -108,16 +108,16 @@ def retried_failures(verdict: Verdict) -> list[FailureKey]:
 
 
 def failure_of(verdict: Verdict, finding: Finding) -> FailureKey:
-    key, generic = finding.signature, finding.generic or finding.category in _MEASURED
-    if finding.category == "loss_diff":
+    key, generic = finding.signature, finding.generic or finding.sure_category in _MEASURED
+    if finding.sure_category == "loss_diff":
         # Two loss differences are the same only if the numbers are.
         checks = [c for c in verdict.loss_checks if c.step == finding.step and not c.passed]
         key = short_hash(key, *(check.digest for check in checks))
         generic = not (checks and all(check.digest and check.too_coarse != "run" for check in checks))
     # What a machine says of sizes and times differs whenever it fails.
-    is_measure = not (finding.transient or finding.category in FATAL | _MEASURED)
+    is_measure = not (finding.transient or finding.sure_category in FATAL | _MEASURED)
     values = message_of([without_prefix(finding.text)]).values if is_measure else []
-    return FailureKey(key, finding.category, generic, finding.transient, error=key, values=tuple(values))
+    return FailureKey(key, finding.sure_category, generic, finding.transient, error=key, values=tuple(values))
 
 
 def key_of_test(test: str) -> str:

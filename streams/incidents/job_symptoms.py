@@ -83,7 +83,7 @@ class JobSymptoms(Processor[Author, Verdict | PullRequestChanged]):
                 key=short_hash(job.id, finding.signature, length=12),
                 source="job",
                 history_key=job.history_key,
-                category=finding.category[:100],
+                category=finding.sure_category[:100],
                 signature=finding.signature,
                 at=run.at,
                 live=job.live and context.now - job.ended_at < STALE,
@@ -104,7 +104,7 @@ class JobSymptoms(Processor[Author, Verdict | PullRequestChanged]):
                 tests=tests,
                 generic=finding.generic,
                 # Blame calls a flake transient too. Here it means a fault of the network or the machine.
-                transient=finding.transient and finding.category != "test_failure",
+                transient=finding.transient and finding.sure_category != "test_failure",
                 broken_gpu=finding.rule == BROKEN_GPU_RULE,
                 # It is the base branch's even where something else in the job keeps it from being excused.
                 blame="broken_on_base"
@@ -124,11 +124,13 @@ def _faults(verdict: Verdict, watched: bool) -> list[Finding]:
     """Root causes only, so that knock-ons open nothing. Losses can drift in a job that passes."""
     faults = faults_of(verdict) if verdict.result not in ("success", "skip") else []
     if verdict.result == "cancellation":
-        faults = [finding for finding in faults if finding.category in ("hang", "timeout")]
+        faults = [finding for finding in faults if finding.sure_category in ("hang", "timeout")]
     if not watched:
-        faults = [finding for finding in faults if finding.category not in AUTHORS_OWN | MEASUREMENTS]
+        faults = [finding for finding in faults if finding.sure_category not in AUTHORS_OWN | MEASUREMENTS]
     elif moved := {c.step for c in verdict.loss_checks if c.verdict in ("drift", "diverged", "non_finite")}:
-        faults += [f for f in verdict.findings if f.category in ("loss_diff", "loss_nan") and f.step in moved]
+        faults += [
+            f for f in verdict.findings if f.sure_category in ("loss_diff", "loss_nan") and f.step in moved
+        ]
     return list({finding.signature: finding for finding in faults}.values())[:MAX_SYMPTOMS]
 
 

@@ -30,6 +30,7 @@ _NOT_COLLECTED = re.compile(r"\.py$|_FailedTest")
 _INSTALL = re.compile(
     r"(?i)(?:\b(?<!mvn )(?<!make )(?<!clean )install\b|\buv (?:sync|lock)|\bnpm ci\b)[^;&|\n]*"
 )
+_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z][a-z]\w+(?:: |$)")
 _PROGRAM = re.compile(rb"\b(?:python[\d.]*|torchrun|accelerate|deepspeed) ")
 _NO_TOOL = re.compile(r"(?m)(?:^|\s)(?:(?:#|echo ).*|--\S+|\w+=|\S+\.(?:jsonl?|ya?ml|txt|csv)\b)")
 _BEYOND_A_TEST = ("gpu_oom", "dependency", "crash")  # whatever else a test raises is its own failure
@@ -58,14 +59,17 @@ def guess(finding: Finding, block: Block, section: Section, failed_tests: Sequen
     line = message_of(finding.text)
     tested = "test_failure" if any(not _NOT_COLLECTED.search(test) for test in failed_tests) else ""
     tool = tool_category(section.script.decode(errors="ignore")) or tool_category(section.step or "")
-    if finding.rule in _RAISED:
-        innermost = frames(block, finding.line)[:1]
+    innermost = frames(block, finding.line)[:1]
+    # Not every exception's name says that it is one.
+    oddly_named = not finding.rule and innermost and _EXCEPTION.match(line)
+    if finding.rule in _RAISED or (oddly_named and finding.category == "unknown"):
         in_library = innermost and innermost[0] not in finding.own_code
         found = _first("error", line) or (_first("in_library", line) if in_library else "")
-        if finding.category != "exception":
+        if finding.category not in ("exception", "unknown"):
             return found if found in _BEYOND_A_TEST else ""
         # A checker may report by raising, but a tool alone does not explain an exception.
-        return found or tested or (tool if tool in _CHECKS and tool == _first("wording", line) else "")
+        checked = tool if tool in _CHECKS and tool == _first("wording", line) else ""
+        return found or tested or checked or ("exception" if oddly_named else "")
     stopped = section.result == "cancellation" or signal_of(section.exit_code or 0)
     if finding.category != "unknown" or finding.rule not in _UNTOLD or stopped:
         return ""

@@ -4,6 +4,7 @@ import pytest
 
 from firstfault.streams.diagnose.rules.patterns import check_pattern
 from firstfault.streams.diagnose.rules.ruleset import builtin_file
+from firstfault.streams.history.failures import failure_of
 from tests.support.marked_logs import concluded, first_finding, read_marked
 
 LIBRARY = '  File "/opt/venv/lib/python3.12/site-packages/a/b.py", line 1, in <module>\n'
@@ -19,6 +20,7 @@ OWN = '  File "train.py", line 1, in <module>\n'
         ("▶9 RuntimeError: widgets requires torch>=2.4, but 2.1 was found", "dependency"),
         (f"{LIBRARY}▶9 AttributeError: module 'numpy' has no attribute 'float'", "dependency"),
         (f"{OWN}▶9 AttributeError: module 'app' has no attribute 'flot'", "exception"),
+        (f"{LIBRARY}▶9 torch._dynamo.exc.Unsupported: no graph", "exception"),
         ("▶9 RuntimeError: MIOpen Error: no solver fits", "crash"),
         ("▶9 RuntimeError: rollout worker 3 died", "crash"),
         ("▶9 TimeoutError: the server did not start", "timeout"),
@@ -63,6 +65,7 @@ def test_a_guess_says_that_it_is_one_and_only_a_steps_first_finding_gets_it():
     first, second = concluded(read_marked(log, script="make lint\n"))
     assert first.cause.en.startswith("This looks like")
     assert (first.category, first.sure_category, second.category) == ("lint", "unknown", "unknown")
+    assert failure_of(None, first).category == "unknown"
     assert first.signature == first_finding(log).signature
 
 

@@ -177,6 +177,13 @@ def test_a_failed_checker_explains_no_other_failure(rig, values, after):
     assert [case.standing for case in pr.view.cases] == ["crashed"]
 
 
+def test_a_guessed_lack_of_approval_does_not_explain_a_failed_step(rig):
+    pr = PullRequest(rig)
+    pr.log(OLD, after="ERROR: the upload needs an approval from its owner\n", result="failure")
+    assert "approval_missing" in [finding.guess for finding in rig.last(Verdict).findings]
+    assert [case.standing for case in pr.view.cases] == ["crashed"]
+
+
 def test_later_news_of_a_merged_pull_request_lets_no_late_approval_count():
     rig = gated_rig()
     pr = PullRequest(rig)
