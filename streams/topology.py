@@ -60,7 +60,10 @@ from firstfault.streams.report.gate.watch import BaselineWatch
 from firstfault.streams.report.kpis.samples import KpiSamples
 from firstfault.streams.report.kpis.series import KpiWatches
 from firstfault.streams.report.passing_profiles import PassingProfiles
+from firstfault.streams.report.quarantine.automatic import Admissions
+from firstfault.streams.report.quarantine.covers import Covers
 from firstfault.streams.report.quarantine.entries import Entries
+from firstfault.streams.report.quarantine.known_errors import KnownErrorLists
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
@@ -93,7 +96,10 @@ def report_stage(settings: Settings) -> Stage:
             KpiWatches(),
             *blame_processors(settings),
             # Quarantine
+            KnownErrorLists(),
+            Admissions(settings),
             Entries(),
+            Covers(settings),
             # Baselines: a pull request's losses wait for its merge
             Recordings(gates, precision),
             Segments(),

@@ -49,7 +49,9 @@ def main(parser: Parser) -> int:
         if not command or (is_usage and not inside_ci(os.environ)):
             raise
         run_unwatched(command, str(error) if is_usage else repr(error))
-    wrap(command, partial(_record, args, command, follower, reports, time.time()))
+    name = os.urandom(8).hex()  # of the console's stream
+    record = partial(_record, args, command, name, follower, reports, time.time())
+    wrap(command, record, partial(_ask_quarantine, args, command, name) if args.quarantine else None)
 
 
 def _add_flags(parser: Parser) -> None:
@@ -65,6 +67,9 @@ def _add_flags(parser: Parser) -> None:
         "--junit", metavar="GLOB", action="append", help="JUnit reports that it writes; may be repeated"
     )
     parser.add_argument("--encoding", metavar="NAME", help="of its output and files (default: utf-8)")
+    parser.add_argument(
+        "--quarantine", action="store_true", help="exit with 0 if all that failed is quarantined tests"
+    )
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the command and its arguments")
     job_flags.add_where(parser)
     job_flags.add_job(parser)
@@ -73,6 +78,7 @@ def _add_flags(parser: Parser) -> None:
 def _record(
     args: Namespace,
     command: list[str],
+    name: str,
     follower: Follower,
     reports: Reports,
     started_at: float,
@@ -84,7 +90,9 @@ def _record(
     from firstfault.producers.agent.recorder import Recorder, console_stream
 
     job = job_flags.job_from(args, os.environ)
-    console = console_stream(job, *(job_flags.given(args, os.environ, name) for name in ("step", "case")))
+    console = console_stream(
+        job, name, *(job_flags.given(args, os.environ, flag) for flag in ("step", "case"))
+    )
     secrets = [*secret_values(os.environ), *filter(None, [job_flags.token_from(os.environ)])]
     shipper, masks = open_shipper(args, job), JobMasks(detect(os.environ).scratch)
     recorder = Recorder(
@@ -99,3 +107,14 @@ def _record(
         command=command,
     )
     return recorder.record(frames, started_at)
+
+
+def _ask_quarantine(args: Namespace, command: list[str], name: str) -> tuple[bool, str]:
+    from firstfault.producers.agent.quarantine import ask_for_cover
+    from firstfault.producers.agent.recorder import console_stream
+
+    kind, address = job_flags.destination_from(args, os.environ)
+    if kind != "server":
+        return False, "--quarantine needs --server, since Kafka gives no answers"
+    job = job_flags.job_from(args, os.environ)
+    return ask_for_cover(address, job_flags.token_from(os.environ), job, console_stream(job, name), command)

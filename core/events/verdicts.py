@@ -44,6 +44,8 @@ class Verdict(RepoEvent, frozen=True, kw_only=True, tag="Verdict"):
     knock_on_tests: tuple[str, ...] = ()  # those of them that failed only in steps that were knock-ons
     retried_tests: tuple[str, ...] = ()  # they failed, and passed when the job tried them again
     failures: FailureSet = FailureSet()
+    # These failed, but `run --quarantine` let the CI see them pass. None stands for the whole job.
+    quarantined_steps: tuple[str | None, ...] = ()
     tests_reported: int = 0  # how many tests its JUnit reports hold
     loss_checks: tuple[LossCheck, ...] = ()
     kpis: tuple[Kpi, ...] = ()  # only once it has settled, and not if it failed

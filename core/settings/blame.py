@@ -5,7 +5,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from firstfault.core.identity import Repo
 from firstfault.core.settings.section import SettingsTable
 
 
@@ -26,9 +25,6 @@ class KnownFlake(SettingsTable, frozen=True, kw_only=True):
     @property
     def expires_at(self) -> float:
         return datetime.combine(self.expires, time.max, UTC).timestamp()
-
-    def holds(self, repo: Repo, at: float) -> bool:
-        return at <= self.expires_at and self.repo.lower() in ("", repo.name.lower())
 
 
 class RerunSettings(SettingsTable, frozen=True, kw_only=True):

@@ -21,6 +21,7 @@ from firstfault.core.settings.oncall import (
     check_oncall,
 )
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.settings.quarantine import QuarantineSettings
 from firstfault.core.settings.report import ReportSettings
 from firstfault.core.settings.section import Duration, SettingsTable
 from firstfault.core.settings.server import ServerSettings
@@ -40,6 +41,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     baselines: BaselineSettings = BaselineSettings()
     gates: tuple[GateSettings, ...] = ()
     blame: BlameSettings = BlameSettings()
+    quarantine: QuarantineSettings = QuarantineSettings()
     rotations: tuple[RotationSettings, ...] = ()
     people: tuple[Person, ...] = ()
     channels: tuple[AnyChannel, ...] = ()

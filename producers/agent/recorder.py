@@ -1,7 +1,6 @@
 """The recorder's work: makes events of one command's output, files and end, and hands them to the shipper."""
 
 import math
-import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -42,9 +41,9 @@ _RANK = re.compile(
 )
 
 
-def console_stream(job: Job, step: str, case: str) -> Stream:
+def console_stream(job: Job, name: str, step: str = "", case: str = "") -> Stream:
     """No kind of token has this id renamed, so the log stays whole whoever sends its end."""
-    return Stream(runner_prefix(job) + os.urandom(8).hex(), "console", step=step or None, case=case)
+    return Stream(runner_prefix(job) + name, "console", step=step or None, case=case)
 
 
 def rank_of(path: str) -> int | None:

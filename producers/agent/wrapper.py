@@ -4,6 +4,7 @@ This process only passes on output, signals and the exit status, and imports not
 in the recorder's process. Until the command is released, any failure is undone by becoming the command.
 """
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,9 +18,15 @@ from firstfault.producers.agent.tap import Frames, OutputTap
 BACKGROUND_SECONDS = 0.5  # for output that trails the command, such as that of `exec > >(tee log)`
 STUCK_READER_SECONDS = 2.0
 RECORDER_SECONDS = 4.0
+QUARANTINE_SECONDS = 6.0
+
+# Says whether a command that ended with 1, and whose whole output was delivered, may exit with 0, and why.
+AskQuarantine = Callable[[], tuple[bool, str]]
 
 
-def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoReturn:
+def wrap(
+    command: Sequence[str], record: Callable[[Frames], str | None], quarantine: AskQuarantine | None = None
+) -> NoReturn:
     signals = Signals()
     try:
         relays = open_relays(process.reserve_closed_streams())
@@ -42,8 +49,15 @@ def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoRe
         drained = _drain(relays, signals)
         warning = tap.finish(process.exit_code(status), signals.told_to_stop, RECORDER_SECONDS)
         warning = next((relay.problem for relay in relays if relay.problem), warning)
-        if warning and drained:
-            process.say(warning, new_line=any(r.mid_line for r in relays if 2 in r.targets))
+        covered, remark = False, warning
+        if quarantine and process.exit_code(status) == 1 and drained and not signals.told_to_stop:
+            covered, why = (False, warning) if warning else _answer_of(quarantine)
+            if signals.told_to_stop:
+                covered, why = False, "the job was told to stop"
+            remark = f"exiting with 0 in place of 1, as {why}" if covered else f"the status 1 stands: {why}"
+        if remark and drained:
+            process.say(remark, new_line=any(r.mid_line for r in relays if 2 in r.targets))
+        status = 0 if covered else status
     finally:
         process.end_like(status)
 
@@ -51,6 +65,22 @@ def wrap(command: Sequence[str], record: Callable[[Frames], str | None]) -> NoRe
 def run_unwatched(command: Sequence[str], reason: str) -> NoReturn:
     process.say(f"this command's output is not sent: {reason}")
     process.become(command)
+
+
+def _answer_of(quarantine: AskQuarantine) -> tuple[bool, str]:
+    """In a thread, since no client's time-out covers a name's look-up or an answer that trickles in."""
+    answers = [(False, "the server did not answer in time")]
+
+    def ask() -> None:
+        try:
+            answers.append(quarantine())
+        except Exception as error:
+            answers.append((False, f"asking the server failed: {error!r}"))
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(QUARANTINE_SECONDS)
+    return answers[-1]
 
 
 def _drain(relays: Sequence[Relay], signals: Signals) -> bool:

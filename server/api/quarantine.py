@@ -26,6 +26,7 @@ from firstfault.core.quarantine_answers import (
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
 from firstfault.core.times import utc_time
+from firstfault.server.api.covers import cover_routes
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing, reading
 from firstfault.server.auth.access import Access, CallerRequest
@@ -74,7 +75,7 @@ def quarantine_routes(host: Host, access: Access, settings: Settings) -> Routes:
     ) -> QuarantineAnswer:
         return entries.remove(repo, data, request.user.name)
 
-    return [list_quarantine, add_to_quarantine, remove_from_quarantine]
+    return [list_quarantine, add_to_quarantine, remove_from_quarantine, *cover_routes(host, access)]
 
 
 @dataclass(frozen=True)

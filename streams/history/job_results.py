@@ -111,7 +111,8 @@ def history_key_of(verdict: Verdict) -> str:
 def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTables) -> JobResult:
     run = verdict.job.run
     own_code, default = is_branch_run(run), default_branch(run.repo, settings, tables)
-    logs = [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
+    finished = [stream for stream in verdict.streams if stream.kind == "finished"]
+    logs = finished or [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     from_ci = all(log.trusted for log in logs) if logs else verdict.ci_reported
     failures: dict[str, FailureKey] = {}
     for failure in failures_of(verdict):

@@ -10,6 +10,7 @@ from firstfault.core.identity import Repo, join_key
 from firstfault.core.quarantine import ENTRIES, KNOWN_ERRORS, Entry, KnownError
 from firstfault.core.settings.blame import KnownFlake
 from firstfault.streams.history.failures import key_of_test
+from firstfault.streams.history.values import is_like
 
 
 def key_of_entry(entry: Entry) -> str:
@@ -35,6 +36,10 @@ def declared_entries(flakes: Sequence[KnownFlake], repo: Repo) -> dict[str, Entr
         if flake.repo.lower() in ("", repo.name.lower())
     )
     return {key_of_entry(entry): entry for entry in entries}
+
+
+def covers(entry: Entry, error: str, values: Sequence[float]) -> bool:
+    return is_like(values, [known.values for known in entry.errors if known.error == error])
 
 
 @dataclass(frozen=True)

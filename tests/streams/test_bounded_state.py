@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from firstfault.core.baselines import pack_losses
 from firstfault.core.bounds import size_of
 from firstfault.core.events.baselines import BaselineProposed
+from firstfault.core.events.covers import CoverAsked
 from firstfault.core.events.github import RunEnded
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobReported, LogChunk, StreamEnded
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
@@ -32,6 +33,7 @@ from firstfault.streams import topology
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 from tests.support.blame import fault
 from tests.support.rig import Checked, Rig
+from tests.support.tool_outputs import pytest_output
 from tests.upgrades import story
 from tests.upgrades.formats import state_types
 from tests.upgrades.story import END, REPO, job_of
@@ -249,7 +251,17 @@ def changes_to_the_quarantine(chance):
         )
 
 
+def errors_of_one_test(chance):
+    for n in range(15 * LENGTH):
+        job, stream = job_of(100 + n, "unit", pr=n % 2), Stream("r-console", "console")
+        text = pytest_output(("test_a", f"ValueError: {chance.name(400)}"))
+        yield from (replace(event, job=job) for event in command(stream, text))
+        yield CoverAsked(at=END, job=job, stream=stream)
+        yield JobReported(at=END, job=job, result="failure")
+
+
 FLOODS = [
+    errors_of_one_test,
     changes_to_the_quarantine,
     *(failing_steps, commands_that_never_end, accounts_of_one_job, reports_of_one_job, one_log_of_everything),
     *(passing_runs, legs_of_one_name, jobs_of_one_run, runs_of_one_job, runs_of_the_default_branch),

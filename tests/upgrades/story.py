@@ -17,6 +17,7 @@ from firstfault.core.diffs import hunks_of
 from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
+from firstfault.core.events.covers import CoverAsked
 from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
 from firstfault.core.events.explanations import AskModel, ModelAnswered
 from firstfault.core.events.feedback import AnalysisChanged, Correction, FindingMarked
@@ -42,6 +43,7 @@ from firstfault.core.settings.model import ModelSettings
 from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import read_report
 from firstfault.producers.github.schedule import heard_from
+from tests.support.tool_outputs import pytest_output
 
 REPO, OTHER_REPO = Repo("example/models"), Repo("example/tools")
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
@@ -92,6 +94,7 @@ DRIFTED = (2.5, 2.25, 2.0, 1.751, 1.501, 1.251)
 # Each is the number of a pull request, or the id of a run, or both.
 FLAKY, MERGED, GATED, UNEXPLAINED, STREAMING, BROKEN, UNREAD, DEAD, LONG = range(1, 10)
 EXPLAINED = 50
+ASKING = 30
 NIGHTLY = range(100, 116)
 
 BROKEN_BUILD = "kernels/rope.c:3:5: error: unknown type name 'tensor'\n"
@@ -182,6 +185,18 @@ def _quarantine(at):
     test, errors = "tests/test_io.py::test_copy", (known_error(at),)
     entry = Entry(test=test, source="person", owner="author-a", expires_at=at + 7 * DAY, errors=errors)
     return [QuarantineRequested(at=at, repo=REPO, request="quarantine", entry=entry, by="admin-a")]
+
+
+def _asking_for_cover(at):
+    about = {"at": at, "job": job_of(ASKING, "unit"), "stream": Stream("r-asking", "console")}
+    data = pytest_output(("test_copy", "assert 3 == 4")).encode()
+    return [
+        CommandStarted(**about),
+        LogChunk(**about, offset=0, line=1, data=data),
+        StreamEnded(**about, lines=data.count(b"\n"), size=len(data)),
+        CommandFinished(**about, exit_code=1),
+        CoverAsked(**about),
+    ]
 
 
 def _training(losses, speed):
@@ -298,6 +313,7 @@ def agenda(heard):
     yield END - 8 * MINUTE, lambda at: [pull_request(MERGED, "merged", at)]
     yield END - 5 * MINUTE, lambda at: finished(job_of(BROKEN, "build", pr=False), BROKEN_BUILD, at)
     yield END - 1, _last_second
+    yield END - 1, _asking_for_cover
 
 
 def _feedback(heard, at):

@@ -31,6 +31,7 @@ class Command(Struct, kw_only=True, omit_defaults=True):
     cancelled: bool = False
     hung: bool = False
     lost: bool = False
+    quarantined: bool = False  # it failed, and the agent was told to exit with 0
     paths: CommandPaths | None = None
 
     @property

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from firstfault.core.events.blame import VERSION_STEP
+from firstfault.core.events.covers import CommandDiagnosed, CoverAsked
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import JobPassed, Verdict
 from firstfault.core.identity import Job, short_hash
@@ -15,6 +16,7 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.jobs.kpis import KpiMeter, bound_kpis
 from firstfault.streams.diagnose.jobs.messages import REMEMBER_SECONDS, ForJob
+from firstfault.streams.diagnose.jobs.quarantine import command_alone
 from firstfault.streams.diagnose.jobs.state import JobState, apply_news
 from firstfault.streams.diagnose.jobs.trimming import trim
 from firstfault.streams.diagnose.jobs.verdict import verdict_of
@@ -25,12 +27,14 @@ class Jobs(Processor[JobState, ForJob]):
     settings: DiagnosisSettings
     meter: KpiMeter
     name = "job"
-    emits = (Verdict, JobPassed)
+    emits = (Verdict, JobPassed, CommandDiagnosed)
 
     def keys(self, message: ForJob) -> list[str]:
         return [message.job_key]
 
     def handle(self, state: JobState | None, message: ForJob, context: Context) -> Outcome[JobState]:
+        if isinstance(message.news, CoverAsked):
+            return self._asked(state, message.news, context)
         claimed = state.job if state else None
         state = state or JobState(job=message.news.job, first_at=message.news.at)
         apply_news(state, message.news, context.now, self.settings.hang_after)
@@ -42,6 +46,18 @@ class Jobs(Processor[JobState, ForJob]):
             return Outcome(None)
         self._notice_silence(state, tick.since, context.now)
         return self._judged(state, state.job, context.now, context)
+
+    def _asked(self, state: JobState | None, asked: CoverAsked, context: Context) -> Outcome[JobState]:
+        """A question changes nothing."""
+        alone = command_alone(state or JobState(job=asked.job, first_at=asked.at), asked.stream.id)
+        diagnosed = CommandDiagnosed(
+            at=asked.at,
+            repo=asked.job.run.repo,
+            stream=asked.stream.id,
+            exit_code=next((command.exit_code for command in alone.commands.values()), None),
+            verdict=verdict_of(alone, context.key, self.settings),
+        )
+        return Outcome(state, [diagnosed], self._deadline(state) if state else None)
 
     def _judged(self, state: JobState, claimed: Job | None, at: float, context: Context) -> Outcome[JobState]:
         trim(state)

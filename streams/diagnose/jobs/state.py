@@ -5,6 +5,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from firstfault.core.events.covers import CommandQuarantined
 from firstfault.core.events.jobs import (
     CommandFinished,
     CommandStarted,
@@ -55,6 +56,8 @@ def apply_news(state: JobState, news: JobEvent | StreamRead, now: float, hang_af
             _apply_reading(state, news)
         case CommandStarted() | Heartbeat() | CommandFinished():
             _apply_command(state, news, now, hang_after)
+        case CommandQuarantined() if news.trusted and news.stream.id in state.commands:
+            state.commands[news.stream.id].quarantined = True
         case JobFinished():
             if state.finished is None or news.result != "unknown":
                 state.finished = (news.result, news.at)

@@ -7,6 +7,11 @@ from firstfault.core.identity import FAILED, Result, Step
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.jobs.commands import command_steps, worst
 from firstfault.streams.diagnose.jobs.failures import failure_set
+from firstfault.streams.diagnose.jobs.quarantine import (
+    quarantined_consoles,
+    quarantined_steps,
+    with_quarantined,
+)
 from firstfault.streams.diagnose.jobs.reading import Reading, has_finished_log
 from firstfault.streams.diagnose.jobs.selection import MAX_FINDINGS, job_findings
 from firstfault.streams.diagnose.jobs.state import JobState
@@ -19,6 +24,8 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
     readings = _counted_readings(state)
     result = _result(state, readings)
     steps = _steps(state, readings)
+    if quarantined_consoles(state):
+        result, steps = "failure" if result == "success" else result, with_quarantined(steps, state)
     report = state.report
     waiting = _awaits_lines(state, readings)
     # Of equal checks the first stays, and only the CI's own log can open a gate.
@@ -47,6 +54,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         failed_tests=failed_tests,
         unlisted_tests=unlisted,
         retried_tests=retried_tests,
+        quarantined_steps=quarantined_steps(state),
         tests_reported=sum(reading.tests_reported for reading in readings),
         loss_checks=tuple(checks),
         analysis=next((reading.analysis for reading in readings), ""),
@@ -66,7 +74,8 @@ def _counted_readings(state: JobState) -> list[Reading]:
     """The finished log replaces the live consoles; rank files add to either."""
     readings = list(state.readings.values())
     if has_finished_log(readings):
-        readings = [reading for reading in readings if reading.stream.kind != "console"]
+        kept = quarantined_consoles(state)  # the log has them as having passed, if it has them at all
+        readings = [one for one in readings if one.stream.kind != "console" or one.stream.id in kept]
     started = {command.step: command.started_at for command in state.commands.values()}
 
     def order(reading: Reading) -> tuple[float, bool, int, str, str]:

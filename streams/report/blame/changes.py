@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from firstfault.core.bounds import size_of, trimmed
 from firstfault.core.events.blame import is_blamed
+from firstfault.core.events.covers import CommandDiagnosed
 from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import Verdict
@@ -21,12 +22,14 @@ from firstfault.streams.history.job_results import MEMORY, Change, JobResult, re
 from firstfault.streams.history.merges import earlier_merges, merge_removals, merge_update
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST, merge_time, next_state
 from firstfault.streams.report.blame import paths as files
-from firstfault.streams.report.blame.messages import BlameMessage, Described
+from firstfault.streams.report.blame.messages import BlameMessage, CommandDescribed, Described
 
 MAX_PATH_BYTES = 600 * 1024
 MAX_FILES = 400  # for each failure
 MAX_FAILURES_BYTES = 600 * 1024
 SHARDS = 32  # part of the stored keys
+
+News = Verdict | PullRequestChanged | CommandDiagnosed
 
 
 class FailedJob(Struct, array_like=True):
@@ -54,21 +57,25 @@ class ForShard(BlameMessage, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Changes(Processor[PullRequest, Verdict | PullRequestChanged]):
+class Changes(Processor[PullRequest, News]):
     precision: PrecisionSettings
     name = "blame-change"
-    emits = (ForShard, TableUpdate)
+    emits = (ForShard, CommandDescribed, TableUpdate)
 
-    def keys(self, message: Verdict | PullRequestChanged) -> list[str]:
+    def keys(self, message: News) -> list[str]:
         if isinstance(message, PullRequestChanged):
             return [f"{message.repo.key}/{message.pr}"]
+        if isinstance(message, CommandDiagnosed):
+            run = message.verdict.job.run
+            return [f"{message.repo.key}/{run.queued.pr if run.queued else run.pr}"]
         if is_pull_request_failure(message) and not is_blamed(message):
             return [f"{message.repo.key}/{message.job.run.pr}"]
         return []
 
-    def handle(
-        self, state: PullRequest | None, message: Verdict | PullRequestChanged, context: Context
-    ) -> Outcome[PullRequest]:
+    def handle(self, state: PullRequest | None, message: News, context: Context) -> Outcome[PullRequest]:
+        if isinstance(message, CommandDiagnosed):
+            described = CommandDescribed(command=message, change=state.change if state else None)
+            return Outcome(state, [described], context.now + KEEP_PULL_REQUEST)
         state = state or PullRequest()
         emit: list[Message] = []
         note = partial(ForShard, repo=message.repo, at=message.at, origin=message.origin, pull_request=state)

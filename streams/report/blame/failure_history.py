@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from firstfault.core.bounds import fitting
 from firstfault.core.findings import EXCUSES
-from firstfault.core.identity import Repo, join_key, short_hash
+from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.blame import KnownFlake
-from firstfault.streams.history.failures import key_of_test
 from firstfault.streams.history.job_results import MAX_STATE, MEMORY
+from firstfault.streams.history.quarantine import Quarantine
 from firstfault.streams.report.blame.job_history import MAX_REVISITED, OPEN_FOR
 from firstfault.streams.report.blame.judge import Occurrence, judge
 from firstfault.streams.report.blame.messages import Judged, Occurred
@@ -51,13 +51,14 @@ class FailureHistories(Processor[FailureHistory, Occurred]):
         state.occurrences = sorted(others + new, key=lambda s: (s.job.started_at, s.job.attempt))
         recent = [s for s in others if now - s.job.ended_at <= OPEN_FOR]
         doubtful = [s for s in recent if shaken or not s.excused or s.job.sha == job.sha]
-        if not (shaken or self.declared or any(s.job_evidence.flaked for s in state.occurrences)):
+        quarantine = Quarantine(message.repo, self.declared, context.tables)
+        entry = quarantine.active(message.failure.key, job.started_at)
+        if not (shaken or entry or any(s.job_evidence.flaked for s in state.occurrences)):
             # Work is no evidence for itself. Its jobs bear on each other only as repeats of a flake.
             doubtful = [s for s in doubtful if s.job.work != job.work]
         emit = []
         for occurrence in _to_judge(new) + _to_judge(doubtful)[-MAX_REVISITED:]:
-            declared = self._declared(occurrence, message.repo)
-            opinion = judge(occurrence, state.occurrences, state.first_at, declared)
+            opinion = judge(occurrence, state.occurrences, state.first_at, entry)
             if occurrence.told != (digest := short_hash(opinion)):
                 occurrence.told, occurrence.excused = digest, opinion.blame in EXCUSES
                 emit.append(
@@ -73,13 +74,6 @@ class FailureHistories(Processor[FailureHistory, Occurred]):
                 )
         _trim(state, now)
         return Outcome(state, emit, now + MEMORY)
-
-    def _declared(self, occurrence: Occurrence, repo: Repo) -> KnownFlake | None:
-        for flake in self.declared:
-            named = (flake.signature or key_of_test(flake.test)) == occurrence.failure.key
-            if named and flake.holds(repo, occurrence.job.started_at):
-                return flake
-        return None
 
 
 def _to_judge(occurrences: list[Occurrence]) -> list[Occurrence]:

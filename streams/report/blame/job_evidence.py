@@ -40,8 +40,7 @@ class JobRecord:
         before = [other for other in ended if self._is_trusted(other)]
         attempts = [*(other for other in self._believed(job) if is_rerun(job, other)), *reruns]
         suspect = _runner_suspect(job, before)
-        passes = [other for other in self._on_branches if other.passed and other.branch == job.base]
-        harmless = {one for other in passes[-HARMLESS_RUNS:] for one in other.ids}
+        harmless = self.harmless_on(job.base)
         for failure in job.failures:
             streak = _streak(before, failure)
             recent = before[: len(before) - streak][-RATE_RUNS:]
@@ -73,6 +72,11 @@ class JobRecord:
                 new_count=len(new),
                 unseen=b"".join(i for i in each_id(job.rest) if i not in harmless and i not in on_base),
             )
+
+    def harmless_on(self, branch: str) -> frozenset[bytes]:
+        """The ids of what the branch's latest passes have printed."""
+        passes = [other for other in self._on_branches if other.passed and other.branch == branch]
+        return frozenset(one for other in passes[-HARMLESS_RUNS:] for one in other.ids)
 
     def of_retry(self, job: JobResult) -> JobEvidence:
         return JobEvidence(trusted=self._is_trusted(job), flaked=True, retried=True)

@@ -23,7 +23,7 @@ from firstfault.streams.history.job_results import (
 )
 from firstfault.streams.report.blame.changes import is_pull_request_failure
 from firstfault.streams.report.blame.job_evidence import BASE_LATE_BY, JobRecord
-from firstfault.streams.report.blame.messages import Described, Occurred
+from firstfault.streams.report.blame.messages import CommandCompared, CommandDescribed, Described, Occurred
 
 # Each kind has its own room, so that a busy day of passes does not push out the other two.
 KEPT = {"failure": 120, "branch": 100, "other": 250}
@@ -32,6 +32,8 @@ MAX_REVISITED = 40
 PASSES_BETWEEN_TRIMS = 16
 MAX_BYTES = 500 * 1024
 
+News = Described | Verdict | CommandDescribed
+
 
 class JobHistory(Struct):
     jobs: list[JobResult] = field(default_factory=list, name="trials")  # by start
@@ -39,22 +41,27 @@ class JobHistory(Struct):
 
 
 @dataclass(frozen=True)
-class JobHistories(Processor[JobHistory, Described | Verdict]):
+class JobHistories(Processor[JobHistory, News]):
     precision: PrecisionSettings
     name = "blame-job"
-    emits = (Occurred,)
+    emits = (Occurred, CommandCompared)
 
-    def keys(self, message: Described | Verdict) -> list[str]:
+    def keys(self, message: News) -> list[str]:
         if isinstance(message, Described):
             return [f"{message.repo.key}/{message.job.history_key}"]
+        if isinstance(message, CommandDescribed):
+            return [f"{message.command.repo.key}/{history_key_of(message.command.verdict)}"]
         if is_blamed(message) or is_pull_request_failure(message):
             return []
         ran = has_faults(message) or (message.settled and message.result != "skip")
         return [f"{message.repo.key}/{history_key_of(message)}"] if ran else []
 
-    def handle(
-        self, state: JobHistory | None, message: Described | Verdict, context: Context
-    ) -> Outcome[JobHistory]:
+    def handle(self, state: JobHistory | None, message: News, context: Context) -> Outcome[JobHistory]:
+        if isinstance(message, CommandDescribed):
+            base = result_of(message.command.verdict, self.precision, context.tables).base
+            harmless = JobRecord(state.jobs if state else ()).harmless_on(base)
+            compared = CommandCompared(command=message.command, change=message.change, harmless=harmless)
+            return Outcome(state, [compared], context.now + MEMORY)
         state, deadline = state or JobHistory(), context.now + MEMORY
         new = (
             message.job

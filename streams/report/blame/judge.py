@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from firstfault.core.findings import EXCUSES, Blame, Evidence
-from firstfault.core.settings.blame import KnownFlake
+from firstfault.core.quarantine import Entry
 from firstfault.streams.history.failures import DETERMINISTIC, FailureKey, each_id, ids_in
 from firstfault.streams.history.job_results import DAY, MEMORY, JobResult
 from firstfault.streams.history.machines import Hit, is_local, outage_victims, runner_victims
+from firstfault.streams.history.quarantine import covers
 from firstfault.streams.history.values import is_like
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.messages import JobEvidence, Opinion
@@ -42,7 +43,7 @@ class Occurrence(Struct, array_like=True):
 
 
 def judge(
-    own: Occurrence, occurrences: Sequence[Occurrence], first_at: float, declared: KnownFlake | None
+    own: Occurrence, occurrences: Sequence[Occurrence], first_at: float, entry: Entry | None
 ) -> Opinion:
     """`occurrences` are all of this failure, oldest first; `first_at` is when it was first seen."""
     job_evidence = own.job_evidence
@@ -56,6 +57,7 @@ def judge(
     elif own.failure.touched:
         blame, evidence = _touched(own, excuse)
     else:
+        declared = entry if entry and _speaks_for(entry, own, proofs, flakes) else None
         flake = _flake(own, occurrences, flakes, first_at, declared)
         blame, evidence = excuse or flake or _other_flake(own, proofs, alike) or _suspicion(own, alike)
     if blame in EXCUSES and own.job.files_unknown:
@@ -165,6 +167,16 @@ def _flakes_with_this_error(
     return flakes if is_usual else []
 
 
+def _speaks_for(
+    entry: Entry, own: Occurrence, proofs: Sequence[Occurrence], flakes: Sequence[Occurrence]
+) -> bool:
+    if entry.signature or covers(entry, own.failure.error, own.failure.values):
+        return True
+    # The settings name no error. Until history knows one, the team's word is all that there is.
+    is_known = entry.errors or any(proof.failure.error for proof in proofs)
+    return entry.source == "settings" and (bool(flakes) or not is_known)
+
+
 def _other_flake(
     own: Occurrence, proofs: Sequence[Occurrence], alike: Sequence[Occurrence]
 ) -> Explained | None:
@@ -188,7 +200,7 @@ def _flake(
     occurrences: Sequence[Occurrence],
     flakes: Sequence[Occurrence],
     first_at: float,
-    declared: KnownFlake | None,
+    declared: Entry | None,
 ) -> Explained | None:
     """Excuse a known flake, or say why this one cannot be."""
     job, failure, job_evidence = own.job, own.failure, own.job_evidence

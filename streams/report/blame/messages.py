@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from firstfault.core.events.blame import Hindsight
+from firstfault.core.events.covers import CommandDiagnosed
+from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Blame, Evidence
 from firstfault.core.identity import Repo
@@ -62,6 +64,21 @@ class Described(BlameMessage, frozen=True, kw_only=True):
     """A pull request's failed job, with what is known of its change."""
 
     job: JobResult
+
+
+class CommandDescribed(Message, frozen=True, kw_only=True):
+    """A command that asks for the quarantine's cover, with its pull request if that is known."""
+
+    command: CommandDiagnosed
+    change: PullRequestChanged | None
+
+
+class CommandCompared(Message, frozen=True, kw_only=True):
+    """The same, with the ids of what its job prints even when it passes on the base branch."""
+
+    command: CommandDiagnosed
+    change: PullRequestChanged | None
+    harmless: frozenset[bytes]
 
 
 class Occurred(BlameMessage, frozen=True, kw_only=True):

@@ -117,7 +117,10 @@ def _status(verdict: Verdict) -> Status:
         return "waiting"
     if verdict.result not in FAILED:
         return "real" if verdict.result == "unknown" else "fine"
-    blames = {finding.blame for finding in verdict.findings if finding.role == "root_cause"}
+    roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
+    blames = {finding.blame for finding in roots if finding.step not in verdict.quarantined_steps}
+    if roots and not blames:
+        return "fine"
     return "curable" if verdict.origin == "live" and blames and blames <= RERUN_CURES else "real"
 
 

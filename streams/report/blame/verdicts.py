@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from firstfault.core.events.blame import VERSION_STEP, BlameJudged, Hindsight, is_blamed
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import EXCUSES, Blame
+from firstfault.core.findings import EXCUSES, Blame, Finding
 from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
@@ -17,6 +17,7 @@ from firstfault.streams.history.failures import failure_of, failures_of, faults_
 from firstfault.streams.history.job_results import DAY, job_id_of
 from firstfault.streams.report.blame.findings import RERUN_CURES, blame_findings
 from firstfault.streams.report.blame.messages import Blamed, Judged, Opinion
+from firstfault.streams.report.blame.wording import QUARANTINED
 
 REMEMBER = 14 * DAY
 
@@ -82,7 +83,7 @@ def _opened(verdict: Verdict, earlier: HeldVerdict | None) -> HeldVerdict | None
 def _revise(held: HeldVerdict, cause: Judged) -> Iterator[Message]:
     diagnosis = msgspec.msgpack.decode(zlib.decompress(held.packed), type=Verdict)
     origin = diagnosis.origin if cause.origin == "live" else cause.origin
-    findings = blame_findings(diagnosis, held.opinions)
+    findings = tuple(_noted(finding, diagnosis) for finding in blame_findings(diagnosis, held.opinions))
     verdict = replace(diagnosis, at=cause.at, origin=origin, findings=findings)
     digest = short_hash([(finding.id, finding.blame, finding.evidence) for finding in findings])
     if digest != held.digest and held.revision < VERSION_STEP - 1:
@@ -91,6 +92,12 @@ def _revise(held: HeldVerdict, cause: Judged) -> Iterator[Message]:
         yield verdict
         yield Blamed(verdict=verdict)
     yield from _score(held, diagnosis, verdict)
+
+
+def _noted(finding: Finding, verdict: Verdict) -> Finding:
+    if finding.role == "root_cause" and finding.step in verdict.quarantined_steps:
+        return replace(finding, evidence=(QUARANTINED, *finding.evidence))
+    return finding
 
 
 def _score(held: HeldVerdict, diagnosis: Verdict, verdict: Verdict) -> Iterator[BlameJudged]:

@@ -2,7 +2,8 @@
 
 from firstfault.core.events.blame import Hindsight
 from firstfault.core.findings import Evidence, Words, as_code
-from firstfault.core.settings.blame import KnownFlake
+from firstfault.core.quarantine import Entry
+from firstfault.core.times import utc_time
 
 
 def _evidence(kind: str, en: str, zh: str, url: str = "") -> Evidence:
@@ -73,6 +74,11 @@ FLAKED_ONCE = _evidence(
     "flaked_once",
     "This has flaked only once, over a week ago, which is too little to go on.",
     "它仅在一周多以前偶发失败过一次，证据不足。",
+)
+QUARANTINED = _evidence(
+    "quarantined",
+    "The failure is quarantined, so its step passed in the CI.",
+    "该失败已被隔离，因此该步骤在 CI 中显示为通过。",
 )
 _HINDSIGHT = {
     "rerun_passed": Words("The same commit passed on a rerun.", "同一提交重跑后通过。"),
@@ -182,13 +188,13 @@ def flake_rate(flakes: int, runs: int, low: float, high: float) -> Evidence:
     )
 
 
-def declared(flake: KnownFlake) -> Evidence:
-    owner = as_code(flake.owner)
+def declared(entry: Entry) -> Evidence:
+    owner, day = as_code(entry.owner), utc_time(entry.expires_at)[:10]
     return _evidence(
         "declared",
-        f"The team has declared it flaky until {flake.expires}; its owner is {owner}.",
-        f"团队已将其登记为偶发失败，有效期至 {flake.expires}，负责人 {owner}。",
-        flake.url,
+        f"It is in quarantine until {day}; its owner is {owner}.",
+        f"它已被隔离，有效期至 {day}，负责人 {owner}。",
+        entry.url,
     )
 
 

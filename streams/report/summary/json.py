@@ -43,6 +43,7 @@ def job_json(verdict: Verdict, language: Language = "en", explain: bool = False)
         "partial": verdict.partial,
         "truncated": verdict.truncated,
         "result": verdict.result,
+        "quarantined": bool(verdict.quarantined_steps),
         "findings": [_finding(f, sources.get(f.stream, ""), language, explain) for f in verdict.findings],
         "failed_tests": list(verdict.failed_tests),
         "failed_test_count": verdict.failed_test_count,

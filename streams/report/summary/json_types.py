@@ -53,6 +53,7 @@ class JobJson(TypedDict):
     partial: bool
     truncated: bool
     result: Result
+    quarantined: bool
     findings: list[FindingJson]
     failed_tests: list[str]
     failed_test_count: int

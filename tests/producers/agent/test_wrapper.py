@@ -56,7 +56,14 @@ if sys.argv[1] == "stuck":
     tap.STALL_SECONDS = wrapper.RECORDER_SECONDS = 0.2
 if sys.argv[1] == "unborn":
     unborn, wrapper.OutputTap = None, lambda record: 1 / 0
-wrapper.wrap(sys.argv[2:], globals()[sys.argv[1]])
+def stop_meanwhile():
+    os.kill(os.getpid(), signal.SIGTERM)
+    return True, "yes"
+
+wrapper.QUARANTINE_SECONDS = 0.5
+answers = {"yes": lambda: (True, "yes"), "never": lambda: time.sleep(60), "bug": lambda: 1 / 0}
+answers["stop"] = stop_meanwhile
+wrapper.wrap(sys.argv[2:], globals()[sys.argv[1]], answers.get(os.environ.get("ANSWER")))
 """
 
 # Names each signal as it arrives. Unlike a handler, waiting for them misses none.
@@ -127,6 +134,24 @@ def test_the_command_behaves_as_it_does_bare(script):
 )
 def test_the_callers_plumbing_works_as_it_does_bare(call):
     assert outcome(["bash", "-c", call, "bash", *wrapped()]) == outcome(["bash", "-c", call, "bash"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "recorder", "status", "expected", "says"),
+    [
+        ("yes", "healthy", 1, 0, b"exiting with 0 in place of 1, as yes"),
+        ("yes", "healthy", 2, 2, b""),
+        ("yes", "broken", 1, 1, b"the status 1 stands: recording failed"),
+        ("never", "healthy", 1, 1, b"did not answer in time"),
+        ("bug", "healthy", 1, 1, b"ZeroDivisionError"),
+        ("stop", "healthy", 1, 1, b"the status 1 stands"),
+    ],
+)
+def test_only_a_clear_answer_about_a_whole_log_turns_a_1_into_a_0(answer, recorder, status, expected, says):
+    command = wrapped("sh", "-c", f"exit {status}", recorder=recorder)
+    code, _, errors = outcome(command, env=os.environ | {"ANSWER": answer})
+    assert code == expected
+    assert says in errors
 
 
 def test_commands_that_cannot_start_end_as_in_a_shell(tmp_path):

@@ -98,14 +98,14 @@ def test_what_it_writes_is_that_jobs_and_never_trusted(site):
 
 
 def test_an_agents_log_stays_one_stream_whichever_token_sends_its_parts(site):
-    console = console_stream(site.job, "", "")
+    console = console_stream(site.job, "1")
     for token in (ask(site).json()["token"], "the team's"):
         send(site, token, chunk(site.job, console))
     assert [event.stream.id for event in site.log.events] == [console.id] * 2  # as an admin's would be
 
 
 def test_it_cannot_name_another_jobs_stream(site):
-    theirs = console_stream(replace(site.job, id=f"{site.job.id}1"), "", "")
+    theirs = console_stream(replace(site.job, id=f"{site.job.id}1"), "1")
     send(site, ask(site).json()["token"], chunk(site.job, theirs))
     assert site.log.events[0].stream.id != theirs.id
 
