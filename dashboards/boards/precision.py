@@ -41,8 +41,9 @@ _BASELINES = f"""baseline_changes
 _OF_CASE = "case_name = ${case_name:singlequote}"
 _NEWEST_FIRST = "job_started_at DESC, run_id DESC, job_key, hardware"
 
-# Without a baseline, or with nothing finite to compare, a difference of 0 would look like a match.
-_DIFFERENCE = "if(compared > 0 AND verdict != 'non_finite' AND isFinite(max_abs_diff), max_abs_diff, NULL)"
+# Where steps were not compared, or were not finite, a difference of 0 would look like a match.
+_DIFFERENCE = """if(compared > 0 AND verdict != 'non_finite' AND isFinite(max_abs_diff)
+    AND (verdict != 'incomplete' OR max_abs_diff > 0), max_abs_diff, NULL)"""
 # A pass that rounding could have faked must not look like one.
 _VERDICT = f"if({_FAILS} OR too_coarse = '', replaceAll(verdict, '_', ' '), 'too coarse')"
 

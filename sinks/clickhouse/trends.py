@@ -35,7 +35,8 @@ ORDER BY abs(toInt64(toDateTime(job_started_at)) - {{at:Int64}}), max_abs_diff D
 """
 _LOSS_RESULTS = f"""
 SELECT {_JOB}, verdict, too_coarse != '',
-    if(compared > 0 AND verdict != 'non_finite' AND isFinite(max_abs_diff), max_abs_diff, NULL),
+    if(compared > 0 AND verdict != 'non_finite' AND isFinite(max_abs_diff)
+        AND (verdict != 'incomplete' OR max_abs_diff > 0), max_abs_diff, NULL),
     first_mismatch, baseline_branch, baseline_version
 FROM {_CHECKS}
 WHERE hardware = {{hardware:String}} AND branch = {{branch:String}}
@@ -81,7 +82,7 @@ class Measured:
 class LossResult(Measured):
     verdict: LossVerdict
     too_coarse: bool
-    difference: float | None  # None where nothing finite was compared
+    difference: float | None  # None where 0 would look like a match
     first_mismatch: int | None
     baseline_branch: str
     baseline_version: int | None

@@ -7,6 +7,7 @@ import pytest
 from firstfault.core.identity import Repo
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.dashboards.boards import DASHBOARDS
+from firstfault.server.pages.display.formats import NOTHING
 from firstfault.server.pages.display.panels import draw
 from firstfault.server.pages.display.selection import Selection, with_choices
 from firstfault.sinks.clickhouse.store import Store
@@ -119,3 +120,8 @@ def test_precision_opens_on_the_one_that_diverged_among_many_that_drifted(board_
     verdicts = {f"case {n}": "diverged" if n == 13 else "drift" for n in range(20)}
     events = [checked(scene, 1, noon(1), case, it, name=case, pr=5) for case, it in verdicts.items()]
     assert [row["Case"] for row in board_of("precision", events)("Latest checks of this case")] == ["case 13"]
+
+
+def test_a_check_that_ended_early_has_no_difference_of_zero(board_of, scene):
+    says = board_of("precision", [checked(scene, 1, noon(1), "sft", "incomplete")])
+    assert [row["Difference"] for row in says("Cases by hardware")] == [NOTHING]

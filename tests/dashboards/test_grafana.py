@@ -88,7 +88,8 @@ def test_each_annotation_marks_its_own_chart():
 
 def test_cells_link_to_the_pages_only_where_their_address_is_known():
     to_ci = "${__data.fields.ci_url:raw}"
-    assert urls(MODELS["ci-health"]) == {to_ci, PAGES + "${__data.fields.page:raw}"}
+    to_pages = {f"{PAGES}${{__data.fields.{column}:raw}}" for column in ("page", "to_log")}
+    assert urls(MODELS["ci-health"]) == {to_ci, *to_pages}
     assert urls(grafana.dashboards()[0]) == {to_ci}
 
 
