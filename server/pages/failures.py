@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import NamedTuple
 
 from litestar.exceptions import HTTPException
 from litestar.params import URLEncodedBody
 
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding
 from firstfault.core.identity import Run, short_hash
-from firstfault.core.links import log_path, page_path, path_of_test, run_path
+from firstfault.core.links import log_path, path_of_test, run_path
 from firstfault.core.processing import Host
 from firstfault.core.quarantine_answers import QuarantineAnswer
 from firstfault.core.settings.root import Settings
@@ -24,6 +22,7 @@ from firstfault.server.api.routing import Routes
 from firstfault.server.api.runs import PAGE_SIZE, Before
 from firstfault.server.errors import HttpError, http_error
 from firstfault.server.pages.display.charts import Chart, ChartSeries, on_time_axis
+from firstfault.server.pages.display.occurrences import occurrence
 from firstfault.server.pages.lists import list_version
 from firstfault.server.pages.quarantine import QuarantineForm, apply_form
 from firstfault.server.pages.site import Site
@@ -37,17 +36,6 @@ from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 DAY, WEEK = 86_400, 7 * 86_400
 
 _BLANK_FORM = QuarantineForm()
-
-
-class Occurrence(NamedTuple):
-    job: Verdict
-    finding: Finding | None
-    path: str  # of its line
-    flaked: bool
-
-    @property
-    def tests(self) -> list[str]:
-        return [test for test in self.job.failed_tests if self.finding and _names(self.finding, test)]
 
 
 def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settings) -> Routes:
@@ -77,7 +65,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
             is_live=False,
             subject=subject,
             tallies=tallies,
-            flakes=list(flakes.values()),
+            flakes=flakes,
             chart=_chart(tallies["day"], flakes.values(), visit.now),
             incidents=[one for one in incidents if signatures.intersection(one.problem.signatures)],
             entry=entry,
@@ -86,10 +74,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
             refusal=refusal and refusal.detail,
             jobs=jobs,
             before=before,
-            occurrences=[
-                _occurrence(subject, job, (job.job.run.id, job.job.run.attempt, job.job_key) in flakes)
-                for job in jobs.items
-            ],
+            occurrences=[occurrence(subject, job) for job in jobs.items],
         )
 
     @site.page("/signature", reads_store=True)
@@ -136,29 +121,6 @@ def _entry(entries: QuarantineEntries, subject: Subject) -> QuarantineAnswer | N
     if subject.kind == "test":
         return entries.of_test(subject.repo, subject.name)
     return next((one for one in entries.of_repo(subject.repo) if one.signature == subject.name), None)
-
-
-def _occurrence(subject: Subject, job: Verdict, flaked: bool) -> Occurrence:
-    run = job.job.run
-    finding = next((one for one in job.findings if _is_about(subject, one)), None)
-    if finding and any(stream.id == finding.stream and stream.lines for stream in job.streams):
-        path = log_path(run, finding.stream, finding.line)
-    elif finding:  # it is from a JUnit report or from the CI, and the run's page quotes it
-        path = run_path(run, job.job_key)
-    else:
-        path = page_path(
-            "/test/line", run.repo, name=subject.name, run=run.id, attempt=run.attempt, job=job.job_key
-        )
-    return Occurrence(job, finding, path, flaked)
-
-
-def _is_about(subject: Subject, finding: Finding) -> bool:
-    return finding.signature == subject.name if subject.kind == "signature" else _names(finding, subject.name)
-
-
-def _names(finding: Finding, test: str) -> bool:
-    """A finding quotes its test by the full id, or by the end of it."""
-    return any(test == name or test.endswith(f"::{name}") for name in finding.cause.en.split("`")[1::2])
 
 
 def _first_mention(store: ReadOnlyStore, job: Verdict, test: str) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.events.verdicts import StreamSummary, Verdict
+from firstfault.core.failures import Failure, FailureSet, pack
 from firstfault.core.findings import Finding, Words
 from firstfault.core.identity import Job, Run, Step, Stream, short_hash
 from firstfault.core.losses import LossCheck
@@ -60,11 +61,23 @@ def job(run, name, at, error="", category="test_failure", test="", runner="runne
     who, stream = Job(run, name, runner=runner, hardware="A100"), f"log-{name}"
     result = fields.pop("result", "failure" if error else "success")
     words = Words(f"The test `{test}` failed." if test else "The step stopped with an error.", "")
-    place = {"stream": stream, "step": name, "line": 3, "lines": (3, 3), "text": error}
+    place = {
+        "id": short_hash(run.key, name),
+        "stream": stream,
+        "step": name,
+        "line": 3,
+        "lines": (3, 3),
+        "text": error,
+    }
     finding = Finding(
         category=category, signature=short_hash(error), cause=words, advice=Words("Fix it.", ""), **place
     )
-    fields = {"findings": (finding,) if error else (), "failed_tests": (test,) if test else ()} | fields
+    if test:
+        failure = Failure(
+            kind="test", subject=test, error=finding.signature, text=error, stream=stream, line=3
+        )
+        failures = FailureSet(pack([failure]), whole=True, quoted={finding.id: failure.id})
+        fields |= {"failed_tests": (test,), "failures": failures}
     verdict = Verdict(
         at=at,
         repo=run.repo,
@@ -73,6 +86,7 @@ def job(run, name, at, error="", category="test_failure", test="", runner="runne
         job=who,
         result=result,
         settled=True,
+        findings=(finding,) if error else (),
         started_at=at,
         finished_at=at + 4 * MINUTE,
         steps=(Step(name, result),),
