@@ -40,6 +40,7 @@ class Cause(NamedTuple):
 @dataclass(frozen=True)
 class Grid:
     commits: Sequence[Commit]  # the newest first
+    older: Sequence[Commit]  # with the last results of the jobs that have none on those
     columns: list[Column]
     cells: dict[tuple[str, Column], Cell]  # by the commit's name
     causes: dict[str, Cause]  # those that are still failing first
@@ -65,11 +66,14 @@ def grid_of(commits: Sequence[Commit], jobs: Sequence[BranchJob]) -> Grid:
     for job in jobs:
         places[job.commit, (job.workflow, job.name)].append(job)
     cells = {place: _cell(tries) for place, tries in places.items()}
+    shown = {commit.name for commit in commits}
+    others = {job.commit: job.started_at for job in jobs if job.commit not in shown}
+    older = sorted(map(Commit._make, others.items()), key=lambda commit: commit.at, reverse=True)
     # Each column's passes and failures, the newest first.
     results = {
         column: [
             (commit, cell)
-            for commit in commits
+            for commit in (*commits, *older)
             if (cell := cells.get((commit.name, column))) and (cell.passed or cell.cause)
         ]
         for column in sorted({column for _, column in cells})
@@ -86,7 +90,7 @@ def grid_of(commits: Sequence[Commit], jobs: Sequence[BranchJob]) -> Grid:
     # A job can learn its commit between the two reads.
     named = {name for name, _ in cells}
     return Grid(
-        [commit for commit in commits if commit.name in named], list(results), cells, labelled, passing
+        [commit for commit in commits if commit.name in named], older, list(results), cells, labelled, passing
     )
 
 

@@ -70,6 +70,12 @@ def test_a_repository_that_the_token_lacks_is_refused(pages, path):
     assert pages.get(str(httpx.URL(path).copy_add_param("repo", SECRET.name))).status_code == 403
 
 
+def test_the_grid_shows_a_failure_that_is_older_than_its_commits(pages, monkeypatch):
+    monkeypatch.setattr("firstfault.server.pages.branch.COMMITS", 1)
+    shown, older = pages.get("/branch").text.split("jobs that have not ended since")
+    assert "cause A" not in shown and "cause A" in older and "or before" in older
+
+
 def test_a_head_with_no_run_does_not_show_an_older_pushs_result(pages):
     pushes = pages.get(links.pull_request_path(REPO, 7)).text.split("<h2>")
     assert "No run of this push has been reported" in pushes[1] and "not the head" in pushes[2]

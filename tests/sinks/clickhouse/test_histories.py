@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from firstfault.core.identity import short_hash
 from firstfault.core.losses import LossCheck
+from firstfault.server.pages.display.grid import grid_of
 from firstfault.sinks.clickhouse import occurrences
 from firstfault.sinks.clickhouse.branches import branch_history, branch_names
 from firstfault.sinks.clickhouse.occurrences import Subject
@@ -55,3 +56,15 @@ def test_a_failure_is_counted_once_a_job_among_the_jobs_that_it_hits(store):
         assert set(occurrences.flaky_jobs(store, subject)) == {(main_run(n).id, 1, "unit") for n in flakes}
     assert occurrences.signatures_beside(store, test) == {signature.name}
     assert occurrences.tests_named(store, [REPO], "TEST_A", 1) == ([(test, 3)], 2)
+
+
+def test_a_nightly_failure_before_the_commits_shown_keeps_the_branch_red(store):
+    write(
+        store,
+        *job(main_run(0), "retired", LONG_AGO - 9 * DAY, "gone"),
+        *job(main_run(1), "nightly", LONG_AGO, "boom"),
+        *(event for n in range(1, 5) for event in job(main_run(n), "unit", LONG_AGO + n)),
+    )
+    commits, jobs = branch_history(store, REPO, "main", "", 2)
+    grid = grid_of(commits.items, jobs)
+    assert (grid.passing, grid.failing, [commit.name for commit in grid.older]) == (1, 1, [sha(1)])
