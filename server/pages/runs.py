@@ -56,6 +56,8 @@ def run_list_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
     ) -> Page:
         gate = gate_view(host.tables, settings, repo, pr) if repo.key in gated else None
         known = pull_request(store, repo, pr)
+        if gate and gate.phase == "unknown" and known and known.state != "open":
+            gate = None  # the store keeps a pull request for longer than its gate is kept
         if seen == (version := short_hash(list_version(visit, store, [repo]), known, gate)):
             return unchanged()
         runs = list_runs(store, [repo], RunFilter(pr=pr), before, PAGE_SIZE)

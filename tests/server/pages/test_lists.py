@@ -76,6 +76,13 @@ def test_the_grid_shows_a_failure_that_is_older_than_its_commits(pages, monkeypa
     assert "cause A" not in shown and "cause A" in older and "or before" in older
 
 
+def test_a_gate_that_was_forgotten_after_the_merge_is_not_called_pending(pages):
+    pages.write(replace(opened(9, "author-a", 0), state="merged"))
+    assert [pr for pr in (7, 9) if "Precision gate" in pages.get(links.pull_request_path(REPO, pr)).text] == [
+        7
+    ]
+
+
 def test_a_head_with_no_run_does_not_show_an_older_pushs_result(pages):
     pushes = pages.get(links.pull_request_path(REPO, 7)).text.split("<h2>")
     assert "No run of this push has been reported" in pushes[1] and "not the head" in pushes[2]
