@@ -11,6 +11,7 @@ from firstfault.core.errors import InputError, Refused, Unavailable
 # Each has a module in commands/, whose `main` is a `parser.Command`.
 COMMANDS = {
     "analyze": "Say what broke first in logs on disk or in a run on GitHub, with no server.",
+    "action": "What the GitHub Action runs: a comment, a job summary and annotations, with no server.",
     "loss": "Compare training losses with a baseline.",
     "kpis": "Check KPIs against their baselines, and list their series.",
     "baselines": "Import, list, export, roll back and promote baselines.",

@@ -47,6 +47,13 @@ class SourcePlace(Struct, frozen=True, array_like=True):
         return f"{self.file}:{self.line}"
 
 
+class Diagnostic(Struct, frozen=True, array_like=True):
+    """One message of a compiler, a linter or a type checker."""
+
+    place: SourcePlace
+    text: str
+
+
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     category: str  # a built-in one or a team's own
     signature: str  # equal for the same failure in another run
@@ -71,6 +78,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cause: Words
     advice: Words
     own_code: tuple[SourcePlace, ...] = ()  # innermost first, and never in a library
+    diagnostics: tuple[Diagnostic, ...] = ()  # the first of its step's that blame has not excused
     reproduce: str = ""  # one command, quoted for a POSIX shell
     rule: str = ""  # empty where no rule knew the error
     guess: str = ""  # a category that no rule gives. In a verdict, `category` is this unless it is empty

@@ -19,7 +19,7 @@ CHECK_SECONDS = 2.0
 
 def load_rules(settings: DiagnosisSettings) -> RuleSet:
     """Return the team's rules ahead of the built-in ones."""
-    return _parse(settings.rules, _read(settings.rules))
+    return rules_from(settings.rules, _read(settings.rules))
 
 
 def watched_rules(
@@ -33,7 +33,7 @@ def _read(files: Sequence[str]) -> list[str]:
     return [read_text(Path(file)) for file in files]
 
 
-def _parse(files: Sequence[str], texts: Sequence[str]) -> RuleSet:
+def rules_from(files: Sequence[str], texts: Sequence[str]) -> RuleSet:
     own = [rule for file, text in zip(files, texts, strict=True) for rule in parse_rules(text, file)]
     return RuleSet(own, builtin_rules()) if own else builtin_rules()
 
@@ -45,7 +45,7 @@ class _Watcher:
         self._files = files
         self._clock = clock
         self._texts = _read(files)
-        self._rules = _parse(files, self._texts)
+        self._rules = rules_from(files, self._texts)
         self._checked_at = clock()
         self._complaint = ""
         self._checking = threading.Lock()
@@ -62,7 +62,7 @@ class _Watcher:
             texts = _read(self._files)
             if texts != self._texts:
                 self._texts = texts
-                self._rules = _parse(self._files, texts)
+                self._rules = rules_from(self._files, texts)
                 log.info("reloaded the rules; their version is now %s", self._rules.version)
             self._complaint = ""
         except InputError as error:

@@ -1,6 +1,5 @@
 """`firstfault baselines`: the versions of each case's expected losses, on a server."""
 
-import re
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -8,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from firstfault.cli.client import Client, parse_with_client
 from firstfault.cli.config import add_config
-from firstfault.cli.inputs.series_source import LossReader, shown
+from firstfault.cli.inputs.series_source import LossReader, case_name, shown
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format, add_loss_reading
@@ -18,7 +17,6 @@ from firstfault.core.errors import InputError
 from firstfault.core.text.decoding import printable
 from firstfault.streams.diagnose.losses.diff import numbered
 
-_FILE_ENDING = re.compile(r"(_gt_loss)?(\.(txt|log|csv|tsv|jsonl?))?(\.gz|\.zst)?$", re.IGNORECASE)
 _DEFAULT_BRANCH = "default: the repository's default branch"
 _COLUMNS = ("version", "steps", "metric", "precision", "at", "by", "pr", "environment", "reason")
 
@@ -60,7 +58,7 @@ def _read(source: str, case: str, args: Namespace) -> PackedLosses:
 
 
 def _case_name(source: str) -> str:
-    if source == "-" or not (name := _FILE_ENDING.sub("", PurePosixPath(shown(source)).name)):
+    if source == "-" or not (name := case_name(PurePosixPath(shown(source)).name)):
         raise InputError(f"{shown(source)} does not name a case; give --case")
     return name
 

@@ -115,6 +115,8 @@ def _check_permissions(
         lacking = [(key, level) for key, level in needs.items() if granted.get(key) not in (level, "write")]
         advice = "Add it in the App's settings, and accept the change on the installation."
         yield problem(f"the App lacks {_named(lacking)}", advice) if lacking else ok("it has the permissions")
+        if github.check_runs and granted.get("checks") != "write":
+            yield note("the App lacks Checks: write, so the lines at fault get no annotations")
         return
     if not writes:
         return

@@ -1,6 +1,7 @@
 """Fetching a series of losses from a file, a folder, standard input or a URL."""
 
 import os
+import re
 import sys
 import tempfile
 from argparse import Namespace
@@ -27,6 +28,7 @@ from firstfault.streams.diagnose.losses.files import parse_series
 MAX_BYTES = 1 << 30  # after unpacking
 _BLOCK = 1 << 20
 _TIMEOUT = 30.0
+_FILE_ENDING = re.compile(r"(_gt_loss)?(\.(txt|log|csv|tsv|jsonl?))?(\.gz|\.zst)?$", re.IGNORECASE)
 
 
 def load_series(
@@ -83,14 +85,22 @@ def shown(source: str) -> str:
     return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
 
+def case_name(file_name: str) -> str:
+    return _FILE_ENDING.sub("", file_name)
+
+
+def unpacked(file: IO[bytes]) -> Iterator[bytes]:
+    blocks = _bounded(content.blocks(lambda: file, "it"))
+    first = next(blocks, b"")
+    if first.startswith(b"PK\x03\x04"):
+        raise InputError("it is a zip archive or a spreadsheet; unpack it, or save it as CSV")
+    return chain([first], blocks)
+
+
 def _blocks(source: str) -> Iterator[bytes]:
     try:
         with _opened(source) as file:
-            unpacked = _bounded(content.blocks(lambda: file, "it"))
-            first = next(unpacked, b"")
-            if first.startswith(b"PK\x03\x04"):
-                raise InputError("it is a zip archive or a spreadsheet; unpack it, or save it as CSV")
-            yield from chain([first], unpacked)
+            yield from unpacked(file)
     except OSError as error:
         raise InputError(error.strerror) from error
 

@@ -12,6 +12,7 @@ from firstfault.core.global_tables import GlobalTable
 from firstfault.core.identity import Repo, join_key
 from firstfault.core.messages import Event, Message, Topic
 
+MAX_ANNOTATIONS = 50  # what GitHub takes in one request
 # Released: comments already posted are found by it. Only at the very start, since a quote of it is not ours.
 MARKER = "<!-- firstfault -->"
 
@@ -42,6 +43,30 @@ class CommitStatus(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="C
         return f"status/{self.repo.key}/{join_key(self.sha, self.context)}"
 
 
+class Annotation(Struct, frozen=True, kw_only=True):
+    """Plain text, shown on a line of the repository."""
+
+    path: str
+    line: int
+    level: Literal["failure", "notice"]
+    title: str
+    message: str
+
+
+class CheckRun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="CheckRun"):
+    """A commit's annotations. With none, it withdraws the earlier ones."""
+
+    repo: Repo
+    sha: str
+    title: str
+    summary: str
+    annotations: tuple[Annotation, ...] = ()
+
+    @property
+    def destination(self) -> str:
+        return f"check/{self.repo.key}/{join_key(self.sha)}"
+
+
 class ReviewRequest(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ReviewRequest"):
     repo: Repo
     pr: int
@@ -64,7 +89,7 @@ class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="Rerun"):
         return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
 
 
-Effect = Comment | CommitStatus | ReviewRequest | Rerun | Page | FetchTask | AskModel
+Effect = Comment | CommitStatus | CheckRun | ReviewRequest | Rerun | Page | FetchTask | AskModel
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
 # raises `Unavailable`, `Refused` or `Withheld`. After a crash it may get an effect that it already delivered.

@@ -27,6 +27,7 @@ class GitHubSettings(SettingsTable, frozen=True, kw_only=True):
 
     comments: bool = True
     statuses: bool = True
+    check_runs: bool = True  # only an App can make them
     review_requests: bool = True
     reruns: bool = True
     shadow: bool = False

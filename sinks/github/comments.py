@@ -4,7 +4,7 @@ GitHub has no idempotency key and no lock. So every delivery lists the comments 
 again after it creates one. Should two exist all the same, every worker keeps the oldest and deletes the rest.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -29,23 +29,31 @@ def send_comment(client: GitHubClient, comment: Comment, memo: str) -> str:
         return kept
     body, created = _first_accepted(partial(_create, client, comment), bodies)
     by_id = {posted.id: posted for posted in created + _find(client, comment)}
-    ours = [by_id[number] for number in sorted(by_id)]
+    ours = _in_order(client, comment, by_id.values())
     if kept := _keep_one(client, comment, ours, bodies[bodies.index(body) :]):
         return kept
     raise Unavailable("the comment was deleted while it was being written")
 
 
 def _find(client: GitHubClient, comment: Comment) -> list[IssueComment]:
-    """Return our comments, oldest first."""
     login = client.login(comment.repo)
     listed = client.items(comment.repo, f"issues/{comment.pr}/comments", IssueComment)
-    return [posted for posted in listed if posted.is_ours(login)]
+    return _in_order(client, comment, (posted for posted in listed if posted.is_ours(login)))
+
+
+def _in_order(client: GitHubClient, comment: Comment, ours: Iterable[IssueComment]) -> list[IssueComment]:
+    """Oldest first, but the Action's last: beside one of our own, it may be one that we cannot edit."""
+    login = client.login(comment.repo)
+    return sorted(ours, key=lambda posted: (not posted.is_by(login), posted.id))
 
 
 def _create(client: GitHubClient, comment: Comment, body: str) -> list[IssueComment]:
     """Return the new comment, or nothing if another worker made one while we waited to write."""
-    path = f"issues/{comment.pr}/comments"
-    answer = client.write("POST", comment.repo, path, {"body": body}, lambda: not _find(client, comment))
+
+    def needed() -> bool:
+        return not any(posted.is_by(client.login(comment.repo)) for posted in _find(client, comment))
+
+    answer = client.write("POST", comment.repo, f"issues/{comment.pr}/comments", {"body": body}, needed)
     return [] if answer is None else [decode(answer, IssueComment)]
 
 
@@ -74,8 +82,8 @@ def _change(
     try:
         client.write(method, comment.repo, f"issues/comments/{posted.id}", body)
     except Refused as error:
-        # Where only the memo names it, it may belong to the account of an earlier token.
-        if error.status == 404 or (error.status == 403 and posted.user is None):
+        # It may be the Action's or, where only the memo names it, that of an earlier token's account.
+        if error.status == 404 or (error.status == 403 and not posted.is_by(client.login(comment.repo))):
             return False
         raise
     return True

@@ -5,10 +5,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from firstfault.core.errors import Refused
-from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Sender, Withheld
+from firstfault.core.events.effects import (
+    CheckRun,
+    Comment,
+    CommitStatus,
+    Rerun,
+    ReviewRequest,
+    Sender,
+    Withheld,
+)
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.text.decoding import shorten
 from firstfault.core.text.public import for_the_public
+from firstfault.sinks.github.check_runs import send_check_run
 from firstfault.sinks.github.comments import send_comment
 from firstfault.sinks.github.reruns import send_rerun
 from firstfault.transport.github.client import GitHubClient
@@ -25,6 +34,7 @@ def senders_through(client: GitHubClient, settings: GitHubSettings) -> dict[type
     return {
         Comment: switched(settings.comments, "comments", send_comment),
         CommitStatus: switched(settings.statuses, "statuses", _send_status),
+        CheckRun: switched(settings.check_runs, "check_runs", send_check_run),
         ReviewRequest: switched(settings.review_requests, "review_requests", _request_reviews),
         Rerun: switched(settings.reruns, "reruns", send_rerun),
     }

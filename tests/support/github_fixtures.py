@@ -10,6 +10,8 @@ from firstfault.sinks.github.senders import senders_through
 from firstfault.transport.github.connect import connect
 from tests.support.commands import eventually
 from tests.support.github_actions import Actions
+from tests.support.github_checks import CheckRuns
+from tests.support.github_contents import Contents
 from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_queue import MergeQueue
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
@@ -29,6 +31,7 @@ class GitHub(GitHubServer):
         self.review_requests = ReviewRequests(self)
         self.actions, self.pulls, self.reactions = Actions(self), Pulls(self), Reactions(self)
         self.queue = MergeQueue(self)
+        self.check_runs, self.contents = CheckRuns(self), Contents(self)
         self.comments = self.comment_store.on
         self.statuses = self.status_store.on
         self.requested_reviewers = self.review_requests.on

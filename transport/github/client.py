@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 100
 GONE = (404, 410)
+WORKFLOW_LOGIN = "github-actions[bot]"  # only the repository's own workflows can write as this
 _MAX_PAGES = 100
 _MAX_REDIRECTS = 3
 _BLOCK_BYTES = 448 * 1024
@@ -46,9 +47,12 @@ class IssueComment(msgspec.Struct):
     body: str | None = None
     user: User | None = None
 
+    def is_by(self, login: str) -> bool:
+        return self.user is not None and self.user.login.lower() == login.lower()
+
     def is_ours(self, login: str) -> bool:
-        by_us = self.user is not None and self.user.login.lower() == login.lower()
-        return by_us and (self.body or "").startswith(MARKER)
+        """The Action's counts too, so that a server takes it over."""
+        return (self.is_by(login) or self.is_by(WORKFLOW_LOGIN)) and (self.body or "").startswith(MARKER)
 
 
 class _Viewer(msgspec.Struct):

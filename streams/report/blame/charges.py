@@ -1,19 +1,23 @@
 """Lists, for each failed step, everything that must have an excuse before the step does."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
+from firstfault.core.events.effects import MAX_ANNOTATIONS
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failures import Failure
-from firstfault.core.findings import EXCUSES, Finding
+from firstfault.core.findings import EXCUSES, Diagnostic, Finding, SourcePlace
 from firstfault.streams.history.failures import GUESS, JobFailure, each_id, failures_of, ids_in, names
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.messages import Opinion
 
 # Of a step's new members, the one that says most about the cause is quoted.
 _TELLING = ("diagnostic", "error", "output", "stop", "status")
+_LINE_NUMBER = re.compile(r"(?::\[?|\()(\d{1,9})")
 
 
 @dataclass
@@ -72,6 +76,27 @@ def charges_of(verdict: Verdict, opinions: Mapping[str, Opinion]) -> dict[str | 
             own += [charge for charge in in_step(guesses, step) if not charge.is_excused]
         by_step[step] = own + _rest(in_step(unseen, step), own)
     return by_step
+
+
+def open_diagnostics(charges: Sequence[Charge]) -> tuple[Diagnostic, ...]:
+    """The first few that are known to have no excuse."""
+    members = (
+        member
+        for charge in charges
+        if not charge.is_excused
+        for member in charge.members
+        if member.kind == "diagnostic" and member.subject
+        if len(charge.members) <= charge.count or member.id in ids_in(charge.opinion.new)
+    )
+    return tuple(filter(None, map(_diagnostic, islice(members, MAX_ANNOTATIONS))))
+
+
+def _diagnostic(member: Failure) -> Diagnostic | None:
+    """Its subject is only the end of the path. A formatter names no line."""
+    before, named, after = member.text.replace("\\", "/").partition(member.subject)
+    line = _LINE_NUMBER.match(after)
+    place = SourcePlace(before.rpartition(" ")[2] + named, int(line[1]) if line else 1)
+    return Diagnostic(place, member.text) if named else None
 
 
 def _tells_in(charge: Charge, step: str | None) -> bool:

@@ -8,7 +8,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Evidence, Finding
 from firstfault.streams.history.failures import is_whole
 from firstfault.streams.report.blame import wording as say
-from firstfault.streams.report.blame.charges import Charge, charges_of
+from firstfault.streams.report.blame.charges import Charge, charges_of, open_diagnostics
 from firstfault.streams.report.blame.messages import Opinion
 from firstfault.streams.report.blame.new_findings import finding_for
 
@@ -25,7 +25,8 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
             if finding.step not in leads:
                 step = _blamed_step(verdict, finding.step, by_step[finding.step])
                 leads[finding.step] = step[0][1]
-                blamed += [_with(one, opinion) for one, opinion in step]
+                first, *others = (_with(one, opinion) for one, opinion in step)
+                blamed += [replace(first, diagnostics=open_diagnostics(by_step[finding.step])), *others]
         elif finding.role == "knock_on" and (cause := leads.get(finding.caused_by)):
             opinion = Opinion(cause.blame, (say.knock_on(finding.caused_by or ""),))
             leads.setdefault(finding.step, opinion)

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from firstfault.core.bounds import drop, size_of, trimmed
 from firstfault.core.branches import default_branch
-from firstfault.core.events.effects import Comment, Wanted
+from firstfault.core.events.effects import CheckRun, Comment, Wanted
 from firstfault.core.identity import Repo, short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.root import Settings
 from firstfault.streams.history.pull_requests import merge_time
 from firstfault.streams.report.change.asking import Explainable
+from firstfault.streams.report.change.known import Change
+from firstfault.streams.report.comment.annotations import check_run
 from firstfault.streams.report.comment.comment import comment_bodies
 from firstfault.streams.report.comment.loss_attribution import attributed
 from firstfault.streams.report.comment.pull_requests import KEEP_SECONDS, Refresh
@@ -47,6 +49,7 @@ class Draft(Struct, omit_defaults=True):
     digest: str = ""
     version: int = 0
     findings: list[str] = []  # the ids that it has shown, the latest last
+    annotated: str = ""  # the last commit that was given annotations
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,17 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
             jobs=whole,
             model=change.model,
         )
-        return [Wanted(at=cause.at, effect=comment, version=state.version), shown, *asks]
+        effects: list[Comment | CheckRun] = [comment, *self._check_runs(state, whole, cause, change)]
+        return [*(Wanted(at=cause.at, effect=one, version=state.version) for one in effects), shown, *asks]
+
+    def _check_runs(self, state: Draft, whole: Summary, cause: Refresh, change: Change) -> list[CheckRun]:
+        github, head = self.settings.github, cause.report.head_runs.head
+        if not (github and github.app_id and head and state.commented):
+            return []
+        check = check_run(cause.repo, head, whole, change.diff, self.settings.report.languages[0])
+        if check.annotations:
+            state.annotated = head
+        return [check] if state.annotated == head else []
 
 
 def _fit(draft: Draft) -> Summary:

@@ -156,7 +156,9 @@ def worth_of(view: JobView) -> tuple[bool, bool, bool]:
 
 
 def _without_excerpts(view: JobView) -> JobView:
-    problems = tuple(replace(p, finding=replace(p.finding, excerpt=())) for p in view.problems)
+    problems = tuple(
+        replace(p, finding=replace(p.finding, excerpt=(), diagnostics=())) for p in view.problems
+    )
     return replace(view, problems=problems, failed_tests=view.failed_tests[:1])
 
 

@@ -76,7 +76,9 @@ def test_an_apps_installation(site, github):
     granted = {"id": 1, "permissions": {"actions": "read", "pull_requests": "write"}, "events": EVENTS}
     github.route("GET", f"/repos/{REPO}/installation", lambda _: Reply(200, granted))
     key, toml = App(github).key, f"app_id = {APP_ID}\n{WEBHOOK}"
-    site.check(toml, FIRSTFAULT_GITHUB_APP_KEY=key).says()
+    report = site.check(toml, FIRSTFAULT_GITHUB_APP_KEY=key)
+    report.says()
+    assert "lacks Checks: write" in report.text
     site.check(toml, "--repo=a/b", FIRSTFAULT_GITHUB_APP_KEY=key).says(fix=["not installed on a/b"])
     site.check("app_id = 1", FIRSTFAULT_GITHUB_APP_KEY=key).says(fix=["this machine's clock"])
     granted["events"] = EVENTS[1:]

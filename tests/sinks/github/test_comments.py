@@ -9,7 +9,7 @@ from firstfault.core.identity import Repo
 from firstfault.core.settings.section import Duration
 from firstfault.sinks.github.comments import MARKER, send_comment
 from firstfault.transport.github.auth import FixedToken
-from firstfault.transport.github.client import GitHubClient
+from firstfault.transport.github.client import WORKFLOW_LOGIN, GitHubClient
 from tests.support.github_fixtures import github_senders
 from tests.support.github_server import Reply
 
@@ -172,3 +172,19 @@ def test_nothing_is_written_while_we_cannot_tell_who_we_are(github):
     with pytest.raises(Unavailable, match="whose token"):
         worker(github, github.add_account("ours[bot]"))(comment("red"), "")
     assert github.writes() == []
+
+
+def test_the_actions_comment_is_taken_over_and_no_other(github, send):
+    others = [("github-actions", f"{MARKER}\nx"), ("other[bot]", f"{MARKER}\nx"), (WORKFLOW_LOGIN, "x")]
+    for login, body in [*others, (WORKFLOW_LOGIN, f"{MARKER}\nold")]:
+        github.comment_store.add(REPO.name, 7, body, login)
+    send(comment("new"), "")
+    assert texts(github) == ["x", "x", "x", "new"] and methods(github) == ["PATCH"]
+
+
+def test_an_account_that_may_not_edit_the_actions_comment_writes_its_own(github):
+    theirs = github.comment_store.add(REPO.name, 7, f"{MARKER}\nold", WORKFLOW_LOGIN)
+    github.fail(403, path=f"comments/{theirs['id']}", times=99)
+    send = worker(github, write_interval=Duration(0.05))
+    send(comment("newer"), send(comment("new"), ""))
+    assert texts(github) == ["old", "newer"]

@@ -1,0 +1,58 @@
+"""Reads a branch's files through the API, so that nothing has to be checked out."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from urllib.parse import quote, urlencode
+
+from msgspec import Struct
+
+from firstfault.core.errors import InputError, Refused
+from firstfault.core.identity import Repo
+from firstfault.transport.github.client import GitHubClient
+
+MAX_LISTED = 1_000  # GitHub lists no more of a folder
+
+
+class Entry(Struct):
+    type: str
+    path: str
+    sha: str
+
+
+class _Blob(Struct):
+    content: str
+
+
+class Contents:
+    def __init__(self, client: GitHubClient, repo: Repo, branch: str) -> None:
+        self._client, self._repo, self.branch = client, repo, branch
+
+    def file(self, path: str) -> bytes | None:
+        found = self._find(path)
+        return self.read(found) if isinstance(found, Entry) else None
+
+    def files_in(self, folder: str, depth: int) -> Iterator[Entry]:
+        """Yield those down to `depth` folders below it."""
+        found = self._find(folder)
+        if isinstance(found, list) and len(found) >= MAX_LISTED:
+            raise InputError(f"{folder} has more files than GitHub lists")
+        for entry in found if isinstance(found, list) else ():
+            if entry.type == "file":
+                yield entry
+            elif entry.type == "dir" and depth:
+                yield from self.files_in(entry.path, depth - 1)
+
+    def read(self, entry: Entry) -> bytes:
+        """As a blob, since the contents of a file stop at 1 MB."""
+        return b64decode(self._client.get(self._repo, f"git/blobs/{entry.sha}", _Blob).content)
+
+    def _find(self, path: str) -> Entry | list[Entry] | None:
+        if path.startswith("/") or ".." in path.split("/"):
+            raise InputError(f"{path} is not a path within the repository")
+        address = f"contents/{quote(path)}?{urlencode({'ref': self.branch})}"
+        try:
+            return self._client.get(self._repo, address, Entry | list[Entry])  # type: ignore[arg-type]
+        except Refused as error:
+            if error.status == 404:
+                return None
+            raise
