@@ -17,6 +17,7 @@ from firstfault.streams.diagnose.findings.places import (
     Block,
     enclosing_test,
     frames,
+    is_library,
     own_code,
     without_source,
 )
@@ -143,6 +144,8 @@ def _read_in_context(
         identity.append(normalise(telling))
     elif rule.name == "test.failed" and match.line != line and "message" not in values:
         values |= said(dict(block)[line])
+    if is_library(values.get("file", "")):
+        del values["file"]
     if places and values.get("file", places[0].file).endswith(places[0].file.rpartition("/")[2]):
         values["file"] = str(places[0])
     values["test"] = _full_id(test, places, failed_tests) if test else ""

@@ -19,7 +19,7 @@ _DETAIL = re.compile(
     r"(?:(?:Greatest|Max) absolute difference|Absolute difference|Mismatched elements: |what\(\): "
     r"|(?:Missing|Unexpected) key\(s\)|size mismatch for |Unsupported global: |Expected \S+ but got "
     r"|The user requested |\S+ \S+ depends on |Because |\b(?:Expected|Received|Actual|left|right): +\S"
-    r"|^.* \[type=\w+, input_value=).*"
+    r"|^.* \[type=\w+, input_value=|^in \S+, line \d+, column ).*"
 )
 _TRACE = re.compile(r"most recent call (?:first|last)|(?i:stack|back) ?trace|(?:frame )?#\d+:? +(?:0x|\w+::)")
 

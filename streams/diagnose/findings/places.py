@@ -19,7 +19,8 @@ _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
 _RICH_FRAME = re.compile(r"│ (\S+\.py):(\d{1,9}) in (\S+)")
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d{1,9}):(?: in (\S+)| \w+$| ?$)")
 _FRAME_BELOW = re.compile(
-    r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?(?:file://)?|^\s+# |❯ )([^\s():]+\.\w+):(\d{1,9})()"
+    r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?(?:file://)?|^\s+# |❯ "
+    r"|#\d+ 0x\w+ in .* )([^\s():]+\.\w+):(\d{1,9})()"
 )
 _DIAGNOSTIC = re.compile(
     r"(?:\[\w+\]:? |(?i:error|warning|e): |CMake Error at )?"
@@ -31,7 +32,7 @@ _START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^__+ [^ _].* 
 _INDENTED = re.compile(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/[Ll]ib/python\d|/Python[\d.]*/.*Lib/|^<|node_modules/|^(?:node:)?internal/"
-    r"|^/rustc/|^src/lib(?:std|core)/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
+    r"|^/rustc/|^src/lib(?:std|core)/|libsanitizer/|/sysdeps/|/csu/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
     r"|/(?:bin|Scripts)/[\w-]+(?:\.exe/.*)?$|\.pyx$|/torchinductor_|aten/src/ATen/|^/usr/share/"
 )
 # A frame of the JVM names its file without a folder, so only its package tells a library's.
@@ -62,12 +63,13 @@ def frames(block: Block, line: int) -> list[SourcePlace]:
 
 def own_code(block: Block, line: int) -> tuple[SourcePlace, ...]:
     """Return the places outside libraries that the error on `line` names, innermost first."""
-    texts = [text[:_MAX_LINE] for number, text in block if number == line]
-    named = [_ANNOTATION.search(text) or _DIAGNOSTIC.match(message_of(text)) for text in texts]
+    named = _diagnostics(text for number, text in block if number == line)
+    if named and not _own(named):  # a compiler goes on to say which line used the library's template
+        named = _diagnostics(text for _, text in block)
     # An error that a library raised and another relayed has the author's frames in another traceback.
     relayed = _places((text[:_MAX_LINE] for _, text in reversed(block)), _PYTHON_FRAME)
     stack = frames([row for row in block if not _JVM_LIBRARY.match(row[1])], line)
-    own = _own([*map(_place, filter(None, named)), *stack]) or _own(relayed)
+    own = _own([*named, *stack]) or _own(relayed)
     return tuple(dict.fromkeys(own))[:MAX_PLACES]
 
 
@@ -78,6 +80,10 @@ def enclosing_test(stack: Sequence[SourcePlace]) -> SourcePlace | None:
         if place.function.startswith("test") and re.match(r"test_|tests?\.py|.*_tests?\.py", file):
             return place
     return None
+
+
+def is_library(file: str) -> bool:
+    return bool(_LIBRARY.search(file))
 
 
 def in_checkout(path: str) -> str:
@@ -109,9 +115,15 @@ def _places(texts: Iterable[str], *patterns: re.Pattern[str]) -> list[SourcePlac
     return [_place(frame) for frame in found if frame]
 
 
+def _diagnostics(texts: Iterable[str]) -> list[SourcePlace]:
+    starts = (text[:_MAX_LINE] for text in texts)
+    found = (_ANNOTATION.search(text) or _DIAGNOSTIC.match(message_of(text)) for text in starts)
+    return [_place(place) for place in found if place]
+
+
 def _place(frame: re.Match[str]) -> SourcePlace:
     return SourcePlace(in_checkout(frame[1])[-_MAX_NAME:], int(frame[2]), (frame[3] or "")[:_MAX_NAME])
 
 
 def _own(places: Iterable[SourcePlace]) -> list[SourcePlace]:
-    return [place for place in places if not _LIBRARY.search(place.file)]
+    return [place for place in places if not is_library(place.file)]

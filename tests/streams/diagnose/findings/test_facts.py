@@ -38,6 +38,8 @@ Current thread 0x02 (most recent call first):
         ("▶9 ::error title=a,file=./app/a.py,line=3,col=1::a is bad", ["app/a.py:3"]),
         ("▶9 a.BadError: b\n\tat org.junit.Assert.fail(Assert.java:8)\n\tat a.B.c(B.java:3)", ["B.java:3"]),
         ('  File "/usr/lib/python3.11/json/decoder.py", line 3, in decode\n▶9 KeyError: 1', []),
+        ("a.cc:4:2:   required from here\n▶9 /usr/include/c++/algo.h:9:1: error: no match", ["a.cc:4"]),
+        ("▶9 ERROR: AddressSanitizer: SEGV\n    #0 0x4f in sum(int, int) src/sum.cc:6", ["src/sum.cc:6"]),
         ("▶9 example.com:443: no answer", []),
     ],
 )
@@ -45,6 +47,7 @@ def test_own_code_is_innermost_first_and_never_a_library(log, places):
     finding = first_finding(log)
     assert list(map(str, finding.own_code)) == places
     words = finding.cause.en + finding.advice.en
+    assert "/usr/" not in words
     assert places[0] in words if places else ".py" not in words
 
 
@@ -60,6 +63,7 @@ def test_own_code_is_innermost_first_and_never_a_library(log, places):
         ("▶9 ValueError: these fields are wrong:\n  rate must be above 0", "rate must be above 0"),
         ("__ test_a __\n▶9 E   FileNotFoundError: [Errno 2] No such file or directory: 'a.json'", "a.json"),
         ("▶9 (Engine pid=5) ERROR 02-01 10:00:09 [core.py:7] no shard is left", "`no shard is left`"),
+        ("▶9 FileNotFoundError: Checkpoint file not found: out/last.ckpt", "`out/last.ckpt`"),
         (NOT_CLOSE, "Greatest absolute difference: 0.25"),
         (DUMP, "`test_fused`"),
     ],
