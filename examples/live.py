@@ -79,7 +79,7 @@ def save_losses(url: str, folder: Path) -> None:
 def fail_and_rerun(url: str, folder: Path, pull_request: PullRequest) -> None:
     save_losses(url, folder)
     console.rule("Attempt 1: one sample in the data is bad")
-    print(f"Watch it at {url}{page_path('/run', REPO, run=RUN, attempt=1)}", flush=True)
+    print(f"Watch it at {url}{page_path('/run', REPO, run=RUN)}", flush=True)
     run_job(url, folder, 1, "--bad-sample")
     show(pull_request.wait_for(url, "1 failed"), "The comment when the job has ended")
     console.rule("Attempt 2: the sample has been repaired")

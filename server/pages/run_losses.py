@@ -16,7 +16,7 @@ from firstfault.streams.report.summary.losses import failing_losses, loss_counts
 from firstfault.streams.report.summary.run import RunSummary
 
 MAX_CARDS = 4
-USUAL_CARDS = 2  # where none stands out
+USUAL_CARDS = 2  # where none stands out: the trainings that are running, then the worst
 
 
 class Loss(NamedTuple):
@@ -51,7 +51,8 @@ def loss_section(store: ReadOnlyStore, summary: RunSummary, asked: str) -> LossS
     notable = [loss.check for loss in failing_losses(summary.totals.shown).notable]
     leading = [x for x in losses if x.check.without_values() in notable or x.check.verdict == "non_finite"]
     if not leading and (summary.failing_checks or not summary.totals.causes):
-        leading = [loss for loss in losses if loss.check.verdict != "incomplete"][:USUAL_CARDS]
+        with_steps = (loss for loss in losses if loss.check.compared or loss.check.verdict != "incomplete")
+        leading = sorted(with_steps, key=lambda loss: loss.check.final)[:USUAL_CARDS]
     with_card = {asked, *(loss.id for loss in leading[:MAX_CARDS])}
     return LossSection(
         loss_counts(summary.failing_checks, "en"),
