@@ -14,7 +14,7 @@ from firstfault.server.pages.assets import asset, unwanted_styles
 from firstfault.server.pages.display import formats
 from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
-from firstfault.streams.report.comment.blame import ANSWERS, next_step
+from firstfault.streams.report.comment.blame import ANSWERS, advice
 from firstfault.streams.report.comment.losses import sizes
 from firstfault.streams.report.summary.labels import category_label, result_label
 from firstfault.streams.report.summary.losses import verdict_counts
@@ -24,7 +24,7 @@ _WORDING = {
     "category_label": category_label,
     "result_label": result_label,
     "verdict_counts": verdict_counts,
-    "next_step": next_step,
+    "advice": advice,
     "sizes": sizes,
     "ANSWERS": ANSWERS,
     "EXCUSES": EXCUSES,

@@ -12,12 +12,14 @@ from tests.support.runners import TRACEBACK
 from tests.support.servers import Server
 
 REPO = "example/models"
+ON_MAIN = "10"
 CHARTS = "all => all.map(chart => Object.fromEntries(chart.data.map(trace => [trace.name, trace.y])))"
 
 
 class Ci(Server):
     def send(self, command, run, *arguments):
-        where = ["--server", self.url, "--repo", REPO, "--run", run, "--pr", "7", "--sha", HEAD]
+        where = ["--server", self.url, "--repo", REPO, "--run", run]
+        where += ["--branch", "main", "--sha", "b" * 40] if run == ON_MAIN else ["--pr", "7", "--sha", HEAD]
         return firstfault(command, *where, *arguments, env={"FIRSTFAULT_SPOOL": str(self.folder / "spool")})
 
     def job(self, run, name, output, status, *flags):
@@ -100,6 +102,23 @@ def test_the_page_and_the_api_show_the_changed_lines(ci, tab):
     assert tab.inner_text(".diff .good") == '+   17      width = config["hidden_size"]  ◀'
 
 
+def test_the_page_and_the_api_name_the_one_new_failure_and_its_command(ci, tab):
+    def pytest_log(*names):
+        lines = [f"FAILED tests/test_io.py::test_{name} - KeyError: '{name}'\n" for name in names]
+        return f"=== short test summary info ===\n{''.join(lines)}=== {len(names)} failed in 0.3s ===\n"
+
+    ci.job(ON_MAIN, "io", pytest_log("load", "save"), 1)
+    ci.settled_jobs(REPO, ON_MAIN)
+    ci.job("11", "io", pytest_log("load", "save", "seek"), 1)
+    eventually(lambda: ci.settled_jobs(REPO, "11")[0]["findings"][0]["evidence"], "the blame")
+    answer = ci.answer("11")
+    (headline,), command = answer["summary"]["headlines"], answer["jobs"][0]["findings"][0]["reproduce"]
+    assert headline == "1 new error; 2 others also fail on the base branch"
+    assert ci.show(tab, "11") == [headline]
+    assert "test_seek" in command
+    assert tab.inner_text(".command") == command
+
+
 CHECKER = """Starting loss check with log file: sft.log
 Target Check Step: 2
 Log Loss: 3.5
@@ -114,11 +133,11 @@ Check Failed!
     ids=["nan", "diverged"],
 )
 def test_an_exit_status_of_0_forgives_no_loss(ci, tab, run, output, says):
-    ci.job(run, "sft", output, 0, "--hardware", "A100")
+    ci.job(run, "sft", output, 0)
     (job,) = ci.settled_jobs(REPO, run)
     assert (job["result"], job["findings"][0]["role"]) == ("success", "root_cause")
     assert ci.answer(run)["summary"]["standing"] == "failed"
-    assert ci.show(tab, run) == [f"sft on A100: {says}"]
+    assert ci.show(tab, run) == [f"sft: {says}"]
     assert "its step passed" not in tab.inner_text("main")
 
 

@@ -68,7 +68,8 @@ def next_step(finding: Finding, language: Language) -> str:
 
 
 def advice(finding: Finding, language: Language) -> str:
-    step, fix = next_step(finding, language), md.prose(finding.advice.say(language))
+    """Plain text, where backticks mark code."""
+    step, fix = next_step(finding, language), finding.advice.say(language)
     if step and finding.blame not in EXCUSES:
         return SENTENCE_SEPARATOR(language).join([step, IF_IT_RETURNS(language), fix])
     return step or fix

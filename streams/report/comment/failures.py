@@ -58,7 +58,7 @@ def _fault_rows(fault: Fault, language: Language, is_lead: bool) -> Iterator[lis
     if not is_lead:
         whose, cause = blame.answer(finding, language, reasons=1), md.prose(finding.cause.say(language))
         problem = "<br>".join(filter(None, [problem, whose, cause]))
-    yield [where, problem, blame.advice(finding, language), _line_link(first, language)]
+    yield [where, problem, md.prose(blame.advice(finding, language)), _line_link(first, language)]
     if fault.knock_ons:
         named = list({place.problem.finding.step: place for place in fault.knock_ons}.values())
         shown = named[:MAX_NAMED_STEPS]

@@ -26,7 +26,8 @@ JOBS_FAILED = Phrase("{n} jobs failed", "{n} 个任务失败", "One job failed")
 UNRELATED = Phrase("Unrelated to this change: {what}", "与本次改动无关：{what}")
 UNRELATED_SO_FAR = Phrase("So far unrelated to this change: {what}", "目前的失败与本次改动无关：{what}")
 
-ONE_LOSS = Phrase("{case} on {hardware}: {verdict}", "{hardware} 上的 {case}：{verdict}")
+ONE_LOSS = Phrase("{case}: {verdict}", "{case}：{verdict}")
+ON_HARDWARE = Phrase("{case} on {hardware}", "{hardware} 上的 {case}")
 MANY_LOSSES = Phrase("{n} loss checks need a look", "{n} 项 Loss 检查需要关注")
 ONLY_DRIFT = Phrase(
     "Loss drifted slightly in {n} cases", "{n} 个用例的 Loss 有轻微漂移", "Loss drifted slightly in one case"
@@ -64,8 +65,12 @@ def loss_headline(jobs: Summary, language: Language) -> Headline | None:
     standing: Standing = "warning" if check.verdict in ("drift", "no_baseline") else "failed"
     if len(notable) > 1:
         return Headline(standing, MANY_LOSSES(language, n=len(notable)))
-    names = {"case": as_code(check.case), "hardware": as_code(check.hardware)}
-    return Headline(standing, ONE_LOSS(language, verdict=LOSS_VERDICTS[check.verdict].say(language), **names))
+    case = as_code(check.case)
+    if check.hardware != check.case:  # unless they are named, both are the job's name
+        case = ON_HARDWARE(language, case=case, hardware=as_code(check.hardware))
+    return Headline(
+        standing, ONE_LOSS(language, case=case, verdict=LOSS_VERDICTS[check.verdict].say(language))
+    )
 
 
 def calm_headline(jobs: Summary, language: Language) -> Headline:
