@@ -1,10 +1,13 @@
 """Makes a finding of a new failure that the diagnosis, which knows no history, did not pick."""
 
+from msgspec.structs import replace
+
 from firstfault.core.failures import Failure
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Job
 from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS
 from firstfault.streams.diagnose.findings.job import with_id
+from firstfault.streams.diagnose.findings.reproduce import reproducing
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
 from firstfault.streams.report.blame import wording as say
 
@@ -36,4 +39,5 @@ def finding_for(member: Failure, lead: Finding, job: Job) -> Finding:
         score=lead.score,
         certain=True,
     )
-    return with_id(finding, job)
+    command = reproducing(finding, member.subject if member.kind == "test" else "", b"")
+    return with_id(replace(finding, reproduce=command), job)
