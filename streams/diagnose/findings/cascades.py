@@ -25,7 +25,11 @@ _MISSING = re.compile(
     r"|(?:unable|failed) to (?:find|load|open)|\bno .*\b(?:in|at|under)\b|is empty"
 )
 _PATH = re.compile(r"(?<![\w.~:/-])[\w.~-]*/[\w.~/@+=-]+")
-_HUB = re.compile(r"huggingface(?:_hub|\.co)|\w*(?:Repository|Entry)NotFoundError|in the cached files")
+# Hugging Face takes a folder that is not there for a model's name. Offline, it does not say which.
+_HUB = re.compile(
+    r"huggingface\.co/(?:api/models/)?([\w.-]+(?:/[\w.-]+)?)/(?:resolve|revision|tree)/"
+    r"|(\S+) is not a local folder|LocalEntryNotFoundError|OfflineModeIsEnabled|We couldn.t connect to"
+)
 
 
 def link_cascades(
@@ -68,8 +72,9 @@ def _inferred(
     if first.category in _INDEPENDENT or not roots:
         return None
     wanted = _missed_paths(first.text)
-    if _asked_the_hub(first):
-        wanted += tuple(path for own in sections if own.step == first.step for path in own.inputs)
+    if asked := _HUB.search(first.text):
+        inputs = tuple(path for own in sections if own.step == first.step for path in own.inputs)
+        wanted = (name,) if (name := asked[1] or asked[2]) else inputs
     # The latest step that set out to write there is the one whose files were expected.
     for step in reversed(list(roots)):
         for written in (path for own in sections if own.step == step for path in own.outputs):
@@ -86,11 +91,6 @@ def _missed_paths(line: str) -> tuple[str, ...]:
     if path := rule and rule.captures(line).get("path"):
         return (path.rstrip(".,:"),)
     return tuple(path.rstrip(".") for path in _PATH.findall(line)) if _MISSING.search(line) else ()
-
-
-def _asked_the_hub(finding: Finding) -> bool:
-    """Hugging Face takes the name of a folder that is not there for a model's, and fails to fetch that."""
-    return bool(_HUB.search(finding.text))
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -122,7 +122,7 @@ def _knock_on(finding: Finding, writer: str, evidence: str, *, root: str) -> Fin
         f"Fix {culprit} first; this step is likely to recover with it.",
         f"请先修复 {culprit}，该步骤通常会随之恢复，无需单独处理。",
     )
-    if _asked_the_hub(finding) and finding.category != "checkpoint_missing":
+    if _HUB.search(finding.text) and finding.category != "checkpoint_missing":
         missing = category_cause("checkpoint_missing", {})
         finding = replace(finding, category="checkpoint_missing", cause=missing, transient=False)
     return replace(

@@ -82,6 +82,13 @@ OFFLINE = "▶9 OSError: We couldn't connect to 'https://huggingface.co' to load
         ("", "▶9 AssertionError: the adapter out/sft/adapter.bin was not found", "sft"),
         ("", "▶9 FileExistsError: out/sft is in use", None),
         ("train --init out/sft", OFFLINE, "sft"),
+        ("", "▶9 HTTPError: 401 Client Error: https://huggingface.co/out/sft/resolve/main/a.json", "sft"),
+        (
+            "train --init out/sft",
+            "▶9 HTTPError: 401: https://huggingface.co/org/base/resolve/main/a.json",
+            None,
+        ),
+        ("train --init out/sft", "▶9 ImportError: cannot import name 'a' from 'huggingface_hub'", None),
         ("train --init org/base --out out/lora", OFFLINE, None),
         ("train --init out/sft", "▶9 KeyError: 'lr'", None),
     ],
