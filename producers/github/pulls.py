@@ -108,6 +108,13 @@ def pull_news(client: GitHubClient, repo: Repo, pr: int, seen: PullMemo) -> list
     return sorted(news, key=lambda event: event.at)
 
 
+def change_news(
+    client: GitHubClient, repo: Repo, pr: int, seen: PullMemo
+) -> Iterator[PullRequestDiff | PullRequestChanged]:
+    """As `pull_news`, without reviews and commands."""
+    return _change(client, repo, pr, client.get(repo, f"pulls/{pr}", _Pull), seen)
+
+
 def _change(
     client: GitHubClient, repo: Repo, pr: int, pull: _Pull, seen: PullMemo
 ) -> Iterator[PullRequestDiff | PullRequestChanged]:

@@ -13,14 +13,13 @@ from msgspec.structs import replace
 
 from firstfault.core.branches import is_branch_run
 from firstfault.core.errors import Refused, Unavailable
-from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestDiff
 from firstfault.core.identity import Job, Run
 from firstfault.core.messages import Event, Origin
 from firstfault.producers.files.logs.github_jobs import GitHubJob, seconds
 from firstfault.producers.github import runs
 from firstfault.producers.github.logs import job_batches
 from firstfault.producers.github.optional import optional
-from firstfault.producers.github.pulls import PullMemo, pull_news
+from firstfault.producers.github.pulls import PullMemo, change_news
 from firstfault.producers.github.runs import GitHubRun
 from firstfault.transport.github.client import PAGE_SIZE, GitHubClient
 
@@ -69,11 +68,9 @@ class Snapshot:
         """Yield what no earlier call has. With `patient`, a log that is not there yet is `Unavailable`."""
         repo, pr = self.run.repo, self.run.pr
         with optional(f"pull request {pr}"):
-            for event in pull_news(self.client, repo, pr, self._pull) if pr else ():
-                # Reviews and commands need a server to remember them.
-                if isinstance(event, PullRequestChanged | PullRequestDiff):
-                    self.head = event.head
-                    yield event
+            for event in change_news(self.client, repo, pr, self._pull) if pr else ():
+                self.head = event.head
+                yield event
         yield from self._run_news(runs.read_run(self.client, repo, self.run.id), now, patient)
         if pr and self.head == self.run.sha:  # its workflows share one comment
             for found in runs.newest_runs(self.client, repo, {"head_sha": self.head}):

@@ -15,6 +15,7 @@ from firstfault.transport.github.connect import connect
 from tests.support.action import (
     RUNNER,
     SHA,
+    STEPS,
     commands_in,
     comment_text,
     finished,
@@ -255,6 +256,20 @@ def test_a_late_log_and_a_lost_answer_are_tried_again(github, pull, report):
     github.fail(502, "POST", "/comments", after_write=True)
     assert report(finished(github, pull, CRASH)).trouble == ""
     assert "KeyError" in comment_text(github)
+
+
+@pytest.mark.parametrize("path", ["/pulls/7/files", "/attempts/1/jobs", "/logs", "/issues/7/comments"])
+def test_any_read_that_fails_for_a_while_is_tried_again(github, pull, report, path):
+    github.fail(503, "GET", path, headers={"Retry-After": 0})
+    assert report(finished(github, pull, CRASH)).trouble == ""
+    assert "KeyError" in comment_text(github)
+
+
+def test_as_a_step_of_the_failed_job_it_gives_no_good_news(github, pull, report):
+    run = finished(github, pull)
+    github.actions.start_job(run, "build", RUNNER)["steps"] = STEPS
+    told = report(run)
+    assert "a job of its own" in told.trouble and "✅" not in told.summary
 
 
 def test_when_github_is_out_of_reach_it_only_warns(github, pull, report):
