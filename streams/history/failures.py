@@ -1,6 +1,7 @@
 """The ways in which a job failed, as keys that are equal for the same failure in another run."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from firstfault.streams.diagnose.failures.messages import message_of
 from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
 
-MAX_TESTS = 30  # beyond that, a job's failed tests are compared as one set
+MAX_TESTS = 30  # a job's further failed tests are compared as one set
 MAX_REST = 500
 GUESS = "guess"  # in place of a category: a lesser finding, which may be noise or a second fault
 
@@ -77,10 +78,12 @@ def failures_of(verdict: Verdict) -> Iterator[JobFailure]:
             yield JobFailure(FailureKey(finding.signature, GUESS, error=finding.signature), finding)
     members = verdict.failures.members if faults else ()
     tests = [member for member in members if member.kind == "test"]
-    if len(tests) > MAX_TESTS:
-        yield _as_one(tests, "")
-    else:
-        yield from (JobFailure(_test_key(test), members=[test]) for test in tests)
+    # Tests that fail in great numbers share their errors, so a flake among them is one of the rarest.
+    sharing = Counter(test.error for test in tests)
+    rarest = sorted(tests, key=lambda test: (sharing[test.error], test.subject))[:MAX_TESTS]
+    yield from (JobFailure(_test_key(test), members=[test]) for test in tests if test in rarest)
+    if others := [test for test in tests if test not in rarest]:
+        yield _as_one(others, "")
     # Diagnostics that no fault quotes may come from a checker that is allowed to fail.
     diagnostics = {member.id: member for member in members if member.kind == "diagnostic"}
     quoted = (diagnostics.get(verdict.failures.quoted.get(fault.id, b"")) for fault in faults)

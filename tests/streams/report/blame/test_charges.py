@@ -128,10 +128,11 @@ def test_a_count_that_differs_from_the_base_branchs_is_another_failure():
     assert not project.excuses(pytest_output(("test_rows", "assert 98 == 100")))
 
 
-def test_a_flake_and_a_broken_test_each_have_their_own_excuse():
-    broken = ("test_width", "assert 3 == 4")
-    project = Project().flake().main_fails(pytest_output(broken))
-    assert project.excuses(pytest_output(NEAR, broken))
+@pytest.mark.parametrize("tests", [1, 45])
+def test_a_flake_and_broken_tests_each_have_their_own_excuse(tests):
+    broken = [(f"test_{n}", "assert 3 == 4") for n in range(tests)]
+    project = Project().flake().main_fails(pytest_output(*broken))
+    assert project.excuses(pytest_output(*broken, NEAR))
     assert project.findings[0].blame == "broken_on_base"
 
 
