@@ -21,11 +21,11 @@ _TIMEOUT = httpx.Timeout(90.0, connect=5.0)
 class Client(ServerClient):
     bad_input = (400, 404, 413)
 
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Namespace, needs_repo: bool = True) -> None:
         environ, ci = os.environ, detect(os.environ)
         server = destination_from(Namespace(server=given(args, environ, "server"), kafka=""), {}).address
         self._repo = {name: given(args, environ, name) or getattr(ci, name) for name in ("repo", "host")}
-        if not self._repo["repo"]:
+        if needs_repo and not self._repo["repo"]:
             raise InputError("the repository is not known; give --repo or set FIRSTFAULT_REPO")
         super().__init__(server, token_from(environ), _TIMEOUT)
 
@@ -37,7 +37,7 @@ class Client(ServerClient):
         return self.request(f"/api/v1/{path}", body, {"Content-Type": "application/octet-stream"}, filled)
 
 
-def parse_with_client(parser: Parser) -> tuple[Namespace, Client]:
+def parse_with_client(parser: Parser, needs_repo: bool = True) -> tuple[Namespace, Client]:
     add_repository(parser)
     args = parser.parse()
-    return args, Client(args)
+    return args, Client(args, needs_repo)

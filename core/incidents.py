@@ -16,10 +16,11 @@ UNATTENDED: frozenset[Status] = frozenset({"open", "reopened"})
 LATE_PAGE = 3600.0  # seconds. An incident may well be over by the time that a page is this late
 
 Kind = Literal["base", "pull_requests", "hang", "runner", "kpi", "loss", "silence", "promotion"]
-Verb = Literal["ack", "note", "mitigate", "reassign", "resolve", "reopen"]
+Verb = Literal["ack", "take", "note", "mitigate", "reassign", "resolve", "reopen"]
 Happening = Verb | Literal["open", "spread", "expire", "withdraw", "page", "page_failed"]
 
 MAX_NOTE = 2_000  # characters
+MAX_NAMES = 50  # in each list of a problem
 
 
 class HistoryEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,6 +36,7 @@ class HistoryEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fix: str = ""
     until: float | None = None
     request: str = ""  # tells a repeat from a new entry
+    alert: str = ""  # of a page: how an answer to it names it
 
 
 class SuspectMerge(Struct, frozen=True):
@@ -96,11 +98,13 @@ def paged_incident(name: str) -> str:
     return name.partition(".")[0]
 
 
-def objection(incident: Incident, verb: Verb) -> str | None:
+def objection(incident: Incident, verb: Verb, by: str) -> str | None:
     """Say why this cannot be done to the incident as it stands."""
     closed = incident.status in CLOSED
     if verb == "resolve" and incident.conclusion and not incident.conclusion.by:
         return None  # it resolved by itself, and still lacks a reason
-    allowed = {"note": True, "reopen": closed, "ack": incident.status in UNATTENDED}.get(verb, not closed)
+    waits = incident.status in UNATTENDED
+    may_take = waits or not (closed or incident.owner == by)
+    allowed = {"note": True, "reopen": closed, "ack": waits, "take": may_take}.get(verb, not closed)
     owner = f", and {incident.owner} has it" if incident.owner and not closed else ""
     return None if allowed else f"the incident {incident.id} is {incident.status}{owner}"

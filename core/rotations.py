@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from itertools import count
 
+from firstfault.core.errors import InputError
 from firstfault.core.settings.oncall import WEEKDAYS, RotationSettings, ShiftOverride
 
 _DAY = timedelta(days=1)
@@ -45,6 +46,13 @@ def next_handover(rotation: RotationSettings, at: float) -> float:
     return min([end, *(start for start in starts if start > at)])
 
 
+def shift_start(rotation: RotationSettings, at: float, earliest: float) -> float:
+    """When the shift or override that holds at `at` begins, or `earliest` if that is later."""
+    seconds = range(int(earliest), int(at) + 1)
+    place = bisect_left(seconds, next_handover(rotation, at), key=lambda one: next_handover(rotation, one))
+    return max(min(seconds.start + place, at), earliest)
+
+
 def next_digest(rotation: RotationSettings, clock: time, at: float) -> float:
     """The next time after `at` that the rotation's clock shows that on a working day."""
     today = datetime.fromtimestamp(at, rotation.zone).date()
@@ -68,6 +76,18 @@ def instant(rotation: RotationSettings, moment: datetime) -> float:
         return first
     gap = range(int(second), int(first) + 1)
     return gap[bisect_left(gap, moment, key=lambda at: _clock(rotation, at))]
+
+
+def read_time(rotation: RotationSettings, text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise InputError(
+            f"write a time like 2026-09-01T10:00 or 2026-09-01T02:00Z, not {text[:40]!r}"
+        ) from None
+    if not 1970 <= moment.year <= 9000:
+        raise InputError(f"a time must be between the years 1970 and 9000, not {text[:40]!r}")
+    return instant(rotation, moment)
 
 
 def _clock(rotation: RotationSettings, at: float) -> datetime:

@@ -20,12 +20,14 @@ from firstfault.server.api.gate import gate_routes
 from firstfault.server.api.incidents import incident_routes
 from firstfault.server.api.ingest import ingest_routes
 from firstfault.server.api.kpis import kpi_routes
+from firstfault.server.api.pagerduty import pagerduty_routes, webhook_secrets
 from firstfault.server.api.pull_requests import pull_request_routes
 from firstfault.server.api.quarantine import quarantine_routes
 from firstfault.server.api.results import result_routes
 from firstfault.server.api.routing import Routes, error_answer
 from firstfault.server.api.runs import run_routes
 from firstfault.server.api.search import search_routes
+from firstfault.server.api.shifts import shift_routes
 from firstfault.server.api.status import monitoring_routes
 from firstfault.server.api.tolerance import tolerance_routes
 from firstfault.server.app import web_app
@@ -62,6 +64,7 @@ def running_pipeline(
     if access and settings.github and is_exposed(settings.server):
         for variable in filter(None, (settings.github.webhook_secret_env, settings.github.hook_secret_env)):
             refuse_guessable(variable, environ[variable].strip())
+    pagerduty_secrets = webhook_secrets(settings, environ) if access else {}
     site = Site(access, settings) if access else None
     pagers = page_senders(settings, environ) if Role.NOTIFY in roles else {}
     chat = Chat(settings.model, environ) if settings.model and Role.NOTIFY in roles else None
@@ -76,6 +79,7 @@ def running_pipeline(
     with ExitStack() as used_by_host, closing(open_host(settings, data)) as host, ExitStack() as using_host:
         metrics = Metrics(host.progress, host.tables)
         routes = [*monitoring_routes(host, metrics), *github.routes(host)]
+        routes += pagerduty_routes(host, settings.people, pagerduty_secrets)
         if access or Role.STORE in roles:
             store = used_by_host.enter_context(closing(Store(settings.clickhouse, data / "store", environ)))
             # A store that is down is migrated when it comes back; alerts must flow meanwhile.
@@ -105,6 +109,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *run_routes(store, access),
         *search_routes(store, access),
         *incident_routes(host, access, settings),
+        *shift_routes(host, access, settings),
         *kpi_routes(host, access),
         *quarantine_routes(host, access, settings),
         *pull_request_routes(host, access),

@@ -18,6 +18,7 @@ _VERBS = {
     "list": "List the open incidents, newest first.",
     "show": "Show one, with its evidence, runbook and history.",
     "ack": "Take one on, which stops its escalation.",
+    "take": "Take one over from whoever has it. A mitigation stays.",
     "note": "Add a note.",
     "mitigate": "Record a stopgap, such as a test that is switched off. It reopens when that expires.",
     "reassign": "Give one to somebody else, who is paged.",

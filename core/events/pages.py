@@ -4,12 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from firstfault.core.identity import Repo, join_key
+from firstfault.core.identity import Repo, join_key, short_hash
 from firstfault.core.messages import RepoEvent
 
 Severity = Literal["critical", "error", "warning", "info"]
 # A notice, such as a handover or a digest, is said once and has no life cycle.
 Action = Literal["trigger", "acknowledge", "resolve", "notice"]
+
+ALERT_DIGITS = 10
 
 
 class PageLink(Struct, frozen=True):
@@ -40,7 +42,7 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="Page"):
 
     @property
     def destination(self) -> str:
-        return f"page/{self.repo.key}/{join_key(self.incident, self.channel, self.person)}"
+        return _destination(self)
 
 
 class PageAttempted(RepoEvent, frozen=True, kw_only=True, tag="PageAttempted"):
@@ -53,3 +55,12 @@ class PageAttempted(RepoEvent, frozen=True, kw_only=True, tag="PageAttempted"):
     outcome: Literal["delivered", "retry", "refused", "withheld"]
     step: int = 0  # the page's
     detail: str = ""
+
+
+def alert_of(page: Page | PageAttempted, digits: int = ALERT_DIGITS) -> str:
+    """A name for one person's alert. A shorter one is the start of a longer one."""
+    return short_hash(_destination(page), length=digits)
+
+
+def _destination(page: Page | PageAttempted) -> str:
+    return f"page/{page.repo.key}/{join_key(page.incident, page.channel, page.person)}"

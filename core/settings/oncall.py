@@ -98,6 +98,7 @@ class Channel(SettingsTable, frozen=True, kw_only=True, tag_field="type", tag=st
 class PagerDuty(Channel, frozen=True, kw_only=True):
     key_env: Name
     url: str = "https://events.pagerduty.com/v2/enqueue"
+    webhook_secret_env: str = ""  # with it, an acknowledgement there reaches us
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,10 +9,12 @@ from litestar.params import FromQuery
 
 from firstfault.core.errors import InputError
 from firstfault.core.findings import Language
+from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import Incident
 from firstfault.core.settings.oncall import RotationSettings
 from firstfault.core.settings.root import Settings
+from firstfault.core.shift_changes import as_changed
 from firstfault.server.api.parameters import Day, Text
 from firstfault.streams.incidents.duty_log import DutyLog, zone_of
 from firstfault.streams.incidents.escalation import Directory, RouteSubject
@@ -34,31 +36,46 @@ ASKED_DUTY_LOG = {"asked": Provide(DutyLogQuery, sync_to_thread=False)}
 
 
 class DutyLogs:
-    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: Settings, tables: GlobalTables, clock: Callable[[], float]) -> None:
         self._directory, self._language = Directory(settings), settings.report.languages[0]
-        self._clock = clock
+        self._tables, self._clock = tables, clock
 
-    def markdown(self, asked: DutyLogQuery, repo: Repo, incidents: list[Incident], usual_days: int) -> str:
-        rotation, now = self._rotation(asked.rotation, repo), self._clock()
-        today = datetime.fromtimestamp(now, zone_of(rotation)).date()
-        last = min(max(asked.until or today, _EPOCH), today)
-        first = max(asked.since, _EPOCH) if asked.since else last - timedelta(days=usual_days - 1)
-        if not 0 <= (last - first).days < MAX_DAYS:
-            raise InputError(f"a duty log covers 1 to {MAX_DAYS} days up to today, not {first} to {last}")
+    def of(self, asked: DutyLogQuery, repo: Repo, incidents: list[Incident]) -> list[DutyLog]:
+        """One for each rotation that the repository has, or that is asked for, with its own incidents."""
+        routed = [(self._rotation_of(repo, RouteSubject.of(one.problem)), one) for one in incidents]
+        used = [rotation for rotation, _ in routed]
+        if catch_all := self._rotation_of(repo, RouteSubject("", "", "")):
+            used.append(catch_all)
         if asked.rotation:
-            incidents = [one for one in incidents if self._rotation_of(one) is rotation]
-        return DutyLog(repo, incidents, rotation, asked.lang or self._language, now).markdown(first, last)
+            used.append(self._directory.rotation(asked.rotation))
+        return [
+            DutyLog(
+                repo,
+                [incident for its, incident in routed if its is rotation],
+                rotation and as_changed(rotation, self._tables),
+                asked.lang or self._language,
+                self._clock(),
+            )
+            for rotation in (*self._directory.rotations, None)
+            if rotation in (used or [None])
+        ]
 
-    def _rotation(self, name: str, repo: Repo) -> RotationSettings | None:
-        """Unless one is named, it is the one that takes whatever no narrower route does."""
-        rotations = {rotation.name: rotation for rotation in self._directory.rotations}
-        if name in rotations:
-            return rotations[name]
-        if name:
-            raise InputError(f"there is no rotation {name!r}; choose from {', '.join(rotations) or 'none'}")
-        found = self._directory.find(repo, RouteSubject("", "", ""))
-        return found[1] if found else next(iter(rotations.values()), None)
+    def _rotation_of(self, repo: Repo, subject: RouteSubject) -> RotationSettings | None:
+        """A lone rotation answers for everything, even what pages nobody."""
+        found, rotations = self._directory.find(repo, subject), self._directory.rotations
+        return found[1] if found else rotations[0] if len(rotations) == 1 else None
 
-    def _rotation_of(self, incident: Incident) -> RotationSettings | None:
-        found = self._directory.find(incident.repo, RouteSubject.of(incident.problem))
-        return found[1] if found else None
+
+def named(logs: list[DutyLog], rotation: str) -> list[DutyLog]:
+    return [log for log in logs if rotation in ("", log.rotation and log.rotation.name)]
+
+
+def markdown(log: DutyLog, asked: DutyLogQuery, usual_days: int) -> str:
+    today = datetime.fromtimestamp(log.now, zone_of(log.rotation)).date()
+    last = min(max(asked.until or today, _EPOCH), today)
+    first = max(asked.since, _EPOCH) if asked.since else last - timedelta(days=usual_days - 1)
+    # It may be that day already in another rotation's zone.
+    first = today if first == today + timedelta(days=1) and last == today else first
+    if not 0 <= (last - first).days < MAX_DAYS:
+        raise InputError(f"a duty log covers 1 to {MAX_DAYS} days up to today, not {first} to {last}")
+    return log.markdown(first, last)

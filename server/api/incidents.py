@@ -14,13 +14,13 @@ from firstfault.core.answers import IncidentAnswer, IncidentList
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.incidents import IncidentCommanded
 from firstfault.core.global_tables import GlobalTables
-from firstfault.core.identity import Repo
+from firstfault.core.identity import Repo, short_hash
 from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Verb, incident_key, objection
 from firstfault.core.processing import Host
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
 from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
-from firstfault.server.api.duty_log import ASKED_DUTY_LOG, AskedDutyLog, DutyLogs
+from firstfault.server.api.duty_log import ASKED_DUTY_LOG, AskedDutyLog, DutyLogs, markdown, named
 from firstfault.server.api.incident_json import incident_answer
 from firstfault.server.api.parameters import PermittedRepo
 from firstfault.server.api.routing import NO_SNIFFING, Routes, changing, reading
@@ -31,10 +31,12 @@ from firstfault.streams.incidents.wording import PageWriter
 
 MAX_DAYS = 366  # of a mitigation
 USUAL_DAYS = 30  # of a duty log
+MAX_OWNER, MAX_ADDRESS = 100, 500  # characters
 
 # For each verb: the fields that it needs, and the others that it takes.
-_FIELDS: dict[str, tuple[set[str], set[str]]] = {
+FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "ack": (set(), {"text"}),
+    "take": (set(), {"text"}),
     "note": ({"text"}, set()),
     "mitigate": ({"text", "owner", "expires_in"}, set()),
     "reassign": ({"owner"}, {"text"}),
@@ -45,16 +47,19 @@ _FIELDS: dict[str, tuple[set[str], set[str]]] = {
 
 class IncidentRequest(Struct, frozen=True, forbid_unknown_fields=True):
     text: Annotated[str, Meta(max_length=MAX_NOTE)] = ""
-    owner: Annotated[str, Meta(max_length=100)] = ""
+    owner: Annotated[str, Meta(max_length=MAX_OWNER)] = ""
     expires_in: str = ""
-    fix: Annotated[str, Meta(max_length=500)] = ""
+    fix: Annotated[str, Meta(max_length=MAX_ADDRESS)] = ""
 
 
 _NO_DETAILS = IncidentRequest()
 
 
 def incident_routes(host: Host, access: Access, settings: Settings) -> Routes:
-    actions, duty_logs = IncidentActions(host, settings, time.time), DutyLogs(settings, time.time)
+    actions, duty_logs = (
+        IncidentActions(host, settings, time.time),
+        DutyLogs(settings, host.tables, time.time),
+    )
     writer = PageWriter(settings)
 
     @reading(access, "/api/v1/incidents")
@@ -75,11 +80,11 @@ def incident_routes(host: Host, access: Access, settings: Settings) -> Routes:
         request: CallerRequest,
         repo: PermittedRepo,
         id: FromPath[str],
-        verb: Annotated[str, PathParameter(enum=tuple(_FIELDS))],
+        verb: Annotated[str, PathParameter(enum=tuple(FIELDS))],
         data: JSONBody[IncidentRequest] = _NO_DETAILS,
     ) -> IncidentAnswer:
-        if verb not in _FIELDS:
-            raise HttpError(404, f"there is no such action; choose from {', '.join(_FIELDS)}")
+        if verb not in FIELDS:
+            raise HttpError(404, f"there is no such action; choose from {', '.join(FIELDS)}")
         incident = find_incident(host.tables, repo, id)
         return incident_answer(
             await actions.apply(incident, cast(Verb, verb), data, request.user.name), writer
@@ -89,7 +94,8 @@ def incident_routes(host: Host, access: Access, settings: Settings) -> Routes:
         access, "/api/v1/oncall/log", ASKED_DUTY_LOG, media_type="text/markdown", response_headers=NO_SNIFFING
     )
     def show_duty_log(repo: PermittedRepo, asked: AskedDutyLog) -> str:
-        return duty_logs.markdown(asked, repo, known_incidents(host.tables, repo), USUAL_DAYS)
+        logs = named(duty_logs.of(asked, repo, known_incidents(host.tables, repo)), asked.rotation)
+        return "\n".join(markdown(log, asked, USUAL_DAYS) for log in logs)
 
     return [list_incidents, show_incident, act_on_incident, show_duty_log]
 
@@ -98,16 +104,21 @@ class IncidentActions:
     def __init__(self, host: Host, settings: Settings, clock: Callable[[], float]) -> None:
         self._host, self._directory, self._clock = host, Directory(settings), clock
 
-    async def apply(self, incident: Incident, verb: Verb, order: IncidentRequest, by: str) -> Incident:
-        """Return once the change can be read."""
+    async def apply(
+        self, incident: Incident, verb: Verb, order: IncidentRequest, by: str, form: str = ""
+    ) -> Incident:
+        """Return once the change can be read. What is sent twice from one `form` is done once."""
         repo, details = incident.repo, self._details(verb, order)
-        if reason := objection(incident, verb):
+        request = short_hash(form or uuid4(), verb, order, by)
+        if any(entry.request == request for entry in incident.history):
+            return incident
+        if reason := objection(incident, verb, by):
             raise Refused(reason)
         command = IncidentCommanded(
             at=self._clock(),
             repo=repo,
             incident=incident.id,
-            request=uuid4().hex,
+            request=request,
             verb=verb,
             by=by,
             **details,
@@ -115,7 +126,7 @@ class IncidentActions:
         await to_thread.run_sync(self._host.publish, [command])
         with anyio.move_on_after(PATIENCE_SECONDS):
             while all(entry.request != command.request for entry in incident.history):
-                if reason := objection(incident, verb):
+                if reason := objection(incident, verb, by):
                     raise Refused(reason)
                 await anyio.sleep(POLL_SECONDS)
                 incident = find_incident(self._host.tables, repo, incident.id)
@@ -128,9 +139,9 @@ class IncidentActions:
         try:
             seconds = Duration.parse(order.expires_in) if order.expires_in else None
         except ValueError as error:
-            raise InputError(f"the request is not valid: {error}") from error
+            raise InputError(str(error)) from error
         given = {name for name in order.__struct_fields__ if getattr(order, name).strip()}
-        needed, others = _FIELDS[verb]
+        needed, others = FIELDS[verb]
         if missing := needed - given:
             raise InputError(f"{verb} needs {' and '.join(sorted(missing))}")
         if extra := given - needed - others:
@@ -139,9 +150,8 @@ class IncidentActions:
             raise InputError(f'a mitigation lasts from "1s" to "{MAX_DAYS}d"')
         if order.fix and not order.fix.startswith(("https://", "http://")):
             raise InputError("the fix must be a web address, such as its pull request's")
-        people = self._directory.people
-        if verb == "reassign" and people and order.owner not in people:
-            raise InputError(f"{order.owner!r} cannot be paged; choose from {', '.join(sorted(people))}")
+        if verb == "reassign":
+            self._directory.check_person(order.owner)
         until = seconds and self._clock() + seconds
         return {"text": order.text.strip(), "owner": order.owner.strip(), "fix": order.fix, "until": until}
 

@@ -7,7 +7,6 @@ from firstfault.core.identity import Repo, Run
 from firstfault.core.losses import LossCheck
 from firstfault.sinks.clickhouse.columns import (
     OF_ATTEMPT,
-    OF_REPO,
     OF_REPOS,
     OF_RUN,
     repo_columns,
@@ -23,12 +22,6 @@ MAX_CURVE_POINTS = 500
 _REPOSITORIES = (
     "SELECT repo, host FROM job_rows GROUP BY host, repo ORDER BY max(started_at) DESC, host, repo"
 )
-_LATEST_FAILURE = f"""
-SELECT run_id, attempt, job_key FROM findings
-WHERE {OF_REPO} AND signature IN {{signatures:Array(String)}} AND role != 'forgiven'
-ORDER BY has(['', branch], {{branch:String}}) DESC, has(['', runner], {{runner:String}}) DESC,
-    job_started_at DESC LIMIT 1
-"""
 # Of each stretch of steps the worst one is kept, so that thinning a curve hides no spike and no NaN.
 _CURVE = f"""
 WITH points AS (
@@ -55,15 +48,6 @@ def revision(store: ReadOnlyStore, repos: Sequence[Repo]) -> object:
     return store.query(
         f"SELECT count(), sum(version) FROM job_rows WHERE {OF_REPOS}", {"repos": repo_keys(repos)}
     )
-
-
-def latest_failure(
-    store: ReadOnlyStore, repo: Repo, signatures: Sequence[str], branch: str, runner: str
-) -> tuple[Run, str] | None:
-    """Return the run and the key of the last job with one of the signatures, if possible in that place."""
-    where = {**repo_columns(repo), "signatures": list(signatures), "branch": branch, "runner": runner}
-    _, rows = store.select(_LATEST_FAILURE, where)
-    return next(((Run(repo, run_id, attempt), job_key) for run_id, attempt, job_key in rows), None)
 
 
 def attempts(store: ReadOnlyStore, repo: Repo, run_id: str) -> list[int]:

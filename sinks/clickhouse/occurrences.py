@@ -1,6 +1,7 @@
 """The stored history of one test, or of one failure's signature."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -35,7 +36,7 @@ FROM job_rows FINAL WHERE {OF_REPO} AND HIT
 """
 _VERDICTS = f"""
 SELECT verdict FROM job_rows FINAL
-WHERE {OF_REPO} AND (run_id, attempt, job_key) IN {{jobs:Array(Tuple(String, UInt32, String))}}
+WHERE {OF_REPO} AND (run_id, attempt, job_key) IN {{keys:Array(Tuple(String, UInt32, String))}}
 ORDER BY {cursor("started_at", "run_id", "attempt", "job_key")} DESC
 """
 _FLAKES = """
@@ -86,8 +87,14 @@ def tallies(store: Store, subject: Subject, recent: float) -> dict[str, list[Tal
 
 
 def jobs_with(store: Store, subject: Subject, before: str, limit: int) -> Paged[Verdict]:
-    page = read_page(store, *_about(subject, _HITS), before, limit)
-    return Paged(read_verdicts(store, *_about(subject, _VERDICTS, jobs=page.items)), *page[1:])
+    return jobs_where(store, *_about(subject, "HIT"), before, limit)
+
+
+def jobs_where(
+    store: Store, condition: str, values: Mapping[str, object], before: str, limit: int
+) -> Paged[Verdict]:
+    page = read_page(store, _HITS.replace("HIT", f"({condition})"), values, before, limit)
+    return Paged(read_verdicts(store, _VERDICTS, {**values, "keys": page.items}), *page[1:])
 
 
 def flaky_jobs(store: Store, subject: Subject) -> dict[tuple[str, int, str], FlakyJob]:

@@ -1,5 +1,6 @@
 """PagerDuty's Events API."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from urllib.parse import urljoin
@@ -7,7 +8,7 @@ from urllib.parse import urljoin
 from msgspec.json import encode
 
 from firstfault.core.errors import Unavailable
-from firstfault.core.identity import short_hash
+from firstfault.core.events.pages import ALERT_DIGITS, alert_of
 from firstfault.core.settings.oncall import PagerDuty
 from firstfault.sinks.pagers.delivery import Delivery, Service
 from firstfault.sinks.pagers.endpoint import Endpoint, secret_of
@@ -22,18 +23,26 @@ def connect(channel: PagerDuty, environ: Mapping[str, str]) -> Service:
     return Service(partial(_send, alerts, changes, key), rates=[(120, 60)], repeatable=True)
 
 
+def alert_named(incident_key: str, title: str) -> str:
+    """Which of our alerts a webhook is about. Its key need not be the alert's, so the title names it too."""
+    digits = f"([0-9a-f]{{{ALERT_DIGITS}}})"
+    found = re.match(f"firstfault-{digits}", incident_key) or re.search(rf"\) \[{digits}]$", title)
+    return found[1] if found else ""
+
+
 def _send(alerts: Endpoint, changes: Endpoint, routing_key: str, delivery: Delivery) -> str:
     """A notice is a change event: by default any alert rings, and even one of low urgency stays open."""
     page, person = delivery.page, delivery.handle or delivery.page.person
     details = {"person": person, "incident": page.incident, "text": page.text, "evidence": page.evidence}
-    payload = {"summary": f"{page.title} (for {person})", "source": page.repo.name, "custom_details": details}
+    summary = f"{page.title} (for {person})" + (f" [{alert_of(page)}]" if page.action == "trigger" else "")
+    payload = {"summary": summary, "source": page.repo.name, "custom_details": details}
     links = [{"href": link.url, "text": link.label} for link in page.links]
     event: dict[str, object] = {"routing_key": routing_key}
     if page.action == "notice":
         endpoint, proof = changes, '"success"'
         event |= {"payload": payload, "links": links}
     else:
-        key = f"firstfault-{short_hash(page.destination, length=32)}"
+        key = f"firstfault-{alert_of(page, 32)}"
         endpoint, proof = alerts, key
         event |= {"event_action": page.action, "dedup_key": key}
     if page.action == "trigger":

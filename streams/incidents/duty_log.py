@@ -14,6 +14,8 @@ from firstfault.streams.incidents.wording import LABELS, PASSED_AGAIN, STATUSES,
 from firstfault.streams.report.comment import markdown as md
 
 _TITLE = Words("Duty log of {}", "{} 值班日志")
+_ROTATION = Words("Rotation: {}. Time zone: {}.", "轮值：{}。时区：{}。")
+_NO_ROTATION = Words("No rotation. Time zone: UTC.", "无轮值。时区：UTC。")
 _ON_DUTY = Words("On duty: {}", "值班人：{}")
 _FROM = Words("{} from {}", "{}（{} 起）")
 _NOBODY = Words("nobody", "无")
@@ -30,6 +32,7 @@ HAPPENINGS: dict[Happening, Words] = {
     "page": Words("paged", "已通知"),
     "page_failed": Words("could not page", "未能通知"),
     "ack": Words("acknowledged", "认领"),
+    "take": Words("took over", "接手"),
     "note": Words("noted", "备注"),
     "mitigate": Words("mitigated", "临时处理"),
     "reassign": Words("reassigned to", "转交给"),
@@ -51,7 +54,14 @@ class DutyLog:
     def markdown(self, first: date, last: date) -> str:
         days = (last - timedelta(days=back) for back in range((last - first).days + 1))
         title = "# " + self._say(_TITLE, md.text(self.repo.name))
-        return "\n\n".join([title, *(block for day in days for block in self._day(day))]) + "\n"
+        return (
+            "\n\n".join([title, self._scope(), *(block for day in days for block in self._day(day))]) + "\n"
+        )
+
+    def _scope(self) -> str:
+        if not self.rotation:
+            return self._say(_NO_ROTATION)
+        return self._say(_ROTATION, md.text(self.rotation.name), self.rotation.timezone)
 
     def _day(self, day: date) -> Iterator[str]:
         start, end = (
@@ -115,7 +125,7 @@ class DutyLog:
             return None
         since, owner = incident.opened_at, ""
         for before, entry in pairwise(entries):
-            if entry.action in ("ack", "mitigate", "reassign"):
+            if entry.action in ("ack", "take", "mitigate", "reassign"):
                 owner = entry.person or entry.by
             elif _is_a_return(before, entry):
                 since, owner = entry.at, ""

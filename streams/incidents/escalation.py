@@ -6,21 +6,25 @@ from enum import Enum
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from firstfault.core.errors import InputError
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.pages import Action, Page, PageAttempted, PageLink
 from firstfault.core.events.system import Tick
+from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import LATE_PAGE, Problem, incident_key, paged_incident
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.core.rotations import escalation_order, next_handover
+from firstfault.core.rotations import escalation_order, next_handover, on_duty
 from firstfault.core.settings.oncall import PagerDuty, RotationSettings, RouteSettings, route_for
 from firstfault.core.settings.root import Settings
+from firstfault.core.shift_changes import as_changed
 from firstfault.streams.history.job_results import DAY
 from firstfault.streams.incidents.downtime import CATCH_UP, after_catching_up
 
 REMEMBER = 14 * DAY  # after it is over, which is longer than its incident can come back by itself
 MAX_SENT = 200
+RECHECK = 300.0  # whatever waits for a handover looks this often, since a swap sends no message
 
 
 class RouteSubject(Struct, frozen=True, array_like=True):
@@ -68,6 +72,21 @@ class Directory:
         route = route_for(self.routes, repo, subject.workflow, subject.branch, subject.category)
         return next(((route, one) for one in self.rotations if route and one.name == route.rotation), None)
 
+    def rotation(self, name: str) -> RotationSettings:
+        """Without a name, it is the first."""
+        if found := next((one for one in self.rotations if name in ("", one.name)), None):
+            return found
+        choices = ", ".join(one.name for one in self.rotations)
+        raise InputError(
+            f"there is no rotation {name!r}; choose from {choices}"
+            if choices
+            else "there are no [[rotations]]"
+        )
+
+    def check_person(self, name: str) -> None:
+        if self.people and name not in self.people:
+            raise InputError(f"{name[:100]!r} cannot be paged; choose from {', '.join(sorted(self.people))}")
+
     def reroutes(self, repo: Repo, old: RouteSubject, new: RouteSubject) -> bool:
         """An incident has spread from pull requests to a branch with another route."""
         has_spread = bool(new.branch and not old.branch)
@@ -89,6 +108,7 @@ class Escalation(Struct, omit_defaults=True):
     deadline: float | None = None
     version: int = 0
     first_step: int = 0  # of the latest request
+    stepped_at: float = 0.0  # when it last moved on, to tell whether the duty has changed hands since
 
 
 @dataclass(frozen=True)
@@ -115,11 +135,11 @@ class Escalations(Processor[Escalation, Escalate | PageAttempted]):
                 pages = _stand_down(state, message.action, now)
             elif last is None or message.number > last.number or self._is_rerouted(last, message):
                 state.first_step = state.step + 1
-                pages = self._start(state, now, message.owner)
+                pages = self._start(state, context, message.owner)
         elif state is None:
             return Outcome(None)
         else:
-            pages = self._answered(state, message, now)
+            pages = self._answered(state, message, context)
         return Outcome(state, _wanted(state, pages, context), state.deadline)
 
     def on_deadline(self, state: Escalation, tick: Tick, context: Context) -> Outcome[Escalation]:
@@ -128,36 +148,51 @@ class Escalations(Processor[Escalation, Escalate | PageAttempted]):
             return Outcome(None)
         if state.deadline and (due := after_catching_up(state.deadline, tick)) > now:
             state.deadline = due
+        elif state.phase == Phase.PAGING:
+            pages = self._next(state, context)
+        elif (handover := self._handover(state, context.tables)) <= now:
+            pages = self._start(state, context)
         else:
-            pages = self._next(state, now) if state.phase == Phase.PAGING else self._start(state, now)
+            state.deadline = min(handover, now + RECHECK)
         return Outcome(state, _wanted(state, pages, context), state.deadline)
 
     def _is_rerouted(self, old: Escalate, new: Escalate) -> bool:
         is_paging = old.action == "trigger" and new.number > 0
         return is_paging and self.directory.reroutes(new.repo, old.subject, new.subject)
 
-    def _start(self, state: Escalation, now: float, owner: str = "") -> list[Page]:
-        state.untried = []
-        if found := self.directory.find(state.request.repo, state.request.subject):
+    def _find(self, request: Escalate, tables: GlobalTables) -> tuple[RouteSettings, RotationSettings] | None:
+        found = self.directory.find(request.repo, request.subject)
+        return found and (found[0], as_changed(found[1], tables))
+
+    def _handover(self, state: Escalation, tables: GlobalTables) -> float:
+        found = self._find(state.request, tables)
+        return next_handover(found[1], state.stepped_at) if found and state.stepped_at else 0.0
+
+    def _start(self, state: Escalation, context: Context, owner: str = "") -> list[Page]:
+        state.untried, state.stepped_at = [], context.now
+        if found := self._find(state.request, context.tables):
             route, rotation = found
             first = [owner] if owner in self.directory.people else []
-            people = list(dict.fromkeys([*first, *escalation_order(rotation, now)]))
+            people = list(dict.fromkeys([*first, *escalation_order(rotation, context.now)]))
             channels = list(route.channels)
             if state.request.action == "notice":
                 del people[1:]  # nobody else must be told that they are on duty
                 channels.sort(key=lambda channel: channel in self.directory.unread)
             state.untried = [(person, channel) for person in people for channel in channels]
-        return self._next(state, now)
+        return self._next(state, context)
 
-    def _next(self, state: Escalation, now: float) -> list[Page]:
-        request = state.request
-        found = self.directory.find(request.repo, request.subject)
+    def _next(self, state: Escalation, context: Context) -> list[Page]:
+        request, now = state.request, context.now
+        found = self._find(request, context.tables)
         if not found or (request.action == "notice" and not state.untried):
             state.phase, state.deadline = Phase.OVER, None if found is None and state.sent else now + REMEMBER
             return []
         route, rotation = found
+        before, state.stepped_at = state.stepped_at or now, now
+        if request.action == "trigger" and on_duty(rotation, before) != on_duty(rotation, now):
+            return self._start(state, context)
         if not state.untried:
-            state.phase, state.deadline = Phase.EXHAUSTED, next_handover(rotation, now)
+            state.phase, state.deadline = Phase.EXHAUSTED, min(next_handover(rotation, now), now + RECHECK)
             return []
         person, channel = state.untried.pop(0)
         state.phase, state.step, state.deadline = Phase.PAGING, state.step + 1, now + route.ack_timeout
@@ -179,19 +214,20 @@ class Escalations(Processor[Escalation, Escalate | PageAttempted]):
         state.sent = [*others, page][-MAX_SENT:]
         return [page]
 
-    def _answered(self, state: Escalation, attempt: PageAttempted, now: float) -> list[Page]:
+    def _answered(self, state: Escalation, attempt: PageAttempted, context: Context) -> list[Page]:
         """A page that failed is still retried, while the next is tried as well."""
+        now = context.now
         is_late = attempt.outcome == "refused" and now - state.version / 1000 > LATE_PAGE
         if attempt.step != state.step:
             return []
         if is_late and state.phase != Phase.OVER and attempt.action == "trigger":
             # Our pages were held up, so the escalation may have run its course with nobody hearing of it.
-            state.phase, state.deadline = Phase.EXHAUSTED, now + CATCH_UP
+            state.phase, state.deadline, state.stepped_at = Phase.EXHAUSTED, now + CATCH_UP, 0.0
             return []
         if state.phase != Phase.PAGING or attempt.action != state.request.action:
             return []
         if attempt.outcome in ("retry", "refused"):
-            return self._next(state, now)
+            return self._next(state, context)
         if attempt.action == "notice":
             state.phase, state.deadline = Phase.OVER, now + REMEMBER
         return []

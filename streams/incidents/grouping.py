@@ -16,8 +16,9 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.rotations import next_digest, next_handover
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.oncall import RotationSettings
+from firstfault.core.shift_changes import as_changed
 from firstfault.streams.incidents.downtime import after_catching_up
-from firstfault.streams.incidents.escalation import Content, Directory, Escalate, RouteSubject
+from firstfault.streams.incidents.escalation import RECHECK, Content, Directory, Escalate, RouteSubject
 from firstfault.streams.incidents.lifecycle import Moved
 from firstfault.streams.incidents.symptoms import last_that_fit
 from firstfault.streams.incidents.wording import Brief, PageWriter
@@ -61,26 +62,23 @@ class Groupings(Processor[Grouping, Moved | PageAttempted]):
             state = state or Grouping(message.incident.repo, now)
         if state is None:
             return Outcome(None)
-        emit += self._notices(state, now)
+        emit += self._notices(state, context)
         if isinstance(message, Moved):
             emit += self._apply(state, message, now)
         else:
             emit.append(_storm_attempted(state, message, now))
-        return self._settled(state, emit, now)
+        return self._settled(state, emit, context)
 
     def on_deadline(self, state: Grouping, tick: Tick, context: Context) -> Outcome[Grouping]:
         state.release_at = after_catching_up(state.release_at, tick)
-        return self._settled(state, list(self._notices(state, context.now)), context.now)
+        return self._settled(state, list(self._notices(state, context)), context)
 
-    def _settled(self, state: Grouping, emit: list[Message], now: float) -> Outcome[Grouping]:
+    def _settled(self, state: Grouping, emit: list[Message], context: Context) -> Outcome[Grouping]:
+        now = context.now
         if state.held and now >= state.release_at:
             emit += self._release(state, now)
         _tidy(state)
-        times = [
-            at
-            for r in self.directory.rotations
-            for at in (next_handover(r, now), next_digest(r, self.settings.digest_at, now))
-        ]
+        times = [at for r in self.directory.rotations for at in (*self._due(r, now, context), now + RECHECK)]
         deadline = min([*times, *([state.release_at] if state.held else [])], default=None)
         return Outcome(state if state.briefs else None, emit, deadline)
 
@@ -155,15 +153,15 @@ class Groupings(Processor[Grouping, Moved | PageAttempted]):
             repo=state.repo, id=storm, action=action, subject=self._gravest(state, briefs), content=content
         )
 
-    def _notices(self, state: Grouping, now: float) -> Iterator[Escalate]:
+    def _due(self, rotation: RotationSettings, after: float, context: Context) -> tuple[float, float]:
+        """The next handover and the next digest."""
+        handover = next_handover(as_changed(rotation, context.tables), after)
+        return handover, next_digest(rotation, self.settings.digest_at, after)
+
+    def _notices(self, state: Grouping, context: Context) -> Iterator[Escalate]:
+        now = context.now
         since, state.checked_at = state.checked_at, max(now, state.checked_at)
-        due = {
-            rotation.name: (
-                next_handover(rotation, since),
-                next_digest(rotation, self.settings.digest_at, since),
-            )
-            for rotation in self.directory.rotations
-        }
+        due = {rotation.name: self._due(rotation, since, context) for rotation in self.directory.rotations}
         if all(min(times) > now for times in due.values()):
             return
         for rotation, briefs in self._by_rotation(state, list(state.briefs.values())):

@@ -14,13 +14,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded, StormAttempted
-from firstfault.core.events.pages import PageAttempted
+from firstfault.core.events.pages import PageAttempted, alert_of
 from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import short_hash
 from firstfault.core.incidents import (
     CLOSED,
     INCIDENTS,
+    UNATTENDED,
     Conclusion,
     Happening,
     HistoryEntry,
@@ -233,8 +234,10 @@ def _redescribe(state: Lifecycle, context: Context) -> None:
 
 
 def _obey(state: Lifecycle, order: IncidentCommanded, now: float) -> None:
-    incident, verb = state.incident, order.verb
-    if any(entry.request == order.request for entry in incident.history) or objection(incident, verb):
+    incident = state.incident
+    verb = "ack" if order.verb == "take" and incident.status in UNATTENDED else order.verb
+    is_repeat = any(entry.request == order.request for entry in incident.history)
+    if is_repeat or objection(incident, verb, order.by):
         return
     details = {"by": order.by, "text": order.text, "fix": order.fix, "request": order.request}
     if verb == "resolve":
@@ -248,7 +251,9 @@ def _obey(state: Lifecycle, order: IncidentCommanded, now: float) -> None:
         status = _STATUS_AFTER.get(verb, incident.status)
         _record(incident, verb, status, now, person=order.owner, until=order.until, **details)
         if verb != "note":
-            incident.owner, incident.mitigated_until = order.owner or order.by, order.until
+            incident.owner = order.owner or order.by
+        if verb in _STATUS_AFTER:
+            incident.mitigated_until = order.until
     if verb in ("reopen", "reassign") and order.origin == "live":
         incident.urgent, state.escalations = True, state.escalations + 1
 
@@ -259,7 +264,8 @@ def _note_page(state: Lifecycle, attempt: PageAttempted, now: float) -> None:
     incident = state.incident
     if attempt.action == "trigger" and all(entry.request != request for entry in incident.history):
         text = attempt.channel if action == "page" else f"{attempt.channel}: {attempt.detail[:200]}"
-        _record(incident, action, incident.status, now, person=attempt.person, text=text, request=request)
+        details = {"person": attempt.person, "text": text, "request": request, "alert": alert_of(attempt)}
+        _record(incident, action, incident.status, now, **details)
 
 
 def _close(state: Lifecycle, action: Happening, status: Status, now: float, **details: Any) -> None:

@@ -8,6 +8,7 @@ from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo
 from firstfault.core.incidents import (
     INCIDENTS,
+    MAX_NAMES,
     Conclusion,
     Incident,
     Kind,
@@ -20,7 +21,6 @@ from firstfault.streams.incidents.symptoms import Symptom
 
 T = TypeVar("T")
 
-MAX_NAMES = 50
 MAX_SUSPECTS = 20
 MAX_EARLIER = 3
 

@@ -1,5 +1,6 @@
 """The demo, with the last days of its month. One run serves all tests that look at it."""
 
+import os
 import re
 import signal
 import socket
@@ -18,11 +19,13 @@ from firstfault.core.settings.root import Settings
 from firstfault.sinks.metrics import Metrics
 from firstfault.transport.memory import MemoryTables
 from tests.support.commands import clean_environment
+from tests.support.crawler import crawl
 from tests.support.http import serving
 from tests.support.programs import ROOT
 
 DEMO = [sys.executable, ROOT / "examples/demo.py"]
 REPO = "example/synthetic-models"
+DAYS = os.environ.get("DEMO_DAYS", "3")  # 30 is its whole month
 DEFAULT_PORT = Settings().server.port
 
 
@@ -36,7 +39,7 @@ def demo(tmp_path_factory):
             squatter.listen()
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(
-            [*DEMO, "--days", "3", "--stay"], env=environment, text=True, **pipes
+            [*DEMO, "--days", DAYS, "--stay"], env=environment, text=True, **pipes
         ) as process:
             try:
                 said = ""
@@ -107,6 +110,16 @@ def test_one_incident_is_mitigated_and_one_awaits_an_answer(demo):
     log = ask(demo, "oncall/log").text
     assert "oncall-" in log
     assert "driver upgrade" in log
+
+
+def test_no_link_is_dead_and_every_incident_leads_to_its_jobs_logs_and_history(demo):
+    pages, dead = crawl(demo.client)
+    assert dead == {}
+    kinds = {address: {link.partition("?")[0] for link in links} for address, links in pages.items()}
+    assert {"/loss", "/kpi", "/test", "/pull-request", "/duty-log"} <= set().union(*kinds.values())
+    leads = [found for address, found in kinds.items() if address.startswith("/incident/panel")]
+    assert len(leads) >= len(ask(demo, "incidents", status="all").json()["incidents"]) > 0
+    assert all({"/run", "/log"} <= found and found & {"/signature", "/loss", "/kpi"} for found in leads)
 
 
 def test_without_a_terminal_it_ends_by_itself_and_keeps_its_data_for_the_next_time(tmp_path):

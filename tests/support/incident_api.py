@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 from firstfault.core.incidents import INCIDENTS
 from firstfault.server.api.incidents import incident_routes
+from firstfault.server.api.shifts import shift_routes
 from firstfault.server.app import web_app
 from firstfault.server.auth.access import Access
 from firstfault.streams.topology import incident_stage
@@ -23,6 +24,7 @@ def incident_api(folder):
         host.start([incident_stage(duty.settings)])
         host.publish([duty.verdict("build", sha="600d"), duty.verdict("build", finding("no \x1b[2J member"))])
         ((_, incident),) = eventually(lambda: list(INCIDENTS.scan(host.tables)), "the incident")
-        routes = incident_routes(host, Access(duty.settings.server, TOKENS), duty.settings)
+        parts = host, Access(duty.settings.server, TOKENS), duty.settings
+        routes = [*incident_routes(*parts), *shift_routes(*parts)]
         with serving(web_app(routes)) as url:
             yield url, incident.id

@@ -118,6 +118,7 @@ class PagerDuty(Service):
         super().__init__(clock)
         self.alerts = []  # [key, state]
         self.changes = []
+        self.titles = {}  # by the alert's key
 
     def other_paths(self):
         return {"/v2/change/enqueue": self.take_change}
@@ -141,6 +142,7 @@ class PagerDuty(Service):
             require(all(link["href"] for link in body.get("links", ())), *invalid)
             if not alert:
                 self.alerts.append([key, action])
+                self.titles[key] = payload["summary"]
                 self.mentioned.append(payload["custom_details"]["person"])
         elif alert:
             alert[1] = action

@@ -88,13 +88,6 @@ document.addEventListener("change", ({ target }) => {
   for (const box of target.form.querySelectorAll("[type=checkbox]")) box.checked = false;
 });
 
-// Enter would press the form's first button, which acknowledges.
-document.getElementById("fix")?.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter") return;
-  event.preventDefault();
-  document.getElementById("resolve").click();
-});
-
 document.addEventListener("compositionstart", () => (isComposing = true));
 document.addEventListener("compositionend", () => (isComposing = false));
 document.querySelectorAll("[data-panel]").forEach(loadPanel);

@@ -206,8 +206,9 @@ def test_every_panel_of_a_real_dashboard_loads(visit, board):
 
 
 def test_an_incident_is_acknowledged_noted_and_resolved(pages, visit):
-    def act(button, text):
-        tab.get_by_label("Note or conclusion").fill(text)
+    def act(button, **fields):
+        for label, text in fields.items():
+            tab.get_by_label(label).fill(text)
         with tab.expect_navigation():
             tab.get_by_role("button", name=button).click()
 
@@ -215,12 +216,12 @@ def test_an_incident_is_acknowledged_noted_and_resolved(pages, visit):
     tab = visit("/incidents", "admin")
     assert_inert(tab)
     tab.locator(f"a[href='{incident_path(REPO, incident.id)}']").click()
-    act("Acknowledge", "")
-    act("Add the note", f"{HOSTILE}\n[x]({SCRIPT}) 第二行")
-    tab.get_by_label("Link to the fix").fill(SCRIPT)
-    act("Resolve", HOSTILE)
+    act("Acknowledge")
+    act("Add the note", Note=f"{HOSTILE}\n[x]({SCRIPT}) 第二行")
+    tab.get_by_text("Resolve…").click()
+    act("Resolve", Link=SCRIPT, Conclusion=HOSTILE)
     assert "must be a web address" in tab.get_by_role("alert").inner_text()
-    assert tab.get_by_label("Note or conclusion").input_value() == HOSTILE
+    assert tab.get_by_label("Conclusion").input_value() == HOSTILE
     tab.get_by_label("Link to the fix").fill("https://ci.example/pull/8")
     with tab.expect_navigation():
         tab.keyboard.press("Enter")

@@ -104,6 +104,55 @@ def test_the_owner_of_ci_sees_which_commit_broke_main(overview):
     expect_line(tab, story.BREAK)
 
 
+def test_the_person_on_call_follows_a_page_to_its_line_acts_on_it_and_hands_over(pages, overview):
+    def press(name):
+        with tab.expect_navigation():
+            tab.get_by_role("button", name=name, exact=True).dblclick()
+
+    tab, runs = overview, [story.main_run(story.FIRST_BAD + back) for back in (-1, 0)]
+    pages.host.publish(story.job(runs[0], "build", pages.duty.now - 7 * story.HOUR))
+    pages.host.publish(story.job(runs[1], "build", pages.duty.now - 6 * story.HOUR, story.BREAK)[:1])
+    click(tab, "build on main")
+    expect(tab.locator("dl")).to_contain_text(re.compile(rf"First bad commit\s*{runs[1].sha[:7]}"))
+    press("Acknowledge")
+    click(tab, "All 6 jobs")
+    expect(tab.locator("#jobs .runs li").last).to_contain_text("(first bad)")
+    tab.locator("#jobs .line-of").last.click()
+    expect_line(tab, story.BREAK)
+
+    go_to(tab, "Incidents")
+    click(tab, "build on main")
+    tab.get_by_text("Mitigate…").click()
+    tab.get_by_label("What was done").fill("Switched off the kernel.")
+    tab.get_by_label("Who will fix it").fill("oncall-b")
+    tab.get_by_label("For how long").fill("a while")
+    press("Mitigate")
+    expect(tab.get_by_role("alert")).to_contain_text("is not a duration")
+    tab.get_by_label("For how long").fill("2d")
+    press("Mitigate")
+    expect(tab.locator("#act h2")).to_have_text("oncall-b has it")
+    press("Take over")
+    tab.get_by_text("Reassign…").click()
+    tab.get_by_label("Give it to").select_option("oncall-c")
+    press("Reassign")
+    expect(tab.locator("#act h2")).to_have_text("It waits for oncall-c")
+    expect(tab.locator(".history li", has_text="admin")).to_contain_text(
+        ["acknowledged", "mitigated", "took over", "reassigned to oncall-c"]
+    )
+    expect(tab.locator(".history li", has_text="admin")).to_have_count(4)
+
+    go_to(tab, "Rotations")
+    following = tab.locator("tbody td").first.inner_text()
+    tab.get_by_text("Swap two shifts…").click()
+    press("Swap")
+    expect(tab.locator(".stat")).to_have_text(following)
+    expect(tab.locator(".changes li")).to_contain_text(["by admin"])
+    click(tab, "Its duty log")
+    expect(tab.locator("main")).to_contain_text(
+        re.compile(rf"times in Asia/Shanghai.*{following} from .*Switched off the kernel", re.DOTALL)
+    )
+
+
 def test_a_message_is_traced_through_the_logs_to_its_first_appearance(overview):
     tab = overview
     find(tab, "LOCK was not")

@@ -99,7 +99,7 @@ def test_a_repository_that_is_not_covered_is_neither_offered_nor_shown(pages):
         run_path(SECRET),
         log_path(SECRET, "console"),
         incident_path(SECRET.repo, "1"),
-        page_path("/incident/job", SECRET.repo, id="1"),
+        *(page_path(f"/incident/{part}", SECRET.repo, id="1") for part in ("jobs", "panel")),
         *(page_path(page, SECRET.repo) for page in ("/", "/incidents", "/duty-log")),
         "/dashboards/ci-health?repo=github.com/secret/plans",
         "/dashboards/ci-health/1?repo=github.com/secret/plans&repo=github.com/example/models",
@@ -141,18 +141,6 @@ def test_a_proxy_is_believed_only_from_its_own_address(pages, client, incident):
         assert proxy.get(run_path(SECRET), headers={"X-Forwarded-User": "oncall-a"}).status_code == 403
         assert (note("reviewer-a"), note("oncall-a")) == (403, 303)
     assert "oncall-a" in {entry.by for entry in pages.incident_of("build").history}
-
-
-def test_an_incident_leads_to_its_latest_job_on_its_branch(pages, incident):
-    path, problem = incident.replace("?", "/job?"), pages.incident_of("build").problem
-    assert path.replace("&", "&amp;") in pages.get(incident).text
-    assert pages.get(path).status_code == 404
-    runs = [Run(REPO, f"2{n}", branch=branch) for n, branch in enumerate(("main", "main", "topic"))]
-    same = (finding(signature=problem.signatures[0]),)
-    pages.write(*(verdict(run=run, findings=same, started_at=time.time() + n) for n, run in enumerate(runs)))
-    forgiven = (finding(signature=problem.signatures[0], role="forgiven"),)
-    pages.write(verdict(run=Run(REPO, "29", branch="main"), findings=forgiven, started_at=time.time() + 9))
-    assert pages.get(path).headers["location"] == run_path(runs[1], "unit")
 
 
 def test_a_finding_without_a_log_has_no_link_to_one(pages):
@@ -220,7 +208,7 @@ def test_an_unknown_address_gives_a_browser_the_error_page_and_a_script_json(cli
 def test_incidents_work_while_clickhouse_is_down(tmp_path):
     with served_pages(tmp_path, f'[clickhouse]\nurl = "http://127.0.0.1:{free_port()}"\n') as pages:
         incident = incident_path(REPO, pages.incident("build", "no such member").id)
-        for path in (run_path(Run(REPO, "1")), "/dashboards/ci-health"):
+        for path in (run_path(Run(REPO, "1")), "/dashboards/ci-health", incident.replace("?", "/panel?")):
             answer = pages.get(path)
             assert answer.status_code == 503 and "ClickHouse is not answering" in answer.text
         home = pages.get("/").raise_for_status().text
