@@ -40,6 +40,7 @@ from firstfault.core.losses import Series
 from firstfault.core.messages import Topic
 from firstfault.core.quarantine import Entry, KnownError
 from firstfault.core.settings.model import ModelSettings
+from firstfault.core.shift_changes import SHIFT_CHANGES, Cover, ShiftChange
 from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import read_report
 from firstfault.producers.github.schedule import heard_from
@@ -199,6 +200,12 @@ def _asking_for_cover(at):
     ]
 
 
+def _override(at):
+    covers = (Cover("oncall-b", at, at + 10 * MINUTE),)
+    change = ShiftChange(id="override", kind="override", covers=covers, at=at, by="admin-a")
+    return [SHIFT_CHANGES.update("ci/override", change, version=1, at=at)]
+
+
 def _training(losses, speed):
     steps = "".join(f"loss: {loss:#.17g}, global_step: {step}\n" for step, loss in enumerate(losses, 1))
     return f"ERROR: could not load the optional profiler\n{steps}kpis\ttrain_speed\t{speed}\n"
@@ -307,6 +314,7 @@ def agenda(heard):
     yield END - 150 * MINUTE, lambda at: unit_tests(FLAKY, "test_save", at, attempt=2, passed=True)
     yield END - 2 * HOUR, lambda at: unit_tests(UNEXPLAINED, "test_load", at)
     yield END - 100 * MINUTE, _explained
+    yield END - 90 * MINUTE, _override
     yield END - 80 * MINUTE, _quarantine
     yield END - 70 * MINUTE, lambda at: [pull_request(GATED, "open", at, "models/moe.py")]
     yield END - HOUR, lambda at: finished(job_of(GATED, "sft"), _training(DRIFTED, 70), at, "success")
