@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support import long_history as story
 from tests.support.gate_api import TOKENS
+from tests.support.incidents import finding
 
 PATIENCE = 90_000  # milliseconds
 
@@ -104,16 +105,19 @@ def test_the_owner_of_ci_sees_which_commit_broke_main(overview):
     expect_line(tab, story.BREAK)
 
 
+@pytest.mark.usefixtures("hurried")
 def test_the_person_on_call_follows_a_page_to_its_line_acts_on_it_and_hands_over(pages, overview):
     def press(name):
         with tab.expect_navigation():
             tab.get_by_role("button", name=name, exact=True).dblclick()
 
-    tab, runs = overview, [story.main_run(story.FIRST_BAD + back) for back in (-1, 0)]
-    pages.host.publish(story.job(runs[0], "build", pages.duty.now - 7 * story.HOUR))
-    pages.host.publish(story.job(runs[1], "build", pages.duty.now - 6 * story.HOUR, story.BREAK)[:1])
+    tab, good, bad = overview, story.sha(story.FIRST_BAD - 1), story.sha(story.FIRST_BAD)
+    broken = finding(story.BREAK)
+    pages.host.publish([pages.duty.verdict("build", sha=good), pages.duty.verdict("build", broken, sha=bad)])
     click(tab, "build on main")
-    expect(tab.locator("dl")).to_contain_text(re.compile(rf"First bad commit\s*{runs[1].sha[:7]}"))
+    expect(tab.locator("dl")).to_contain_text(
+        re.compile(rf"good commit\s*{good[:7]}\s*First bad commit\s*{bad[:7]}")
+    )
     press("Acknowledge")
     click(tab, "All 6 jobs")
     expect(tab.locator("#jobs .runs li").last).to_contain_text("(first bad)")
