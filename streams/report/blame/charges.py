@@ -7,7 +7,6 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from firstfault.core.events.effects import MAX_ANNOTATIONS
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failures import Failure
 from firstfault.core.findings import EXCUSES, Diagnostic, Finding, SourcePlace
@@ -31,6 +30,11 @@ class Charge:
     @property
     def is_excused(self) -> bool:
         return self.opinion.blame in EXCUSES
+
+    @property
+    def is_exact(self) -> bool:
+        """Otherwise only the members that its opinion names are known to be new."""
+        return len(self.members) <= self.count
 
     @property
     def member(self) -> Failure:
@@ -78,7 +82,7 @@ def charges_of(verdict: Verdict, opinions: Mapping[str, Opinion]) -> dict[str | 
     return by_step
 
 
-def open_diagnostics(charges: Sequence[Charge]) -> tuple[Diagnostic, ...]:
+def open_diagnostics(charges: Sequence[Charge], most: int) -> tuple[Diagnostic, ...]:
     """The first few that are known to have no excuse."""
     members = (
         member
@@ -86,9 +90,9 @@ def open_diagnostics(charges: Sequence[Charge]) -> tuple[Diagnostic, ...]:
         if not charge.is_excused
         for member in charge.members
         if member.kind == "diagnostic" and member.subject
-        if len(charge.members) <= charge.count or member.id in ids_in(charge.opinion.new)
+        if charge.is_exact or member.id in ids_in(charge.opinion.new)
     )
-    return tuple(filter(None, map(_diagnostic, islice(members, MAX_ANNOTATIONS))))
+    return tuple(filter(None, map(_diagnostic, islice(members, most))))
 
 
 def _diagnostic(member: Failure) -> Diagnostic | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from firstfault.core.events.effects import MAX_ANNOTATIONS
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Evidence, Finding
 from firstfault.streams.history.failures import is_whole
@@ -26,7 +27,8 @@ def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[F
                 step = _blamed_step(verdict, finding.step, by_step[finding.step])
                 leads[finding.step] = step[0][1]
                 first, *others = (_with(one, opinion) for one, opinion in step)
-                blamed += [replace(first, diagnostics=open_diagnostics(by_step[finding.step])), *others]
+                room = MAX_ANNOTATIONS - sum(len(one.diagnostics) for one in blamed)
+                blamed += [replace(first, diagnostics=open_diagnostics(by_step[finding.step], room)), *others]
         elif finding.role == "knock_on" and (cause := leads.get(finding.caused_by)):
             opinion = Opinion(cause.blame, (say.knock_on(finding.caused_by or ""),))
             leads.setdefault(finding.step, opinion)
@@ -58,7 +60,8 @@ def _blamed_step(
     if not (doubts and excused) or first.is_machines or verdict.job.run.pr is None:
         return blamed
     new = doubts[0]
-    finding = new.findings[0] if new.findings else finding_for(new.member, findings[0], verdict.job)
+    is_quoted = new.findings and new.is_exact
+    finding = new.findings[0] if is_quoted else finding_for(new.member, findings[0], verdict.job)
     on_base = all(c.opinion.blame == "broken_on_base" for c in excused)
     counts = max(1, sum(charge.count for charge in doubts)), sum(charge.count for charge in excused)
     among = say.new_among(*counts, verdict.job.run.base_branch if on_base else None)

@@ -136,7 +136,7 @@ def _fit(draft: Draft) -> Summary:
     leads = {id(max(part.shown, key=worth_of)) for part in draft.parts.values() if part.shown}
     jobs = {(shard, n): job for shard, part in draft.parts.items() for n, job in enumerate(part.shown)}
     spare = {key: job for key, job in jobs.items() if id(job) not in chosen}
-    kept = trimmed(spare, MAX_SPARE_BYTES, lambda job: job if id(job) in leads else None, *LIGHTER[:1])
+    kept = trimmed(spare, MAX_SPARE_BYTES, lambda job: job if id(job) in leads else None, *LIGHTER[:2])
     kept |= {key: job for key, job in jobs.items() if key not in spare}
     kept = trimmed(kept, MAX_SHOWN_BYTES, *LIGHTER, drop, worth=worth_of)
     parts = {

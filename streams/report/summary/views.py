@@ -155,10 +155,13 @@ def worth_of(view: JobView) -> tuple[bool, bool, bool]:
     return any(loss.check.verdict != "drift" for loss in view.losses), unexcused, view.failing
 
 
+def _without_diagnostics(view: JobView) -> JobView:
+    problems = tuple(replace(p, finding=replace(p.finding, diagnostics=())) for p in view.problems)
+    return replace(view, problems=problems)
+
+
 def _without_excerpts(view: JobView) -> JobView:
-    problems = tuple(
-        replace(p, finding=replace(p.finding, excerpt=(), diagnostics=())) for p in view.problems
-    )
+    problems = tuple(replace(p, finding=replace(p.finding, excerpt=())) for p in view.problems)
     return replace(view, problems=problems, failed_tests=view.failed_tests[:1])
 
 
@@ -190,7 +193,13 @@ def _with_one_fault(view: JobView) -> JobView:
 
 
 # The steps by which views give up their detail. Only the last changes what can be counted, and says so.
-LIGHTER = (_without_excerpts, _with_bare_problems, partial(_with_bare_problems, whole=0), _with_one_fault)
+LIGHTER = (
+    _without_diagnostics,
+    _without_excerpts,
+    _with_bare_problems,
+    partial(_with_bare_problems, whole=0),
+    _with_one_fault,
+)
 
 
 def _leading(verdict: Verdict) -> list[Finding]:

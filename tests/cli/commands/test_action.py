@@ -111,6 +111,7 @@ def test_of_very_many_new_errors_none_of_the_old_is_annotated(github, pull, repo
     finished(github, log=type_errors(*OLD_ERRORS))
     told = report(finished(github, pull, type_errors(*OLD_ERRORS, *(("z.py", n) for n in range(40, 80)))))
     assert [file for file, _ in told.places()] == ["z.py"] * 10
+    assert "40 new errors" in told.summary and "old.py" not in told.summary
 
 
 def test_the_ten_annotations_begin_with_the_changed_files(github, pull, report):
