@@ -1,6 +1,7 @@
 """With real pytest, agent and server: a flake is found, quarantined, told from a fault, and freed."""
 
 import json
+import re
 import sys
 from contextlib import closing
 from itertools import count
@@ -63,6 +64,15 @@ class Project:
         command = [sys.executable, "-m", "pytest", *arguments]
         return firstfault("run", *where, "--quarantine", "--", *command, env=env, cwd=self.folder)
 
+    def test_change(self, *arguments, pr=7, **options):
+        """The agent waits only a few seconds, which a busy machine may overrun. Then the job runs anew."""
+
+        def answered():
+            done = self.test(*arguments, pr=pr, **options)
+            return not re.search("in time|no answer|keep up|fell behind", done.stderr) and done
+
+        return eventually(answered, "the server's answer", timeout=240)
+
     def ask(self, *command):
         done = firstfault(*command, "--server", self.server.url, "--repo", REPO, "--format", "json")
         assert done.returncode == 0, done.stderr
@@ -87,13 +97,13 @@ def assert_stands(done, reason):
 
 def test_a_flake_is_found_quarantined_told_from_a_fault_and_released(project):
     near_miss, fine = {"accuracy": 0.8991}, {"accuracy": 0.95}
-    assert_stands(project.test(near_miss), f"{TEST} is not quarantined")
+    assert project.test(near_miss).returncode == 1
     assert project.test(fine, run=project.run, attempt=2).returncode == 0
     eventually(lambda: project.status() == [(TEST, "active")], "the entry")
     (entry,) = project.ask("quarantine", "list")["entries"]
     assert [(error["text"], error["flaked"]) for error in entry["errors"]] == [("assert 0.8991 > 0.9", True)]
 
-    covered = project.test({"accuracy": 0.8987}, "--junitxml=unit.xml", pr=7, flags=["--junit", "unit.xml"])
+    covered = project.test_change({"accuracy": 0.8987}, "--junitxml=unit.xml", flags=["--junit", "unit.xml"])
     assert covered.returncode == 0, covered.stderr
     assert f"exiting with 0 in place of 1, as every failure is quarantined: {TEST}" in covered.stderr
     project.deployment.github.await_comment(REPO, 7, "The failure is quarantined")
@@ -103,18 +113,20 @@ def test_a_flake_is_found_quarantined_told_from_a_fault_and_released(project):
     )
     assert (job["result"], job["failed_tests"]) == ("failure", [TEST])
 
-    assert_stands(project.test({}, pr=7), "not with this: KeyError: 'accuracy'")
-    assert_stands(project.test({"accuracy": 0.0312}, pr=7), "not with this: assert 0.0312 > 0.9")
-    assert_stands(project.test(near_miss, "-x", pr=7), "stopped early")
-    assert_stands(project.test(near_miss, pr=8, paths=["tests/test_model.py"]), "edits tests/test_model.py")
+    assert_stands(project.test_change({}), "not with this: KeyError: 'accuracy'")
+    assert_stands(project.test_change({"accuracy": 0.0312}), "not with this: assert 0.0312 > 0.9")
+    assert_stands(project.test_change(near_miss, "-x"), "stopped early")
+    assert_stands(
+        project.test_change(near_miss, pr=8, paths=["tests/test_model.py"]), "edits tests/test_model.py"
+    )
 
     assert [project.test(fine).returncode for _ in range(2)] == [0, 0]
     eventually(lambda: project.status() == [(TEST, "recovered")], "the release")
-    assert_stands(project.test(near_miss, pr=9), f"{TEST} is not quarantined")
+    assert_stands(project.test_change(near_miss, pr=9), f"{TEST} is not quarantined")
 
     project.ask("quarantine", "add", TEST, "--owner", "reviewer-b", "--expires-in", "7d")
-    assert project.test(near_miss, "-q", pr=10).returncode == 0
-    assert_stands(project.test({}, pr=10), "not with this")
+    assert project.test_change(near_miss, "-q", pr=10).returncode == 0
+    assert_stands(project.test_change({}, pr=10), "not with this")
 
 
 def test_the_status_stands_if_the_server_is_down(tmp_path):

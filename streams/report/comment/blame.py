@@ -17,6 +17,7 @@ ANSWERS: dict[Blame, Phrase] = {
 }
 SOURCE = Phrase("details", "详情")
 RERUN = Phrase("Rerun the failed jobs.", "请重跑失败的任务。")
+NO_RERUN = Phrase("There is no need to rerun it.", "无需重跑。")
 RERUN_FIRST = Phrase("Rerun the failed jobs first.", "建议先重跑失败的任务。")
 IF_IT_RETURNS = Phrase("If it fails again:", "若再次失败：")
 AWAIT_BASE = Phrase("Update this branch once the base branch is fixed.", "待基线分支修复后更新本分支。")
@@ -60,9 +61,11 @@ def answer(finding: Finding, language: Language, reasons: int) -> str:
 
 def next_step(finding: Finding, language: Language) -> str:
     """What the blame says to do, where that is not simply to fix the error."""
+    kinds = {evidence.kind for evidence in finding.evidence}
+    if finding.blame in EXCUSES and "quarantined" in kinds:
+        return NO_RERUN(language)
     if finding.blame in EXCUSES:
         return (AWAIT_BASE if finding.blame == "broken_on_base" else RERUN)(language)
-    kinds = {evidence.kind for evidence in finding.evidence}
     is_worth_it = finding.blame == "unknown" and kinds & _WORTH_A_RERUN and not kinds & _TRIED_ALREADY
     return RERUN_FIRST(language) if is_worth_it else ""
 

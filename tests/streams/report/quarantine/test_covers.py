@@ -159,6 +159,7 @@ def test_the_comment_says_that_it_was_quarantined_unless_the_step_failed_all_the
     team.rig.wait(60)
     assert "Unrelated to this change" in comment()
     assert "quarantined, so its step passed" in comment()
+    assert "no need to rerun" in comment()
     team.ask(job := team.job(pr=7))
     team.ask(job, TRACEBACK)
     team.rig.wait(60)
