@@ -10,7 +10,10 @@ DATE = r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|[IWEF]\d{4} [\d:.]+ +\d+"  # with a
 # As srun, ctest and Valgrind number lines. A message can start like this too.
 NUMBERED = r"\d{1,4}: (?![ \d])|==\d+== "
 # Others that pass on a process's lines: Ray and vLLM with more fields, Compose, kubectl and task runners.
-RELAY = r"\((?:[\w.=:-]+ )*pid=[^)\n]*\) ?|[\w.-]+[-_]\d+ +\| |\[pod/[^\]\n]+\] |\[\w+ \d{4}-[\dT:.Z -]+\] "
+RELAY = (
+    r"\((?:[\w.=:-]+ )*pid=[^)\n]*\) ?|[\w.-]+[-_]\d+ +\| | *[a-z]+ +\| (?=\d{4}[-/]\d\d)"
+    r"|\[pod/[^\]\n]+\] |\[\w+ \d{4}-[\dT:.Z -]+\] "
+)
 
 _CLOCK = r"(?:(?:\d{4}[-/])?\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?"
 _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b"

@@ -23,6 +23,7 @@ _LEADING = _HEADER | bits("exception", "error_label", "crash", "comparison", "fo
 _OVER = bits("passed", "exit", "stalled")
 _NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "trace", "ruler", "exit", "tally")
 _REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
+_PYTEST_SUMMARY = re.compile(rb"(?:FAILED|ERROR) \S+::.* - ")
 _LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
 _PATCH_LINE = re.compile(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
 _NUMBER = re.compile(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
@@ -60,20 +61,26 @@ class Blocks:
             return report.head
         if row in self._patches:
             return self._patches[row]
-        if (reason := reason_for(table, row)) is not None:
-            self.verdicts.setdefault(reason, row)
+        if (reason := self._reason(row)) is not None:
             return reason
         if not marks & _LEADING:
             return self._within_ctest(row) if row in table.rules else row
         if (below := self._introduced(row)) is not None:
             return below
         if marks & _HEADER and (message := self._report_of(row)) is not None:
-            return self._within_ctest(message)
+            message = self._within_ctest(message)
+            return self._reason(message) or message
         if marks & bits("comparison", "footnote") or (
             marks & bits("trace") and table.lengths[row] <= _BARE_OPENER_BYTES
         ):
             return self._message_above(row)
         return self._innermost_cause(row) if marks & bits("exception", "error_label") else row
+
+    def _reason(self, row: int) -> int | None:
+        reason = None if row in self.chains or row in self.pytest_reports else reason_for(self._table, row)
+        if reason is not None:
+            self.verdicts.setdefault(reason, row)
+        return reason
 
     def _introduced(self, row: int) -> int | None:
         """Follow a logger's words to the traceback under them, and C++'s `terminate` to its `what()`."""
@@ -146,7 +153,7 @@ class Blocks:
         if header not in self._messages:
             if report := self.pytest_reports.get(header):
                 self._messages[header] = report.head
-            elif self._marks[header] & _MESSAGE:
+            elif self._marks[header] & _MESSAGE or _PYTEST_SUMMARY.match(self._table.words[header]):
                 self._messages[header] = header
             else:
                 self._messages[header] = self._message_below(header)

@@ -22,6 +22,11 @@ _LEVEL = re.compile(rb"\b(?:(DEBUG|INFO|WARN|WARNING|[IW]\d{3,4}|[IW](?= \S+\]))
 _LEVEL_BYTES = len("[WARNING]")
 # Words such as "optional" or "ignored" in these are the code's or the argument's.
 _INEXCUSABLE = bits("compile", "link", "lint", "tools_error")
+_IMPLIED = {
+    "test.failed": bits("failed_test"),
+    "lint.violation": bits("lint"),
+    "compile.error": bits("compile"),
+}
 
 
 class LineTable:
@@ -43,6 +48,11 @@ class LineTable:
             self.rules = dict(sorted((_rules(self.bodies, ruleset) | self.rules).items()))
         self.samples = self._set_samples_aside(plain) if self.rows_with("sample") else set[int]()
         self.cues[self.cues & _INEXCUSABLE != 0] &= ~bits("excused", "recovered")
+        for row, rule in self.rules.items():
+            self.cues[row] |= _IMPLIED.get(rule.name, 0)
+        for row in self.rows_with("listing"):  # an error in quoted code has not been raised
+            self.cues[row] = bits("source")
+            self.rules.pop(row, None)
         self.marks: list[int] = self.cues.tolist()
         self.words = list(map(bytes.lstrip, self.bodies))
         self.lengths = _lengths(self.words)  # 0 for a blank line

@@ -17,6 +17,8 @@ _WITNESS_LINES = 300  # between a process's error and its parent's report of it
 _COMPLAINT_LINES = 12  # the same for an error that is only a line
 _REPEATED_LINES = 3  # different ones, printed before an error and again after it
 _HEARSAY = bits("secondhand", "relay", "referral")
+_TAKEN_DOWN = bits("secondhand", "relay", "failed_test", "crash")
+_WRITERS_FAULTS = ("network", "crash", "host_oom", "disk_full", "compile_error")
 
 Ground = Literal["ignored", "left_wanting", "survived", "restarted", "secondhand"]
 
@@ -30,15 +32,16 @@ class Overruling:
         self._table, self._blocks, self._survival = table, blocks, survival
         raised = [r for r in sorted(blocks.raised) if table.strength(r) in ("", "cause") and not passes(r)]
         ignored = [row for row in raised if self._line_above(row).startswith(b"Exception ignored ")]
-        own = [row for row in raised if row not in ignored and not self._is_hearsay(row)]
+        own = [row for row in raised if row not in ignored]
         self.grounds: dict[int, Ground] = dict.fromkeys(ignored, "ignored")
         self.grounds |= self._by_later_exceptions([row for row in own if blocks.opening(row) == row])
+        self.grounds |= dict.fromkeys(self._left_wanting(), "left_wanting")
         self.witnessed: set[int] = set()
         reports = list(
             filter(self._is_hearsay, {*blocks.raised, *table.rows_with("exception", "secondhand")})
         )
         lines = table.rows_with("crash", "fatal", "error_label", "error_level") if reports else []
-        errors = [row for row in own if row not in self.grounds]
+        errors = [row for row in own if row not in self.grounds and not self._is_hearsay(row)]
         errors += [row for row in lines if self._stands_alone(row) and not passes(row)]
         errors = [row for row in errors if not survival.recovered(row) and not survival.worked_on(row)]
         for report in reports:
@@ -88,23 +91,54 @@ class Overruling:
     def _by_later_exceptions(self, own: list[int]) -> Iterator[tuple[int, Ground]]:
         table, chains, survival = self._table, self._blocks.chains, self._survival
         for first, later in pairwise(own):
-            if table.span(first) != table.span(later) or table.speaker(first) != table.speaker(later):
+            if table.span(first) != table.span(later) or self._is_hearsay(later):
+                continue
+            # torch puts the rank only before the exception that ends it.
+            ended_a_rank = not table.speaker(first) and table.speaker(later).startswith(b"[rank")
+            if table.speaker(first) != table.speaker(later) and not (
+                ended_a_rank and not chains[first].uncaught
+            ):
                 continue
             if table.words[later] == table.words[first]:  # a launcher's replay
                 continue
             ran = table.numbers[chains[later].first] - table.numbers[chains[first].last]
             earlier = [row for row in own if table.span(first)[0] <= row <= first]
-            if table.words[later].startswith(b"FileNotFoundError") and survival.ended_its_process(first):
+            if table.words[later].startswith(b"FileNotFoundError") and self._died_of(first):
                 yield later, "left_wanting"
             elif self._started_again(first, later):
                 yield from ((row, "restarted") for row in earlier)
             elif ran >= _SURVIVAL_LINES or survival.recovered(first) or survival.worked_on(first):
                 yield from ((row, "survived") for row in earlier)
+            elif chains[later].uncaught and not any(m & _TAKEN_DOWN for m in table.marks[first + 1 : later]):
+                yield from ((row, "survived") for row in earlier if not chains[row].uncaught)
+
+    def _died_of(self, raised: int) -> bool:
+        return self._blocks.chains[raised].uncaught and not self._survival.recovered(raised)
+
+    def _left_wanting(self) -> Iterator[int]:
+        """Yield the files that are missed soon after a download, a build or a process has failed."""
+        table, failed = self._table, None
+        for row, rule in table.rules.items():
+            if rule.name in ("exception.file_missing", "checkpoint.missing"):
+                is_near = failed is not None and table.span(failed) == table.span(row)
+                if (
+                    failed is not None
+                    and is_near
+                    and table.numbers[row] - table.numbers[failed] <= _SURVIVAL_LINES
+                ):
+                    yield row
+            elif (
+                rule.strength == "cause"
+                and rule.category in _WRITERS_FAULTS
+                and row not in self._blocks.chains
+            ):
+                is_idle = table.marks[row] & PLAYED_DOWN or table.is_mild(row) or self._survival.outlived(row)
+                failed = failed if is_idle else row
 
     def _started_again(self, first: int, later: int) -> bool:
         """A program that died and is run again prints its opening lines again."""
         table, chains = self._table, self._blocks.chains
-        if not self._survival.ended_its_process(first):
+        if not chains[first].uncaught:
             return False
 
         def shapes(start: int, stop: int) -> set[int]:
@@ -113,7 +147,7 @@ class Overruling:
 
         before = shapes(table.span(first)[0], chains[first].first)
         again = before & shapes(chains[first].last + 1, chains[later].first)
-        return len(again) >= _REPEATED_LINES or again == before != set()
+        return len(again) >= min(_REPEATED_LINES, len(before)) > 0
 
     def _line_above(self, raised: int) -> bytes:
         first = self._blocks.chains[raised].first

@@ -5,7 +5,7 @@ count without training again.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -29,7 +29,9 @@ _DECISIVE_CATEGORIES = frozenset(
 _SPECIFIC_CATEGORIES = ("network", "dependency", "workflow_config")
 _STRUCTURED = bits("compile", "link", "crash", "failed_test", "assertion", "exception", "lint", "annotation")
 _REASON = re.compile(rb".{40,}?: [A-Za-z]+(?: [^ ]+){3}")
+_TOTAL = re.compile(rb"=+ .*\d failed|FAILED \(")  # pytest's and unittest's
 _LIST_ENTRY = re.compile(rb"\d+[.)] ")
+_RELAYED = bits("annotation", "relay")
 _RECOVERED = bits("recovered")
 _REPORTED = _STRUCTURED | bits("heading", "numbered", "cross", "located", "patch", "stalled", "trace")
 
@@ -48,6 +50,8 @@ _FATAL = Preference("a rule knows it as a compiler's error or a crash", 1.5)
 _SPECIFIC = Preference("a rule knows it as a fault of the network, a package or the workflow", 1)
 _BESIDE_TESTS = Preference("it is a command's or a logger's complaint in a step where tests failed", -2)
 _BEFORE_REPORTS = Preference("it is an exception that was printed before any test's report", -3)
+_AFTER_REPORTS = Preference("it was raised after the tests had failed", -4)
+_LAST_WORD = Preference("the step survived a traceback, and ended on this", 2)
 _SYMPTOM = Preference("causes go before symptoms", -2)
 _WRAPPER = Preference("wrappers go last", -2)
 _HARMLESS = Preference("a rule knows it as harmless", -2)
@@ -60,7 +64,7 @@ _OVERRULED: dict[Ground, Preference] = {
     "restarted": Preference("the program was started again, and died of another exception", -10),
 }
 _EARLIER_RUN = Preference("it is from an earlier run that wrote to the same file", -12)
-_GAVE_WAY = Preference("the program went on, and ended on other words", -10)
+_GAVE_WAY = Preference("the program went on, and ended on something else", -10)
 _PROBE = Preference("it comes from a test of what the compiler can do", -10)
 _RAN_ON = Preference("the step went on until its time limit", -7)
 _MILD = Preference("its logger calls it no error, and a real one follows", -4)
@@ -96,10 +100,13 @@ class Judge:
         self._started = int(table.numbers.searchsorted(started))
         self._results = [section.result for section in sections]
         self._any_failed = not FAILED.isdisjoint(self._results)
-        self._explained = self._explained_sections()
         self.survival = Survival(table, blocks, sections, self._passes)
         self._overruling = Overruling(table, blocks, self.survival, self._passes)
+        self._explained = self._explained_sections()
         self._tested = set(table.sections[table.rows_with("failed_test")].tolist())
+        totals = [row for row, rule in table.rules.items() if rule.name == "test.summary"]
+        totals = [row for row in totals if _TOTAL.match(table.words[row])]
+        self._test_totals = dict(zip(table.sections[totals].tolist(), totals, strict=True))
         self._last_crash = max(
             (row for row, rule in table.rules.items() if rule.name == "crash.signal"), default=0
         )
@@ -120,8 +127,7 @@ class Judge:
             found = self._for_remark(row, head, section)
         if self._is_stray(head, section) and not witnessed and _DECISIVE not in found and _TEAM not in found:
             found.append(_BEFORE_REPORTS)
-        if self._is_hollow(head):
-            found.append(_HOLLOW)
+        found += self._for_ending(row, head, section)
         if row in self._retold and row not in self._blocks.chains:
             found.append(_RETOLD)
         is_troubled = section in self.survival.last_trouble
@@ -132,6 +138,14 @@ class Judge:
         if self._passes(head):
             found.append(_PASSING)
         return found
+
+    def _for_ending(self, row: int, head: int, section: int) -> Iterator[Preference]:
+        if head in self._blocks.raised and head > self._test_totals.get(section, head):
+            yield _AFTER_REPORTS
+        if self.survival.is_last_word(row):
+            yield _LAST_WORD
+        if self._is_hollow(head):
+            yield _HOLLOW
 
     def _overruled(self, head: int, section: int, found: list[Preference]) -> Preference | None:
         """What came after an error can outweigh all that speaks for it, except a team's rule."""
@@ -193,6 +207,8 @@ class Judge:
 
     def _for_lesser(self, head: int, *, explained: bool) -> list[Preference]:
         rule = self._table.rules.get(head)
+        if rule is None and self._table.marks[head] & _RELAYED == _RELAYED:
+            return [] if self._gives_a_reason(head) else [_WRAPPER]
         if rule is None or rule.strength == "cause":
             return []
         if rule.strength == "harmless":
@@ -254,4 +270,9 @@ class Judge:
             if rule.strength == "cause" and (table.marks[row] & _STRUCTURED or is_decisive(rule, self._rules))
         ]
         causes += [row for row in self._blocks.raised if not table.strength(row)]
-        return set(table.sections[[row for row in causes if not self._passes(row)]].tolist())
+        causes = [
+            row
+            for row in causes
+            if not self._passes(row) and not self.survival.gave_way(self._blocks.head(row))
+        ]
+        return set(table.sections[causes].tolist())

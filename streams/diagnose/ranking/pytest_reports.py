@@ -31,7 +31,10 @@ def pytest_reports(table: LineTable, chains: Mapping[int, Chain]) -> dict[int, P
 
 
 def _read(table: LineTable, header: int, chains: Mapping[int, Chain]) -> PytestReport | None:
-    """The head starts the last run of `E` lines: the runs before it were handled."""
+    """The head starts the last run of `E` lines: the runs before it were handled.
+
+    Where that run quotes a traceback, its exception says more.
+    """
     bodies, head, last = table.bodies, header, header
     stop = int(table.numbers.searchsorted(table.numbers[header] + _MAX_LINES))
     for row in range(header + 1, min(stop, table.span(header)[1])):
@@ -46,7 +49,14 @@ def _read(table: LineTable, header: int, chains: Mapping[int, Chain]) -> PytestR
             last = row
         elif _END.match(body) or (head != header and row == table.run(row)[0]):
             break
-    return PytestReport(header, last, head) if head != header else None
+    if head == header:
+        return None
+    quoted = (chains[row] for row in range(head, last + 1) if row in chains)
+    return PytestReport(
+        header,
+        last,
+        next((c.head for c in quoted if c.head <= last and b'File "' not in bodies[c.head]), head),
+    )
 
 
 def _says_more(later: bytes, first: bytes) -> bool:

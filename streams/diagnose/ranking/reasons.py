@@ -1,6 +1,7 @@
 """Knows the lines that give a verdict and no reason, and where the reason then stands."""
 
 import re
+from itertools import takewhile
 
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
@@ -17,6 +18,8 @@ _OWN_BLOCK = bits("failed_test", "exception", "compile", "warning", "passed", "e
 _ABORTED = re.compile(rb"Aborted *(?:$|\(|  )|SIGABRT|Abort trap|(?:code:?|code =) -6\b")
 _GO_MESSAGE = re.compile(rb"\w+_test\.go:\d+: \S")
 _WARNING = re.compile(rb"\.(?:rst|md|py)\b.*: WARNING: |WARNING +- .*\.(?:md|py)\b")
+_TABLE_TITLE = re.compile(rb"\|(?: +[A-Z][^|]+\|)+")
+_TABLE_ENTRY = re.compile(rb"\|(?:.*\|)? [^A-Z |]")
 _BANNER = re.compile(rb"[-=*#~]{3}.*[-=*#~]{3} *$")
 _NARRATION = re.compile(
     rb"\++ [a-z_\[.'/]|\$ |g?make(?:\[\d+\])?: \w+ directory |.*Traceback \(most recent call last\):? *$"
@@ -51,11 +54,19 @@ def reason_for(table: LineTable, row: int) -> int | None:
         return _reason_to_abort(table, row)
     if table.words[row].startswith(b"--- FAIL") and row > table.run(row)[0]:  # with -v, messages come first
         return row - 1 if _GO_MESSAGE.match(table.words[row - 1]) else None
+    if table.words[row].startswith(b"CMake Error") and marks & bits("colon"):
+        return row + 1 if row + 1 < table.run(row)[1] and table.words[row + 1] else None
     if marks & bits("failed") and not marks & bits("colon") and is_hollow(table, row):
         return _complaint_above(table, row)
     if marks & bits("relay") and marks & bits("error_label"):
         below = range(row + 1, min(row + 1 + _NEAR, table.run(row)[1]))
         return next((r for r in below if table.marks[r] & bits("compile", "relay") == bits("compile")), None)
+    if marks & bits("failed", "trouble") and _TABLE_TITLE.fullmatch(table.words[row]):
+        return _first_entry(table, row)
+    if table.words[row].startswith(b"Execution failed for task") and row + 1 < table.run(row)[1]:
+        return (
+            row + 1 if table.words[row + 1].startswith(b"> ") and not table.marks[row + 1] & SUMMARY else None
+        )
     if not marks & bits("error_label", "annotation", "unable"):
         return None
     return row + 1 if _is_explained_below(table, row) else _last_reason(table, row)
@@ -73,7 +84,12 @@ def _is_explained_below(table: LineTable, row: int) -> bool:
     below = table.marks[row + 1]
     is_brief = words.endswith(b":") or (len(words.split()) <= _BRIEF_WORDS and b": " not in words)
     complains = below & bits("missing", "refused", "wrong") and not below & (SUMMARY | _STACK)
-    return is_brief and bool(complains)
+    is_item = (
+        words.endswith(b":")
+        and table.indents[row + 1] > table.indents[row]
+        and not below & (SUMMARY | _STACK)
+    )
+    return (is_brief and bool(complains)) or (is_item and len(table.words[row + 1].split()) > _BRIEF_WORDS)
 
 
 def _complaint_above(table: LineTable, row: int) -> int | None:
@@ -82,6 +98,12 @@ def _complaint_above(table: LineTable, row: int) -> int | None:
     if said is None or table.indents[said] or table.marks[said] & (SUMMARY | _STACK | _OWN_BLOCK):
         return None
     return said if table.marks[said] & (_COMPLAINT | bits("wrong", "negation", "refused")) else None
+
+
+def _first_entry(table: LineTable, title: int) -> int | None:
+    """Lead from the title of a boxed table of failures to its first row below the labels."""
+    below = takewhile(lambda row: table.words[row][:1] in (b"|", b"+"), range(title + 1, table.run(title)[1]))
+    return next((row for row in below if _TABLE_ENTRY.match(table.words[row])), None)
 
 
 def _outage_before(table: LineTable, row: int) -> int | None:
@@ -109,15 +131,22 @@ def _reason_to_abort(table: LineTable, row: int) -> int | None:
             return above
         if not words or marks & _STACK or _ABORTED.search(words):
             continue
-        if others < _NEAR and marks & _COMPLAINT and not marks & (SUMMARY | bits("warning", "exception")):
+        if (
+            others < _NEAR
+            and marks & (_COMPLAINT | bits("crash"))
+            and not marks & (SUMMARY | bits("warning", "exception"))
+        ):
             return above
         others += 1
     return None
 
 
 def _last_reason(table: LineTable, row: int) -> int | None:
-    """Rust's tools list their reasons under the error, each below a `Caused by:` of its own."""
+    """Rust's tools list their reasons under the error, each after a `cause:` or below a `Caused by:`."""
     found, stop = None, table.run(row)[1]
+    if table.strength(row) != "cause":
+        while row + 1 < stop and table.words[row + 1].startswith(b"cause: "):
+            found = row = row + 1
     while row + 3 < stop and not table.words[row + 1] and table.words[row + 2].rstrip() == b"Caused by:":
         row += 3
         found = row if table.words[row] and not table.marks[row] & SUMMARY else found

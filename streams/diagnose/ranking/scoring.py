@@ -20,6 +20,7 @@ _COMPILER_MARGIN = 7.0
 _COPY_MARGIN = 3.0
 _RIVAL_MARGIN = 0.7  # a runner-up is shown if it is at least half as likely as the winner
 _COMPANION_MARGIN = 9.0
+_SAME_REPORT_ROWS = 15
 _COMPILER = "compiler"
 _MAX_RIVALS = 2
 _MAX_COMPANIONS = 16
@@ -105,6 +106,12 @@ class Scoring:
                 continue
             # A launcher replays the end of a rank's log, and other ranks repeat its error.
             is_copy = kind not in ("", "test") and table.words[other.head] == table.words[winner.head]
+            # A tool that ends on its verdict has given the particulars just above.
+            is_copy |= (
+                winner.head - other.head <= _SAME_REPORT_ROWS
+                and winner.head in table.rules
+                and kind == table.rules[winner.head].name == self._kind(other)
+            )
             if is_copy or (kind and behind <= margin and self._kind(other) == kind):
                 first = other
         if first is winner:

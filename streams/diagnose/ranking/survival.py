@@ -1,5 +1,6 @@
 """Tells from what followed an error whether the program survived it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -21,6 +22,8 @@ _STOPPING_STATUSES = {124, 134, 137, 139, 143, 241, 245, 247, 250}  # a time lim
 _LASTING = bits("compile", "link", "crash", "failed_test", "lint", "heading", "numbered", "cross", "located")
 _ENDING = bits("exit", "stalled", "time_limit")
 _LASTING_CATEGORIES = ("test_failure", "loss_nan", "loss_diff", "kpi_regression", "approval_missing", "lint")
+_LASTING_STATES = ("disk_full", "timeout", "hang")
+_IGNORED = re.compile(rb"\] Error \d+ \(ignored\)")
 _AFTERWORD = SUMMARY | bits("command", "ruler", "warning", "timing", "bare", "tidying", "advice")
 _ROUTINE = bits("passed", "none_failed", "progress", "frame", "source", "secondhand")
 _COMPLAINT = bits("wrong", "negation", "request", "unable", "refused", "fatal", "error_label", "error_level")
@@ -41,6 +44,8 @@ class Survival:
         alarms = sorted({*(table.cues & ALARM).nonzero()[0].tolist(), *table.rules})
         troubles = [row for row in alarms if self._is_trouble(row)]
         self.last_trouble = dict(zip(table.sections[troubles].tolist(), troubles, strict=True))  # by section
+        errors = [row for row in troubles if self._is_new_error(row)]
+        self._last_error = dict(zip(table.sections[errors].tolist(), errors, strict=True))
         self._quiet = self._quiet_stretches(alarms)
         self._resumed = {
             index: row
@@ -48,6 +53,7 @@ class Survival:
             if index in self.stopped or row <= self.last_trouble.get(index, 0)
         }
         self._working = self._last_work()
+        self._forgiving = [row for row in table.rows_with("excused") if _IGNORED.search(table.words[row])]
         self._probes = table.rows_with("probe")
         self._configured = table.rows_with("configured")
         self._last_words = {index: self._last_word(index) for index in set(table.sections.tolist())}
@@ -69,17 +75,30 @@ class Survival:
         return ran_to_its_limit or self.recovered(head) or self.worked_on(head) or self._fell_quiet(head)
 
     def gave_way(self, head: int) -> bool:
-        """Say whether the program outlived this error, and ended on words about something else."""
-        table, last = self._table, self._last_words[self._section(head)]
-        if last is None or last <= self._ends(head)[1] + 1 or self._lasts(head):
+        """Say whether the program outlived this error, and went on to another or to a last word."""
+        table, section, end = self._table, self._section(head), self._ends(head)[1]
+        if self._lasts(head):
             return False
-        if self.recovered(head):
+        recovered, worked_on = self.recovered(head), self.worked_on(head)
+        if (recovered or (worked_on and self._was_logged(head))) and self._last_error.get(
+            section, 0
+        ) > end + 1:
             return True
-        # A closing "evaluation failed" or "no results found" may well be about this very error.
-        if table.marks[last] & bits("failed", "missing"):
+        last = self._last_words[section]
+        if last is None or last <= end + 1:
             return False
-        complains = bool(table.marks[last] & _COMPLAINT)
-        return self.worked_on(head) or (complains and self._was_logged(head) and self._fell_quiet(head))
+        # A closing "evaluation failed" or "no results found" may well be about this very error.
+        if recovered or table.marks[last] & bits("failed", "missing"):
+            return recovered
+        is_logged_traceback = head in self._blocks.raised and self._was_logged(head)
+        return worked_on or (is_logged_traceback and self._fell_quiet(head) and self._complains(last))
+
+    def is_last_word(self, row: int) -> bool:
+        """Say whether a step ended on this row, after a traceback that it survived."""
+        if row != self._last_words[self._section(row)]:
+            return False
+        start, _ = self._table.span(row)
+        return any(start <= head < row and self.gave_way(head) for head in self._blocks.raised)
 
     def recovered(self, head: int) -> bool:
         """A handler says beside the error that it goes on, as in "falling back to"."""
@@ -96,21 +115,18 @@ class Survival:
         return self._ends(head)[1] < self._working.get((self._section(head), self._table.speaker(head)), 0)
 
     def is_probe(self, head: int) -> bool:
-        """CMake, Meson and configure compile small programs to see what fails."""
-        if not self._table.marks[head] & bits("compile", "link", "failed_test"):
+        """CMake, Meson and configure compile small programs to see what fails. make may ignore a failure."""
+        table = self._table
+        if not table.marks[head] & bits("compile", "link", "failed_test", "lint"):
             return False
-        if b"CMake Error" in self._table.words[head]:
+        if any(head < row < self._last_error.get(self._section(head), 0) for row in self._forgiving):
+            return True
+        if b"CMake Error" in table.words[head]:
             return False
         stop = self._table.span(head)[1]
         return any(0 <= head - row <= _PROBE_REACH for row in self._probes) or any(
             0 < row - head <= _PROBE_REACH and row < stop for row in self._configured
         )
-
-    def ended_its_process(self, raised: int) -> bool:
-        """A traceback that a handler logged starts at the handler's frame, not at the program's."""
-        opening = self._blocks.chains[raised].first
-        outermost = self._table.words[min(opening + 1, raised)]
-        return outermost.rstrip().endswith((b"in <module>", b"in _run_module_as_main"))
 
     def _section(self, row: int) -> int:
         return int(self._table.sections[row])
@@ -123,7 +139,7 @@ class Survival:
         table, rule = self._table, self._table.rules.get(head)
         if rule and (
             rule.strength in ("symptom", "wrapper")
-            or rule.category in (*_LASTING_CATEGORIES, "timeout", "hang")
+            or rule.category in _LASTING_CATEGORIES + _LASTING_STATES
             or rule.name in table.ruleset.team_names
         ):
             return True
@@ -134,7 +150,7 @@ class Survival:
         )
 
     def _was_logged(self, head: int) -> bool:
-        if head not in self._blocks.raised or not self.ended_its_process(head):
+        if head not in self._blocks.raised or not self._blocks.chains[head].uncaught:
             return True
         first, kinds = self._ends(head)[0], ALARM | bits("wrong", "negation", "trouble", "recovered")
         return first > self._table.run(head)[0] and bool(self._table.marks[first - 1] & kinds)
@@ -176,18 +192,31 @@ class Survival:
         table = self._table
         start, stop = table.sections.searchsorted([section, section + 1]).tolist()
         closing = [row for row in range(max(start, stop - 3 * _CLOSING_LINES), stop) if table.lengths[row]]
+        said = []
         for row in reversed(closing[-_CLOSING_LINES:]):
             marks, words = table.marks[row], table.words[row]
             if row in self._blocks.chains or table.indents[row] or table.strength(row) == "symptom":
-                return None
+                break
             if marks & _AFTERWORD or table.strength(row) in ("wrapper", "harmless"):
                 continue
-            complains = marks & (_COMPLAINT | ALARM) and not marks & bits("secondhand")
-            if not complains and (marks & _ROUTINE or table.is_mild(row)):
-                continue
-            repeats = row > start and shape(words) == shape(table.words[row - 1])
-            return row if len(words.split()) > 2 and not repeats else None
-        return None
+            if row > start and shape(words) == shape(table.words[row - 1]):
+                break
+            is_routine = marks & _ROUTINE or table.is_mild(row)
+            if len(words.split()) > 2 and (self._complains(row) or not is_routine):
+                said.append(row)
+        return next(filter(self._complains, said), said[0] if said else None)
+
+    def _complains(self, row: int) -> bool:
+        return bool(self._table.marks[row] & _COMPLAINT) and not self._table.marks[row] & bits("secondhand")
+
+    def _is_new_error(self, trouble: int) -> bool:
+        table, marks = self._table, self._table.marks[trouble]
+        if trouble in self._blocks.chains and trouble not in self._blocks.raised:
+            return False
+        if table.strength(trouble) == "wrapper" or marks & (SUMMARY | bits("secondhand", "tidying")):
+            return False
+        is_known = trouble in table.rules or trouble in self._blocks.raised
+        return is_known and not self.recovered(trouble)
 
     def _is_trouble(self, row: int) -> bool:
         marks, strength = self._table.marks[row], self._table.strength(row)

@@ -16,6 +16,8 @@ _FRAME = re.compile(rb'File "[^"]*", line \d+(?:, in |$)')
 _RAISED = re.compile(rb"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?::(?: |$)|$)")
 _WELL_NAMED = re.compile(rb"[\w.<>]*(?:Error|Exception|Interrupt|Exit|Group|Expired|NotMet)(?::|$)")
 _LOG_LEVEL = re.compile(rb"(?:[A-Z]+|[Ww]arning|[Nn]ote|[Ee]rror|[Hh]int):")
+_ENTRY = re.compile(rb" in (?:<module>|_run_module_as_main|_bootstrap)(?: |$)")
+_BOX_TOP, _BOX_SIDES = "╭".encode(), ("│".encode(), "╰".encode())  # as Rich draws a traceback
 _GROUP_MARGIN = re.compile(rb" *[|+](?: |$)")
 _FORWARDS = re.compile(
     rb"caught \w+ with message|Caught \w+ in |RemoteTraceback|terminated with the following"
@@ -51,6 +53,7 @@ class Chain(NamedTuple):
     head: int  # the underlying exception, or the innermost frame where the traceback was cut off
     speaker: bytes
     origin: int  # the exception that was raised first
+    uncaught: bool  # it starts at a process's first frame. One that a handler logged starts at the handler's
 
 
 def chains(table: LineTable) -> list[Chain]:
@@ -69,6 +72,8 @@ def _opens(body: bytes) -> bool:
 
 
 def _is_header(body: bytes) -> bool:
+    if _BOX_TOP in body:
+        return b" Traceback (most recent call last) " in body
     return body.rstrip().endswith(b"Traceback (most recent call last):") and b"C++ " not in body
 
 
@@ -88,6 +93,8 @@ def _read_from(table: LineTable, start: int) -> tuple[dict[bytes, _Speaker], int
 
 def _take(speaker: _Speaker, row: int, body: bytes) -> bool:
     """Follow one speaker's line, and say whether it belongs to a traceback."""
+    if body.startswith(b"E  "):  # pytest quotes a child process's traceback in its own error
+        body = body[1:]
     margin = _GROUP_MARGIN.match(body)
     body = body[margin.end() :] if margin else body
     text = body.strip()
@@ -99,10 +106,13 @@ def _take(speaker: _Speaker, row: int, body: bytes) -> bool:
     elif _FRAME.match(text):
         if not speaker.unfinished:
             _begin(speaker, row, max(indent - 2, 0), in_group=False)
-        speaker.unfinished[-1].frame = speaker.unfinished[-1].last = row
+        traceback = speaker.unfinished[-1]
+        if traceback.frame is None:  # a header inside a message stands left of its frames' margin
+            traceback.indent = max(traceback.indent, indent - 2)
+        traceback.frame = traceback.last = row
     elif not speaker.unfinished:
         return _take_aftermath(speaker, row, text, indent, in_group=margin is not None)
-    elif indent > speaker.unfinished[-1].indent:
+    elif indent > speaker.unfinished[-1].indent or text.startswith(_BOX_SIDES):
         speaker.unfinished[-1].last = row
     elif _is_raised(text, follows_frame=speaker.foreign == 0):
         finished = speaker.unfinished.pop()
@@ -167,16 +177,17 @@ def _chain(table: LineTable, linked: list[_Traceback], speaker: bytes) -> Chain:
     first, last = linked[0].first, max(traceback.last for traceback in linked)
     if first > table.span(first)[0] and table.bodies[first - 1].startswith(b"Exception in thread"):
         first -= 1
+    uncaught = any(_ENTRY.search(table.words[min(one.first + 1, one.last)]) for one in linked)
     head: int | None = None
     for traceback in linked:
         if traceback.raised is not None and (head is None or _displaces(table, traceback, head)):
             head = traceback.raised
     if head is None:
         head = linked[-1].frame or linked[-1].first
-        return Chain(first, last, head, speaker, head)
+        return Chain(first, last, head, speaker, head, uncaught)
     origin = next(traceback.raised for traceback in linked if traceback.raised is not None)
     head = _message(table, head) or head
-    return Chain(first, max(last, head), head, speaker, origin)
+    return Chain(first, max(last, head), head, speaker, origin, uncaught)
 
 
 def _message(table: LineTable, raised: int) -> int | None:

@@ -125,3 +125,34 @@ def test_a_running_job_keeps_a_compilers_error_however_long_the_build_goes_on():
     rig, error = diagnosis_rig(), "a.cc:3:9: error: 'total' was not declared in this scope"
     Command(rig, make_job()).print(text_of([error, *[f"[{n}/90] Building a{n}.o" for n in range(40)]]))
     assert findings_of(rig) == [error]
+
+
+def caught(error):
+    return ["Traceback (most recent call last):", '  File "a.py", line 9, in probe', error]
+
+
+@pytest.mark.parametrize(
+    "error", ["ConnectionRefusedError: [Errno 111] Connection refused", "OSError: no card"]
+)
+@pytest.mark.parametrize("opening", [[], ["Exception in thread Monitor:"], ["ERROR: the probe broke"]])
+@pytest.mark.parametrize("rank", ["", "[rank1]: "])
+def test_an_exception_that_was_caught_loses_to_one_that_ended_the_program(error, opening, rank):
+    fatal = [rank + line for line in traceback("TypeError: bad size")]
+    assert winner([*opening, *caught(error), *fatal]).text == fatal[-1]
+
+
+def test_a_traceback_that_rich_drew_is_one():
+    box = ["╭── Traceback (most recent call last) ──╮", "│ /a.py:3 in <module>   │", "╰──────╯"]
+    assert winner([*caught("EOFError: the cache is short"), *box, "KeyError: 'a'"]).text == "KeyError: 'a'"
+
+
+def test_a_file_is_missing_because_its_download_failed():
+    error = "curl: (6) Could not resolve host: data.example.org"
+    missing = traceback("FileNotFoundError: [Errno 2] No such file or directory: 'train.txt'")
+    assert winner([error, *missing]).text == error
+
+
+def test_a_failure_that_make_ignores_is_no_cause():
+    error = "a.py:3: error: Incompatible return value type"
+    ignored = ["a.py:1:1: F401 'os' imported but unused", "make: [Makefile:2: lint] Error 1 (ignored)"]
+    assert winner([*ignored, error]).text == error

@@ -28,6 +28,7 @@ def test_a_traceback_is_read_under_any_prefix(prefix):
     [
         ['{"prompt": "Explain this", "completion": "Segmentation fault (core dumped) means"}'],
         ["Prompt: why does ld say undefined reference to `main'?"],
+        ["question: Why do I see this?", "Segmentation fault (core dumped)", "answer: A bad pointer."],
         ["<tool_response>", *traceback("NameError: name 'x' is not defined"), "</tool_response>"],
         ["<|im_start|>user", "a.c:3:1: error: expected ';'", "<|im_end|>"],
         ["[response] Let me try.", *traceback("MemoryError"), "[score] 0.0"],
@@ -42,3 +43,9 @@ def test_a_printed_sample_is_data(sample):
 def test_an_error_that_quotes_a_sample_is_still_an_error():
     lines = traceback("ValueError: no role in {'content': 'hello'}")
     assert winner([*lines, "stopping"]).text == lines[-1]
+
+
+def test_an_error_in_quoted_code_was_not_raised():
+    said = "E722 Do not use bare `except`"
+    quoted = ["  --> a.py:4:5", "  |", '4 |     raise MemoryError("CUDA out of memory")', "  |     ^^^^^"]
+    assert winner([said, *quoted]).text == said
