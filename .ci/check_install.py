@@ -1,5 +1,6 @@
 """Installs the project into empty environments, from its wheel and from a git URL, and uses it there."""
 
+import asyncio
 import json
 import os
 import re
@@ -11,6 +12,8 @@ import time
 import urllib.request
 import zipfile
 from pathlib import Path
+
+from mcp import Client, StdioServerParameters
 
 ROOT = Path(__file__).parents[1]
 UV = Path(sys.executable).with_name("uv")
@@ -62,8 +65,13 @@ def check_use(source: str, folder: Path) -> None:
     require(job["findings"][0]["text"] == "KeyError: 7", f"analyze gave {job}")
     for command in re.findall(r"^  ([a-z-]+) ", run(firstfault, "--help", cwd=folder), flags=re.MULTILINE):
         run(firstfault, command, "--help", cwd=folder)
-    refusal = subprocess.run([firstfault, "serve", "--port", "0"], cwd=folder, capture_output=True, text=True)
-    require(refusal.returncode == 2 and "[server]" in refusal.stderr, f"serve without its extra: {refusal}")
+    for extra, command in {"server": ("serve", "--port", "0"), "mcp": ("mcp",)}.items():
+        refusal = subprocess.run([firstfault, *command], cwd=folder, input="", capture_output=True, text=True)
+        require(refusal.returncode == 2 and f"[{extra}]" in refusal.stderr, f"without [{extra}]: {refusal}")
+
+    run(*install, f"firstfault[mcp] @ {source}", cwd=folder)
+    (fault,) = asyncio.run(faults_by_mcp(firstfault, folder))
+    require(fault["text"] == "KeyError: 7", f"mcp gave {fault}")
 
     run(*install, f"firstfault[server] @ {source}", cwd=folder)
     with subprocess.Popen(
@@ -80,6 +88,12 @@ def check_use(source: str, folder: Path) -> None:
             )
         finally:
             server.terminate()
+
+
+async def faults_by_mcp(firstfault: Path, folder: Path) -> list[dict]:
+    async with Client(StdioServerParameters(command=str(firstfault), args=["mcp"], cwd=folder)) as client:
+        result = await client.call_tool("diagnose_file", {"path": "job.log"})
+    return json.loads(result.content[0].text)["untrusted"]["faults"]
 
 
 def settled_job(url: str) -> dict:

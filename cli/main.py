@@ -23,6 +23,7 @@ COMMANDS = {
     "search": "Find a string in stored logs, and when it first appeared.",
     "oncall": "Say who is on duty, send a test page, or print the duty log.",
     "rules": "Check the rules that classify failures.",
+    "mcp": "Give a coding agent read-only tools, over the Model Context Protocol on stdio.",
     "run": "Run a command in CI and stream its output. The exit status is the command's own.",
     "finish": "End a job whose steps were wrapped with `run --step`.",
     "flush": "Deliver what earlier runs left in the spool.",

@@ -16,6 +16,7 @@ from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.server.api.baseline_changes import baseline_change_routes
 from firstfault.server.api.baselines import baseline_routes
+from firstfault.server.api.failures import failure_routes
 from firstfault.server.api.gate import gate_routes
 from firstfault.server.api.incidents import incident_routes
 from firstfault.server.api.ingest import ingest_routes
@@ -90,6 +91,7 @@ def running_pipeline(
                 reader = ReadOnlyStore(settings.clickhouse, data / "store", environ, store)
                 used_by_host.callback(reader.close)
                 routes += _api_routes(host, store, access, settings)
+                routes += failure_routes(reader, access)
                 routes += page_routes(site, host, reader, settings)
         if Role.NOTIFY in roles:
             model: dict[type, Sender] = {AskModel: partial(ask_model, chat, host)} if chat else {}

@@ -1,38 +1,28 @@
 """`firstfault analyze`: the diagnose stage on files, with no server."""
 
 import gc
-import os
 import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import replace
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import add_config, load_settings
+from firstfault.cli.inputs.logs import Found, find_logs, processed, verdicts_of
 from firstfault.cli.parser import Parser
 from firstfault.core.baselines import pin_for_analysis
-from firstfault.core.events.jobs import JobEvent, JobReported
-from firstfault.core.events.verdicts import JobPassed, Verdict
+from firstfault.core.events.jobs import JobReported
+from firstfault.core.events.verdicts import JobPassed
 from firstfault.core.global_tables import TableUpdate
-from firstfault.core.identity import Job, Repo, Run
-from firstfault.core.messages import Event
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.core.text.decoding import checked_encoding
-from firstfault.producers.files.logs.events import job_events
-from firstfault.producers.files.logs.find import find_jobs
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.ranking.profiles import given_profile
 from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.run import RunSummary, summary_of
 from firstfault.streams.topology import diagnose_stage
-from firstfault.transport.memory import InlineHost
-
-LOCAL_RUN = Run(Repo("local/local"), "local")
-
-Found = tuple[Job, Iterator[JobEvent]]  # the log is read only as the events are
 
 
 def main(parser: Parser) -> None:
@@ -54,42 +44,17 @@ def main(parser: Parser) -> None:
     settings = load_settings(args.config)
     rules = load_rules(settings.diagnosis)
     stage = diagnose_stage(settings, lambda: rules)
-    jobs = _find(args.paths, settings, args.encoding, args.job)
+    jobs = find_logs(args.paths, settings, args.encoding, args.job)
     tables = _baseline_tables(args.baseline, settings) if args.baseline else []
     if args.passing:
-        shapes = _passing_shapes(stage, _find(args.passing, settings, args.encoding))
+        shapes = _passing_shapes(stage, find_logs(args.passing, settings, args.encoding))
         tables += [given_profile(found, shapes) for found, _ in jobs]
-    events = (event for _, own in jobs for event in own)
-    verdicts = list({v.job_key: v for v in _run(stage, tables, events) if isinstance(v, Verdict)}.values())
+    verdicts = verdicts_of(stage, jobs, tables)
     if args.lang:
         settings = replace(settings, report=replace(settings.report, languages=(args.lang,)))
     _print(
         summary_of(verdicts, settings.diagnosis.depends_on, guess=True), args.format, settings, args.explain
     )
-
-
-def _find(
-    paths: Sequence[str], settings: Settings, encoding: str | None, name: str | None = None
-) -> list[Found]:
-    urls = [path for path in paths if path.lower().startswith(("http://", "https://"))]
-    files, now = [path for path in paths if path not in urls], time.time()
-    imported = find_jobs(files, LOCAL_RUN, name) if files else []
-    found: list[Found] = [
-        (one.job, job_events(one, origin="import", at=now, encoding=encoding)) for one in imported
-    ]
-    for url in urls:
-        from firstfault.cli.inputs.run_urls import remote_jobs  # the HTTP client is slow to import
-
-        found += remote_jobs(url, settings.github, os.environ)
-    return found
-
-
-def _run(stage: Stage, tables: Iterable[TableUpdate], events: Iterable[Event]) -> Iterator[Event]:
-    host = InlineHost([stage])
-    for update in tables:
-        host.tables.apply(update)
-    for event in events:
-        yield from host.process(event)
 
 
 def _baseline_tables(source: str, settings: Settings) -> list[TableUpdate]:
@@ -110,7 +75,7 @@ def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
         for event in own
     )
     return {
-        shape for event in _run(stage, [], events) if isinstance(event, JobPassed) for shape in event.shapes
+        shape for event in processed(stage, events) if isinstance(event, JobPassed) for shape in event.shapes
     }
 
 

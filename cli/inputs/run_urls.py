@@ -24,13 +24,17 @@ _ADDRESS = re.compile(
 )
 
 
+def run_address(url: str) -> re.Match[str]:
+    if not (address := _ADDRESS.fullmatch(url.strip())):
+        raise InputError("a run's address must look like https://github.com/OWNER/REPO/actions/runs/ID")
+    return address
+
+
 def remote_jobs(
     url: str, settings: GitHubSettings | None, environ: Mapping[str, str]
 ) -> list[tuple[Job, Iterator[JobEvent]]]:
     """Return each job with its events. A log is downloaded as they are read."""
-    address = _ADDRESS.fullmatch(url.strip())
-    if not address:
-        raise InputError("a run's address must look like https://github.com/OWNER/REPO/actions/runs/ID")
+    address = run_address(url)
     repo = Repo(address["repo"], address["host"].lower())
     client = _client_for(repo.host, settings, environ)
     try:

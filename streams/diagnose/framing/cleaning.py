@@ -12,6 +12,7 @@ from firstfault.core.text.escapes import without_escapes
 
 _ESC, _CR, _LF = b"\x1b\r\n"
 _TO_LINE_START = re.compile(rb"\x1b\[\d?G")  # how some tools write a carriage return
+_GITHUB_TIME = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:]{8}\.\d+Z ?")
 _LONGEST_STAMP = 200
 _WORTH_NUMPY = 8192  # bytes
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -27,6 +28,12 @@ MARKER_LINES = (
 )
 _GROUP_MARKER = re.compile(rb"(?:##\[(?:end)?group\]|::(?:end)?group::)\r*")
 _MARKER = re.compile(rb"travis_(?:fold|time):(?:start|end):[^\r]*|section_(?:start|end):\d+:[^\r]*")
+
+
+def last_drawn(line: bytes) -> str:
+    """What is left of one line on a terminal, without the time that GitHub puts before it."""
+    states = _GITHUB_TIME.sub(b"", clean(line + b"\n")[:-1]).split(b"\r")
+    return next(filter(bytes.strip, reversed(states)), b"").decode()
 
 
 def clean(data: bytes) -> bytes:

@@ -16,6 +16,10 @@ def run_json(summary: RunSummary, language: Language = "en", explain: bool = Fal
             "standing": summary.standing,
             "headlines": [line.words for line in summary.headlines(language)],
             "causes": summary.totals.causes,
+            "faults": [
+                {"finding": fault.finding.id, "struck": fault.struck, "took_down": fault.took_down}
+                for fault in summary.totals.faults()
+            ],
             "results": summary.totals.results,
             "losses": dict(Counter(check.verdict for _, check in summary.checks)),
             "changed_lines": [
@@ -71,6 +75,7 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
         "line": finding.line,
         "text": finding.text,
         "lines": list(finding.lines),
+        "excerpt": list(finding.excerpt),
         "signature": finding.signature,
         "generic": finding.generic,
         "rule": finding.rule or None,

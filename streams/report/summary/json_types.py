@@ -35,6 +35,7 @@ class FindingJson(TypedDict):
     line: int
     text: str
     lines: list[int]
+    excerpt: list[str]
     signature: str
     generic: bool
     rule: str | None
@@ -70,10 +71,17 @@ class ChangedLinesJson(TypedDict):
     diff: list[str]
 
 
+class FaultJson(TypedDict):
+    finding: str
+    struck: int
+    took_down: int
+
+
 class SummaryJson(TypedDict):
     standing: Standing
     headlines: list[str]
     causes: int
+    faults: list[FaultJson]
     results: dict[Result, int]
     losses: dict[LossVerdict, int]
     changed_lines: list[ChangedLinesJson]

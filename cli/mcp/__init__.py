@@ -1,0 +1,1 @@
+"""The tools that `firstfault mcp` gives a coding agent."""
