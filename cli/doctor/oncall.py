@@ -28,7 +28,7 @@ from firstfault.transport.ingest import is_loopback
 def check_routes(settings: Settings, now: float) -> Iterator[CheckResult]:
     for rotation in settings.rotations:
         if person := on_duty(rotation, now):
-            yield ok(f"{person} is on duty for {rotation.name}")
+            yield ok(f"{person} is on duty for {rotation.name}, unless shifts were swapped")
         else:
             yield warn(f"the rotation {rotation.name} has not started", "Check its start and timezone.")
     if not settings.routes:

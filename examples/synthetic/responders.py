@@ -95,7 +95,7 @@ class Responders:
 
     def _do(self, name: str, person: str, verb: Verb, text: str = "", lasts: float | None = None) -> bool:
         incident, now = self._incident(name), self._pipeline.now
-        if incident is None or objection(incident, verb):
+        if incident is None or objection(incident, verb, person):
             return False
         command = IncidentCommanded(
             at=now,

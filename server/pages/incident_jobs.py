@@ -90,7 +90,7 @@ def _leads(problem: Problem, row: IncidentJob) -> Iterator[Lead]:
         if check.final and (name in problem.jobs or (is_loss and check.verdict in FAILING)):
             yield Lead("Loss case", name, loss_path(repo, check.case, check.hardware, problem.branch))
     for kpi in row.kpis:
-        name = f"{kpi.name} of {kpi.step or job.job.name}"
+        name = f"{kpi.name} of {job.job.name}" + (f", {kpi.step}" if kpi.step else "")
         yield Lead("KPI", name, kpi_path(repo, kpi.series_id))
     if row.finding and not is_loss:  # each curve has a signature of its own, so its case says more
         category, signature = category_label(row.finding.category, "en"), row.finding.signature

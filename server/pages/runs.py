@@ -20,6 +20,7 @@ from firstfault.sinks.clickhouse.occurrences import tests_named
 from firstfault.sinks.clickhouse.pull_requests import jobs_of_cases, pull_request
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.sinks.clickhouse.run_lists import RunFilter, attempt_results, list_runs
+from firstfault.streams.history.merges import merges_of
 
 MAX_TESTS = 10
 
@@ -61,9 +62,12 @@ def run_list_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
         if seen == (version := short_hash(list_version(visit, store, [repo]), known, gate)):
             return unchanged()
         runs = list_runs(store, [repo], RunFilter(pr=pr), before, PAGE_SIZE)
+        # An incident's suspects come from these, and the store may never have heard of one.
+        merge = next((one for one in merges_of(repo, host.tables) if one.pr == pr), None)
         return visit.page(
             "pull_request.html",
-            200 if known or runs.items else 404,
+            200 if known or runs.items or merge else 404,
+            merge=merge,
             repo=repo,
             version=version,
             pr=pr,

@@ -14,6 +14,7 @@ from firstfault.core.incidents import INCIDENTS
 from firstfault.core.kpis import Kpi, KpiChange, KpiPoint, KpiSeries, KpiSilence
 from firstfault.core.links import incident_path, kpi_path, log_path, loss_path, page_path, run_path
 from firstfault.core.losses import LossCheck
+from firstfault.streams.history.merges import MERGES, Merge
 from tests.support import long_history as story
 from tests.support.commands import eventually
 from tests.support.gate_api import bearer
@@ -107,6 +108,15 @@ def test_the_duty_log_names_its_zone_and_keeps_rotations_apart(pages):
     assert all(text in gpu for text in (hang.id, "times in Europe/Berlin", "On duty: gpu-"))
     assert all(text in ci for text in (other.id, "times in Asia/Shanghai", "On duty: oncall-"))
     assert other.id not in gpu and hang.id not in ci and 'name="rotation" value="ci"' in ci
+
+
+def test_a_suspect_has_a_page_though_the_store_never_heard_of_it(pages):
+    row = MERGES.update(
+        f"{REPO.key}/5", Merge(5, "author-z", pages.duty.now - DAY), version=1, at=pages.duty.now
+    )
+    pages.host.publish([row])
+    eventually(lambda: MERGES.get(pages.host.tables, row.key), "the merge")
+    assert "It is by author-z" in pages.get(page_path("/pull-request", REPO, pr=5)).raise_for_status().text
 
 
 def opened_by(pages, kind, *events):
