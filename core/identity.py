@@ -117,6 +117,9 @@ class Stream(Struct, frozen=True, omit_defaults=True):
     steps: tuple[Step, ...] = ()  # the CI's list, to name the steps inside a finished log
 
 
+ARTIFACT_PREFIX = "a-"  # of the id of a stream that stands for what a job uploaded
+
+
 def runner_prefix(job: Job | None = None) -> str:
     """How the id of a runner's stream starts, and of one that only this job's token may write."""
     return f"r-{job.id}." if job and job.id.isdecimal() else "r-"

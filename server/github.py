@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -10,7 +10,8 @@ from firstfault.core.events.effects import Sender
 from firstfault.core.events.github import Poll, ReadGroup, ReadJob, ReadPull, ReadRun
 from firstfault.core.processing import Host, Publisher
 from firstfault.core.roles import Role
-from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.settings.gate import gates_by_repo
+from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import secret
 from firstfault.producers.github.actions import Actions
 from firstfault.producers.github.poller import Poller
@@ -20,6 +21,7 @@ from firstfault.producers.github.schedule import keep_polling
 from firstfault.server.api.job_tokens import job_token_routes
 from firstfault.server.api.routing import Routes
 from firstfault.server.api.webhooks import webhook_routes
+from firstfault.server.artifacts import job_reader
 from firstfault.server.auth.job_tokens import JobTokens
 from firstfault.sinks.github.senders import senders_through
 from firstfault.transport.github.client import GitHubClient
@@ -32,15 +34,10 @@ STOP_SECONDS = 5.0
 class GitHubParts:
     """Each part is empty unless the settings and the roles call for it."""
 
-    def __init__(
-        self,
-        settings: GitHubSettings | None,
-        roles: Collection[Role],
-        environ: Mapping[str, str],
-        gated: Container[str],
-    ) -> None:
+    def __init__(self, whole: Settings, roles: Collection[Role], environ: Mapping[str, str]) -> None:
         """Raise `InputError` for a missing secret. Nothing is sent yet."""
-        self._settings, self._gated = settings, gated
+        self._whole = whole
+        self._settings = settings = whole.github
         self._client: GitHubClient | None = None
         self._webhook_secret = self._hook_secret = ""
         self._notifies = Role.NOTIFY in roles
@@ -66,7 +63,7 @@ class GitHubParts:
     def senders(self, publisher: Publisher) -> dict[type, Sender]:
         if not (self._settings and self._client):
             return {}
-        fetch_tasks = fetch_senders(self._client, publisher, gated=self._gated)
+        fetch_tasks = fetch_senders(self._client, publisher, self._whole)
         return senders_through(self._client, self._settings) | fetch_tasks
 
     @contextmanager
@@ -83,13 +80,9 @@ class GitHubParts:
 
 
 def fetch_senders(
-    client: GitHubClient,
-    publisher: Publisher,
-    clock: Callable[[], float] = time.time,
-    gated: Container[str] = (),
+    client: GitHubClient, publisher: Publisher, settings: Settings, clock: Callable[[], float] = time.time
 ) -> dict[type, Sender]:
-    """Polls look at the merge queues of the `gated` repositories."""
-    actions = Actions(client, publisher, clock)
+    actions, gated = Actions(client, publisher, clock, job_reader(settings)), gates_by_repo(settings.gates)
     return {
         ReadJob: actions.read_job,
         ReadRun: actions.read_run,

@@ -12,7 +12,6 @@ from firstfault.core.events.effects import Sender
 from firstfault.core.events.explanations import AskModel
 from firstfault.core.processing import Host, Sink, Stage
 from firstfault.core.roles import Role
-from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.server.api.baseline_changes import baseline_change_routes
 from firstfault.server.api.baselines import baseline_routes
@@ -60,7 +59,7 @@ def running_pipeline(
 ) -> Iterator[Litestar]:
     """Yield the web application while the roles run. `senders` replace those that the settings give."""
     # Whatever can refuse the settings comes before anything is written to disk.
-    github = GitHubParts(settings.github, roles, environ, gates_by_repo(settings.gates))
+    github = GitHubParts(settings, roles, environ)
     access = Access(settings.server, environ, github.job_tokens) if Role.API in roles else None
     if access and settings.github and is_exposed(settings.server):
         for variable in filter(None, (settings.github.webhook_secret_env, settings.github.hook_secret_env)):

@@ -20,7 +20,9 @@ from firstfault.core.identity import Repo
 from firstfault.core.processing import Publisher
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.producers.github.backfill import attempt_batches, runs_since
+from firstfault.producers.github.logs import JobReader
 from firstfault.producers.github.repositories import read_default_branch
+from firstfault.server.artifacts import job_reader
 from firstfault.server.hosts import open_host
 from firstfault.transport.github.client import GONE, GitHubClient
 from firstfault.transport.github.connect import connect
@@ -43,15 +45,15 @@ def main(parser: Parser) -> None:
         raise InputError("there is no repository to load; give --repo or set github.repos")
     with closing(connect(github, os.environ)) as client, closing(open_host(settings, args.data)) as host:
         for name in names:
-            _load(client, host, github.repo(name), time.time() - args.days * 86_400)
+            _load(client, host, github.repo(name), time.time() - args.days * 86_400, job_reader(settings))
 
 
-def _load(client: GitHubClient, publisher: Publisher, repo: Repo, since: float) -> None:
+def _load(client: GitHubClient, publisher: Publisher, repo: Repo, since: float, read: JobReader) -> None:
     pulls: set[int] = set()
     jobs: set[str] = set()
 
     def load_attempt(run_id: int, attempt: int) -> None:
-        for batch in attempt_batches(client, repo, run_id, attempt, pulls, time.time()):
+        for batch in attempt_batches(client, repo, run_id, attempt, pulls, time.time(), read):
             publisher.publish(batch)
             jobs.update(event.job.id for event in batch if isinstance(event, JobReported))
 

@@ -17,12 +17,12 @@ from msgspec.structs import replace
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import load_settings
-from firstfault.cli.inputs.run_files import RunFiles
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
 from firstfault.core.settings.precision import LossPattern
 from firstfault.core.text.decoding import printable
 from firstfault.producers.files.logs import content
+from firstfault.server.run_files import RunFiles
 from firstfault.streams.diagnose.losses.files import parse_series
 
 MAX_BYTES = 1 << 30  # after unpacking

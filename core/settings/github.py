@@ -24,6 +24,8 @@ class GitHubSettings(SettingsTable, frozen=True, kw_only=True):
     poll_interval: Duration | None = None
     hook_secret_env: str = ""  # what runners' job-started hooks show, to get a token for one job
     job_token_lifetime: Duration = Duration.parse("6h")
+    junit_artifacts: tuple[str, ...] = ()  # patterns of their names
+    loss_artifacts: tuple[str, ...] = ()
 
     comments: bool = True
     statuses: bool = True

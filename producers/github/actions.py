@@ -15,7 +15,7 @@ from firstfault.core.processing import Publisher
 from firstfault.producers.files.logs.github_jobs import GitHubJob
 from firstfault.producers.github import runs
 from firstfault.producers.github.fetch_tasks import want_job, want_pull, want_run
-from firstfault.producers.github.logs import job_batches
+from firstfault.producers.github.logs import JobReader
 from firstfault.producers.github.queues import group_of_run
 from firstfault.producers.github.runs import GitHubRun, RunAttempt
 from firstfault.transport.github.client import GitHubClient
@@ -33,8 +33,10 @@ class _CachedAttempt:
 
 
 class Actions:
-    def __init__(self, client: GitHubClient, publisher: Publisher, clock: Callable[[], float]) -> None:
-        self._client, self._publisher, self._clock = client, publisher, clock
+    def __init__(
+        self, client: GitHubClient, publisher: Publisher, clock: Callable[[], float], read: JobReader
+    ) -> None:
+        self._client, self._publisher, self._clock, self._read = client, publisher, clock, read
         self._downloads = threading.Semaphore(DOWNLOADS_AT_ONCE)
         # A run's jobs start together, and one of them asks for all.
         self._cached = lru_cache(REMEMBERED_ATTEMPTS)(lambda *_: _CachedAttempt())
@@ -44,7 +46,7 @@ class Actions:
         attempt = self._attempt(task.repo, str(listed.run_id), listed.run_attempt or 1, patient)
         if not attempt.carries_over(listed):
             with self._downloads:
-                for batch in job_batches(self._client, attempt.run, listed, task.heard_at, "live", patient):
+                for batch in self._read(self._client, attempt.run, listed, task.heard_at, "live", patient):
                     self._publisher.publish(batch)
         return ""
 

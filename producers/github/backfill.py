@@ -9,7 +9,7 @@ from firstfault.core.identity import Repo
 from firstfault.core.messages import Event
 from firstfault.producers.files.logs.github_jobs import seconds
 from firstfault.producers.github import runs
-from firstfault.producers.github.logs import job_batches
+from firstfault.producers.github.logs import JobReader, job_batches
 from firstfault.producers.github.optional import optional
 from firstfault.producers.github.pulls import PullMemo, pull_news
 from firstfault.producers.github.runs import GitHubRun
@@ -23,7 +23,13 @@ def runs_since(client: GitHubClient, repo: Repo, since: float) -> list[GitHubRun
 
 
 def attempt_batches(
-    client: GitHubClient, repo: Repo, run_id: int, number: int, known_pulls: set[int], now: float
+    client: GitHubClient,
+    repo: Repo,
+    run_id: int,
+    number: int,
+    known_pulls: set[int],
+    now: float,
+    read: JobReader = job_batches,
 ) -> Iterator[Sequence[Event]]:
     """Yield one attempt's events, after those of its pull request unless that is among `known_pulls`."""
     found = runs.read_run(client, repo, run_id, number)
@@ -35,5 +41,5 @@ def attempt_batches(
     listed = runs.list_jobs(client, repo, run_id, number)
     jobs = [runs.closed(job) for job in listed if not attempt.carries_over(job)]
     for job in jobs:
-        yield from job_batches(client, attempt.run, job, now, "import")
+        yield from read(client, attempt.run, job, now, "import", False)
     yield [runs.run_ended(found, attempt.run, jobs, now, "import")]

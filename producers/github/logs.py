@@ -3,7 +3,7 @@
 import codecs
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 
 from msgspec import Struct
@@ -24,6 +24,8 @@ _TIME_LIMIT = re.compile(r"The job .*has exceeded the maximum execution time")
 _LONG_WAIT = 23 * 3_600.0  # GitHub gives up on finding a runner after a day
 
 log = logging.getLogger(__name__)
+
+JobReader = Callable[[GitHubClient, Run, GitHubJob, float, Origin, bool], Iterator[list[JobEvent]]]
 
 
 class _Annotation(Struct):

@@ -10,6 +10,7 @@ from firstfault.sinks.github.senders import senders_through
 from firstfault.transport.github.connect import connect
 from tests.support.commands import eventually
 from tests.support.github_actions import Actions
+from tests.support.github_artifacts import Artifacts
 from tests.support.github_checks import CheckRuns
 from tests.support.github_contents import Contents
 from tests.support.github_pulls import Pulls, Reactions
@@ -30,7 +31,7 @@ class GitHub(GitHubServer):
         self.status_store = Statuses(self)
         self.review_requests = ReviewRequests(self)
         self.actions, self.pulls, self.reactions = Actions(self), Pulls(self), Reactions(self)
-        self.queue = MergeQueue(self)
+        self.queue, self.artifacts = MergeQueue(self), Artifacts(self)
         self.check_runs, self.contents = CheckRuns(self), Contents(self)
         self.comments = self.comment_store.on
         self.statuses = self.status_store.on

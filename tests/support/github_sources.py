@@ -11,7 +11,6 @@ import httpx
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Stage
-from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import parse_settings
 from firstfault.producers.github.schedule import due_polls
 from firstfault.server.api import webhooks
@@ -81,7 +80,7 @@ class Source(Rig):
         """Forget all that is only in memory, as a crash does."""
         self.due.clear()
         senders = senders_through(self.client, settings or self.settings.github)
-        fetch_tasks = fetch_senders(self.client, self, self.clock, gates_by_repo(self.settings.gates))
+        fetch_tasks = fetch_senders(self.client, self, self.settings, self.clock)
         self._courier = Dispatcher(self, senders | fetch_tasks, clock=self.clock)
 
     @contextmanager

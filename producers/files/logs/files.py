@@ -72,16 +72,17 @@ class File:
 
 
 @dataclass
-class _Allowance:
+class Allowance:
     """How much more one compressed file or archive may expand."""
 
     source: str
+    most: int
     used: int = 0
 
     def take(self, size: int) -> None:
         self.used += size
-        if self.used > MAX_EXPANDED_BYTES:
-            raise InputError(f"{self.source} expands to over {MAX_EXPANDED_BYTES:,} bytes; unpack it first")
+        if self.used > self.most:
+            raise InputError(f"{self.source} expands to over {self.most:,} bytes; unpack it first")
 
 
 def find_files(paths: Sequence[str]) -> list[File]:
@@ -95,6 +96,19 @@ def find_files(paths: Sequence[str]) -> list[File]:
         for file in found:
             files.setdefault(file.path, file)
     return list(files.values())
+
+
+def extract(path: Path, folder: Path, most: int) -> list[Path]:
+    """`zipfile` keeps each file inside the folder and to its stated size, and makes no links."""
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in _listing(archive, "it") if not member.is_dir()]
+        Allowance("it", most).take(sum(member.file_size for member in members))
+        for member in members:
+            _check_packing(member, member.filename)
+        try:
+            return [Path(archive.extract(member, folder)) for member in members]
+        except ValueError as error:  # a name that no file can have
+            raise zipfile.BadZipFile(error) from error
 
 
 def natural_order(name: str) -> list[str]:
@@ -159,7 +173,9 @@ def _unpack(file: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterator[F
         with file.opener() as opened:
             magic = opened.read(4)
         if magic not in (b"PK\x03\x04", b"PK\x05\x06"):
-            yield from _checked(file, _Allowance(file.source) if content.is_compressed(magic) else None)
+            yield from _checked(
+                file, Allowance(file.source, MAX_EXPANDED_BYTES) if content.is_compressed(magic) else None
+            )
         elif file.given or file.name.lower().endswith(".zip"):
             members = list(_members(file, as_archive))
             # An archive of one log is that log, as a .gz is.
@@ -177,10 +193,8 @@ def _open_member(as_archive: Callable[[], zipfile.ZipFile], member: zipfile.ZipI
 
 
 def _members(archive: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterator[File]:
-    members = _opened(as_archive).infolist()
-    if len(members) > MAX_MEMBERS:
-        raise InputError(f"{archive.source} holds over {MAX_MEMBERS:,} files; unpack it first")
-    allowance = _Allowance(archive.source)
+    members = _listing(_opened(as_archive), archive.source)
+    allowance = Allowance(archive.source, MAX_EXPANDED_BYTES)
     for member in sorted(members, key=lambda member: natural_order(member.filename)):
         name = member.filename.replace("\\", "/").lstrip("/")
         inner = PurePosixPath(name)
@@ -188,16 +202,26 @@ def _members(archive: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterat
         if not name or name.endswith("/") or in_skipped_folder or not _may_be_wanted(inner.name):
             continue
         source = f"{archive.source}/{name}"
-        if member.flag_bits & 1:
-            raise InputError(f"{source} is encrypted; unpack the archive first")
-        # The other methods are unpacked with no bound on memory.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError(f"{source} is not packed with Deflate; unpack the archive first")
+        _check_packing(member, source)
         opener = partial(_open_member, as_archive, member)
         yield from _checked(File(source, archive.path / inner, opener, given=False), allowance)
 
 
-def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
+def _listing(archive: zipfile.ZipFile, source: str) -> list[zipfile.ZipInfo]:
+    if len(members := archive.infolist()) > MAX_MEMBERS:
+        raise InputError(f"{source} holds over {MAX_MEMBERS:,} files; unpack it first")
+    return members
+
+
+def _check_packing(member: zipfile.ZipInfo, source: str) -> None:
+    if member.flag_bits & 1:
+        raise InputError(f"{source} is encrypted; unpack the archive first")
+    # The other methods are unpacked with no bound on memory.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{source} is not packed with Deflate; unpack the archive first")
+
+
+def _checked(file: File, allowance: Allowance | None) -> Iterator[File]:
     """Yield the file with its measurements, unless it is to be passed over."""
     blocks = content.blocks(file.opener, file.source)
     first = next(blocks, b"")
@@ -215,7 +239,7 @@ def _checked(file: File, allowance: _Allowance | None) -> Iterator[File]:
             yield _measured(file, chain([first], blocks), allowance)
 
 
-def _measured(file: File, blocks: Iterator[bytes], allowance: _Allowance | None) -> File:
+def _measured(file: File, blocks: Iterator[bytes], allowance: Allowance | None) -> File:
     """A report is parsed in the same pass, so that a bad one is refused without being read to its end."""
     size = checksum = 0
 

@@ -97,9 +97,10 @@ def without_repeats(
             # Whatever the ranker made of those lines, the report shows that they are a failure.
             kept[kept.index(twin)] = replace(twin, certain=True, score=max(twin.score, finding.score))
         else:
-            kept.append(
-                replace(finding, step=finding.step if finding.step in names else step or finding.step)
-            )
+            # A failure that a report states goes before lines that only look like one.
+            guessed = (other.score + 0.001 for other in near if not (other.certain or other.rule))
+            own_step = finding.step if finding.step in names else step or finding.step
+            kept.append(replace(finding, step=own_step, score=max([finding.score, *guessed])))
     return kept
 
 

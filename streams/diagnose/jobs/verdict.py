@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import FAILED, Result, Step
+from firstfault.core.identity import ARTIFACT_PREFIX, FAILED, Result, Step
+from firstfault.core.losses import MOVED, PASSING, LossCheck
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.jobs.commands import command_steps, worst
 from firstfault.streams.diagnose.jobs.failures import failure_set
@@ -28,9 +29,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         result, steps = "failure" if result == "success" else result, with_quarantined(steps, state)
     report = state.report
     waiting = _awaits_lines(state, readings)
-    # Of equal checks the first stays, and only the CI's own log can open a gate.
-    logs_first = sorted(readings, key=lambda one: not (one.stream.trusted and one.stream.kind == "finished"))
-    checks = merge_checks([check for reading in logs_first for check in reading.loss_checks])
+    checks = _loss_checks(readings)
     failed_tests, retried_tests = job_tests(readings)
     unlisted = count_unlisted(failed_tests, readings)
     verdict = Verdict(
@@ -89,6 +88,24 @@ def _counted_readings(state: JobState) -> list[Reading]:
         )
 
     return sorted(readings, key=order)
+
+
+def _loss_checks(readings: list[Reading]) -> list[LossCheck]:
+    """Of equal checks the first stays, and only the CI's own log can open a gate.
+
+    An artifact speaks where the job printed no losses, or printed passing ones that it shows to have moved.
+    """
+    logs_first = sorted(readings, key=lambda one: not (one.stream.trusted and one.stream.kind == "finished"))
+    checks = [check for reading in logs_first for check in reading.loss_checks]
+    uploaded = [check for check in checks if check.stream.startswith(ARTIFACT_PREFIX)]
+    printed = merge_checks([check for check in checks if check not in uploaded])
+    chosen = {(check.case, check.hardware): check for check in printed}
+    for check in uploaded:
+        known = chosen.setdefault((check.case, check.hardware), check)
+        is_silent = known.verdict == "incomplete" and not known.compared
+        if is_silent or (known.verdict in PASSING and check.verdict in MOVED):
+            chosen[check.case, check.hardware] = check
+    return list(chosen.values())
 
 
 def _source(readings: list[Reading]) -> str:
