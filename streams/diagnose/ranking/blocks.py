@@ -38,7 +38,7 @@ class Blocks:
         self._marks = table.marks
         self._messages: dict[int, int] = {}
         self.verdicts: dict[int, int] = {}  # by the reason for each, which is its block's head
-        self._patches = _patches(table)
+        self.patches = _patches(table)
         self._test_headers = table.rows_with("failed_test", "numbered")
         self.chains = {
             row: chain
@@ -59,8 +59,8 @@ class Blocks:
             return row if foreign and table.strength(row) == "cause" else chain.head
         if report := self.pytest_reports.get(row):
             return report.head
-        if row in self._patches:
-            return self._patches[row]
+        if row in self.patches:
+            return self.patches[row]
         if (reason := self._reason(row)) is not None:
             return reason
         if not marks & _LEADING:

@@ -1,5 +1,6 @@
 """Of two errors in one step, finds the one that matters less."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Literal
@@ -15,6 +16,7 @@ from firstfault.streams.diagnose.ranking.traits import PLAYED_DOWN, SUMMARY
 _SURVIVAL_LINES = 40
 _WITNESS_LINES = 300  # between a process's error and its parent's report of it
 _COMPLAINT_LINES = 12  # the same for an error that is only a line
+_NEAREST_ERRORS = 16
 _REPEATED_LINES = 3  # different ones, printed before an error and again after it
 _HEARSAY = bits("secondhand", "relay", "referral")
 _TAKEN_DOWN = bits("secondhand", "relay", "failed_test", "crash")
@@ -43,9 +45,11 @@ class Overruling:
         lines = table.rows_with("crash", "fatal", "error_label", "error_level") if reports else []
         errors = [row for row in own if row not in self.grounds and not self._is_hearsay(row)]
         errors += [row for row in lines if self._stands_alone(row) and not passes(row)]
-        errors = [row for row in errors if not survival.recovered(row) and not survival.worked_on(row)]
+        errors = sorted(row for row in errors if not survival.recovered(row) and not survival.worked_on(row))
         for report in reports:
-            if causes := [row for row in errors if self._may_explain(row, report)]:
+            place = bisect_left(errors, report)
+            nearest = errors[max(place - _NEAREST_ERRORS, 0) : place + _NEAREST_ERRORS]
+            if causes := [row for row in nearest if self._may_explain(row, report)]:
                 self.grounds[report] = "secondhand"
                 self.witnessed.update(causes)
 

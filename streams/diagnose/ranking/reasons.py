@@ -41,7 +41,9 @@ def is_hollow(table: LineTable, row: int) -> bool:
         return False
     if _BANNER.match(words) and not marks & (_COMPLAINT | bits("failed_test", "crash", "exception")):
         return True
-    return all(map(_STOCK_WORD.fullmatch, _WORD.findall(words.decode(errors="ignore").lower())))
+    return all(
+        _STOCK_WORD.fullmatch(word[0]) for word in _WORD.finditer(words.decode(errors="ignore").lower())
+    )
 
 
 def reason_for(table: LineTable, row: int) -> int | None:

@@ -184,5 +184,7 @@ class Scoring:
             first, last = min(first, chain.first), max(last, chain.last)
         if report := candidates.blocks.pytest_reports.get(scored.head):
             return Pick(scored, report.first, report.last)
+        while candidates.blocks.patches.get(last + 1) == scored.head:
+            last += 1
         verdict = candidates.blocks.verdicts.get(scored.head, scored.head)
         return Pick(scored, min(first, verdict, candidates.blocks.opening(scored.head)), max(last, verdict))

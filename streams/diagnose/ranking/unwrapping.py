@@ -37,7 +37,7 @@ def without_loggers(text: bytes) -> bytes:
     """Whatever stands before a Python frame is a prefix too, so a logger's format need not be known."""
     text = _LOGGER.sub(b"\n", b"\n" + text)
     found = _BEFORE_FRAME.findall(text) if b'  File "' in text else []
-    patterns = {_NUMBER.sub(rb" *\\d+", re.escape(one)) for one in set(found) if not _MARGIN.fullmatch(one)}
+    patterns = {_NUMBER.sub(rb" *+\\d++", re.escape(one)) for one in set(found) if not _MARGIN.fullmatch(one)}
     if patterns:
         longest_first = sorted(patterns, key=lambda pattern: (-len(pattern), pattern))[:_MAX_LEARNED]
         text = re.sub(rb"\n(?:%b)" % b"|".join(longest_first), b"\n", text)

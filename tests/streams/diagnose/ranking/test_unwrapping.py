@@ -49,3 +49,8 @@ def test_an_error_in_quoted_code_was_not_raised():
     said = "E722 Do not use bare `except`"
     quoted = ["  --> a.py:4:5", "  |", '4 |     raise MemoryError("CUDA out of memory")', "  |     ^^^^^"]
     assert winner([said, *quoted]).text == said
+
+
+def test_a_prefix_of_many_numbers_does_not_stall_the_ranker():
+    lines = ["1 " * 60 + ">" + line for line in traceback("KeyError: 'a'")]
+    assert winner(["7" * 190, *lines]).text == lines[-1]
