@@ -79,19 +79,21 @@ class Survival:
         table, section, end = self._table, self._section(head), self._ends(head)[1]
         if self._lasts(head):
             return False
-        recovered, worked_on = self.recovered(head), self.worked_on(head)
-        if (recovered or (worked_on and self._was_logged(head))) and self._last_error.get(
-            section, 0
-        ) > end + 1:
+        recovered, worked_on, was_logged = self.recovered(head), self.worked_on(head), self._was_logged(head)
+        if (recovered or worked_on) and was_logged and self._last_error.get(section, 0) > end + 1:
             return True
         last = self._last_words[section]
         if last is None or last <= end + 1:
             return False
         # A closing "evaluation failed" or "no results found" may well be about this very error.
-        if recovered or table.marks[last] & bits("failed", "missing"):
-            return recovered
-        is_logged_traceback = head in self._blocks.raised and self._was_logged(head)
-        return worked_on or (is_logged_traceback and self._fell_quiet(head) and self._complains(last))
+        if table.marks[last] & bits("failed", "missing"):
+            return recovered and was_logged
+        is_logged_traceback = was_logged and head in self._blocks.raised
+        return (
+            recovered
+            or worked_on
+            or (is_logged_traceback and self._fell_quiet(head) and self._complains(last))
+        )
 
     def is_last_word(self, row: int) -> bool:
         """Say whether a step ended on this row, after a traceback that it survived."""

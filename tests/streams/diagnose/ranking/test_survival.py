@@ -34,6 +34,8 @@ def test_the_last_words_win_over_an_exception_that_was_survived(error, how, last
         [*routine(25), "1 of 4 evaluations failed"],
         [*routine(25), "Wrote the report to out/report.json"],
         routine(25),
+        ["Skipping the export", "", "The nightly evaluation failed on one model"],
+        ["Skipping the export", "", "cp: cannot stat 'out/model.pt': No such file or directory"],
     ],
 )
 def test_an_exception_stays_the_cause_where_nothing_else_ended_the_step(after):
