@@ -86,7 +86,7 @@ def fetch_senders(
     return {
         ReadJob: actions.read_job,
         ReadRun: actions.read_run,
-        ReadPull: partial(read_pull, client, publisher),
+        ReadPull: partial(read_pull, client, publisher, clock, gated),
         ReadGroup: partial(read_group, client, publisher, clock),
         Poll: Poller(client, publisher, clock, gated).poll,
     }

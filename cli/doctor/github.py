@@ -10,7 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from firstfault.cli.doctor.github_api import Hook, Inspector, Installation, RepositoryInfo
-from firstfault.cli.doctor.github_reads import check_optional_reads
+from firstfault.cli.doctor.github_reads import check_optional_reads, check_teams
 from firstfault.cli.doctor.results import TIMEOUT, CheckResult, fix, note, ok, warn
 from firstfault.cli.doctor.workflows import check_github_workflows
 from firstfault.core.errors import Refused, Unavailable
@@ -39,7 +39,8 @@ def check_repository(
     settings: Settings, github: GitHubSettings, name: str, environ: Mapping[str, str], now: float
 ) -> Iterator[CheckResult]:
     repo = github.repo(name)
-    gated = repo.key in gates_by_repo(settings.gates)
+    gate = gates_by_repo(settings.gates).get(repo.key)
+    gated = gate is not None
     quick = replace(github, timeout=Duration(min(github.timeout, TIMEOUT)))
     with closing(Inspector(quick, environ)) as client:
         try:
@@ -57,6 +58,7 @@ def check_repository(
             client.get(repo, "pulls?per_page=1", list[Raw])
             yield from check_github_workflows(client, repo, base)
             yield from check_optional_reads(client, repo, gated)
+            yield from check_teams(client, repo, gate.teams if gate else ())
         except RateLimited as error:
             minutes = (error.retry_after or 0) / 60
             yield fix(f"{error}; it lifts in {minutes:.0f} minutes", "Share the token with nothing else.")

@@ -70,6 +70,12 @@ class PullRequestCommented(PullRequestEvent, frozen=True, kw_only=True, tag="Pul
         return (self.at, not self.commands, self.commands) > (at, not commands, commands)
 
 
+class TeamsRead(PullRequestEvent, frozen=True, kw_only=True, tag="TeamsRead"):
+    """Who is in the gate's teams at `at`, by our clock. A team that could not be read is left out."""
+
+    members: dict[str, tuple[str, ...]]  # by @org/team, and all in lower case
+
+
 class GateOverridden(PullRequestEvent, frozen=True, kw_only=True, tag="GateOverridden"):
     """The record of an administrator opening the gate for one commit."""
 

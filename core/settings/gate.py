@@ -14,17 +14,19 @@ from firstfault.core.settings.section import SettingsTable
 
 Name = Annotated[str, Meta(min_length=1)]
 
+_TEAM = re.compile(r"@[\w-]+/[\w-][\w.-]*", re.ASCII)
+
 
 class ReviewerGroup(SettingsTable, frozen=True, kw_only=True):
     """Reviewers, of whom one must approve."""
 
     name: Name
-    members: Annotated[tuple[str, ...], Meta(min_length=1)]
+    members: Annotated[tuple[str, ...], Meta(min_length=1)]  # logins, and teams as @org/team
     losses: bool = True  # it is needed when losses change
     paths: tuple[Name, ...] = ()  # it is needed when one of these changes
 
     def __post_init__(self) -> None:
-        _check_logins(self.members)
+        _check_logins(member for member in self.members if not _TEAM.fullmatch(member))
         if not self.losses and not self.paths:
             raise ValueError(f"the group {self.name!r} is never needed; give it paths, or set losses = true")
 
@@ -44,11 +46,18 @@ class GateSettings(SettingsTable, frozen=True, kw_only=True):
     trust_runners: bool = False  # open on what runners stream, without waiting for the CI's own log
 
     def __post_init__(self) -> None:
-        named_repo(self.repo)
+        owner = named_repo(self.repo).name.partition("/")[0].lower()
+        if foreign := [team for team in self.teams if not team.startswith(f"@{owner}/")]:
+            raise ValueError(f"GitHub lets only teams of {owner} review {self.repo}, and not {foreign[0]}")
         _check_logins(self.admins)
         check_unique((group.name for group in self.groups), "groups are named")
         if not any(group.losses for group in self.groups):
             raise ValueError(f"the gate of {self.repo} needs a group that approves losses")
+
+    @property
+    def teams(self) -> list[str]:
+        """In lower case."""
+        return sorted({name.lower() for group in self.groups for name in group.members if name[0] == "@"})
 
 
 class BaselineSettings(SettingsTable, frozen=True, kw_only=True):
@@ -78,6 +87,5 @@ def with_expected_cases(precision: PrecisionSettings, gates: Sequence[GateSettin
 def _check_logins(logins: Iterable[str]) -> None:
     for login in logins:
         if not re.fullmatch(r"[^\s@/,]+", login):
-            raise ValueError(
-                f"{login!r} is not one person's login; leave out the @, and list a team's members"
-            )
+            hint = "leave out the @. Only a group's members can be teams, written as @org/team"
+            raise ValueError(f"{login!r} is not one person's login; {hint}")

@@ -51,6 +51,8 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         gates_by_repo(self.gates)  # refuses two for one repository
+        if not self.github and any(gate.teams for gate in self.gates):
+            raise ValueError("a team's members are read from GitHub; add [github], or list them")
         check_oncall(self.rotations, self.people, self.channels, self.routes)
 
 

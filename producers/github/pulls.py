@@ -1,6 +1,6 @@
 """Reads a pull request whole, and says what is new since the last reading."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -17,13 +17,16 @@ from firstfault.core.events.pull_requests import (
     PullRequestEvent,
     PullRequestReviewed,
     ReviewState,
+    TeamsRead,
     commands_in,
 )
 from firstfault.core.identity import Repo, short_hash
 from firstfault.core.processing import Publisher
+from firstfault.core.settings.gate import GateSettings
 from firstfault.producers.files.logs.github_jobs import seconds
 from firstfault.producers.github.optional import optional
 from firstfault.producers.github.runs import Branch
+from firstfault.producers.github.teams import read_teams
 from firstfault.transport.github.client import GONE, GitHubClient, IssueComment, User
 
 MAX_PATH_BYTES = 512 * 1024  # of all of a pull request's paths
@@ -91,9 +94,22 @@ class _Permission(Struct):
     permission: str
 
 
-def read_pull(client: GitHubClient, publisher: Publisher, task: ReadPull, memo: str) -> str:
+def read_pull(
+    client: GitHubClient,
+    publisher: Publisher,
+    clock: Callable[[], float],
+    gates: Mapping[str, GateSettings],
+    task: ReadPull,
+    memo: str,
+) -> str:
     seen = msgspec.json.decode(memo, type=PullMemo) if memo else PullMemo()
-    publisher.publish(pull_news(client, task.repo, task.pr, seen))
+    news, failure = pull_news(client, task.repo, task.pr, seen), None
+    if (gate := gates.get(task.repo.key)) and gate.teams:
+        members, failure = read_teams(client, task.repo, gate.teams)
+        news.insert(0, TeamsRead(at=clock(), repo=task.repo, pr=task.pr, members=members))
+    publisher.publish(news)
+    if failure:  # only now, since the news may be what closes the gate
+        raise failure
     return msgspec.json.encode(seen).decode()
 
 

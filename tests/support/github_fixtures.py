@@ -17,6 +17,7 @@ from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_queue import MergeQueue
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
 from tests.support.github_server import GitHubServer
+from tests.support.github_teams import Teams
 
 
 class GitHub(GitHubServer):
@@ -33,6 +34,7 @@ class GitHub(GitHubServer):
         self.actions, self.pulls, self.reactions = Actions(self), Pulls(self), Reactions(self)
         self.queue, self.artifacts = MergeQueue(self), Artifacts(self)
         self.check_runs, self.contents = CheckRuns(self), Contents(self)
+        self.teams = Teams(self)
         self.comments = self.comment_store.on
         self.statuses = self.status_store.on
         self.requested_reviewers = self.review_requests.on

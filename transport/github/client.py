@@ -1,6 +1,6 @@
 """Calls to GitHub's REST API. Each raises `Unavailable` or `Refused`, and is safe in any thread.
 
-Paths are relative to a repository, and answers are decoded into the caller's own small types.
+Paths without a leading slash are relative to a repository. Answers are decoded into the caller's own types.
 """
 
 import time
@@ -181,7 +181,8 @@ class GitHubClient:
 
     def _url(self, repo: Repo, path: str) -> str:
         self._check(repo)
-        return f"{self._api}/repos/{repo.name}/{path}".removesuffix("/")
+        below = path if path.startswith("/") else f"/repos/{repo.name}/{path}"
+        return self._api + below.removesuffix("/")
 
     def _read(self, repo: Repo, url: str, kind: type[T], inside: str = "") -> tuple[T, str | None]:
         """Return a page and the address of the next. Only the fields that `kind` has are cached."""

@@ -96,8 +96,10 @@ def _group(
 ) -> GroupView:
     members = tuple(member for member in group.members if member.lower() != change.author.lower())
     valid, lapsed = [], []
-    for member in members:
-        if review := gate.people.approval(member, gate.decided_at):
+    for member in gate.people.logins(members):
+        if member.lower() != change.author.lower() and (
+            review := gate.people.approval(member, gate.decided_at)
+        ):
             saw_numbers = since is None or review.given_at > since
             saw_head = review.sha == change.head if review.sha else review.given_at > gate.pushed_at
             if saw_numbers and (saw_head or not for_paths):
@@ -116,7 +118,8 @@ def _group(
 def _acceptor(gate: Gate, change: PullRequestChanged, case: CaseView, policy: GateSettings) -> str:
     if case.standing != "diverged":
         return ""
-    entitled = {member.lower() for group in policy.groups if group.losses for member in group.members}
+    members = (member for group in policy.groups if group.losses for member in group.members)
+    entitled = set(map(str.lower, gate.people.logins(members)))
     entitled.discard(change.author.lower())
     for comment, command in gate.people.commands(AcceptCommand, gate.decided_at):
         in_time = comment.given_at > _shown_since(gate, case)

@@ -14,6 +14,7 @@ from firstfault.core.events.pull_requests import (
     PullRequestChanged,
     PullRequestCommented,
     PullRequestReviewed,
+    TeamsRead,
 )
 from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
@@ -43,6 +44,7 @@ News = (
     PullRequestChanged
     | PullRequestReviewed
     | PullRequestCommented
+    | TeamsRead
     | ResultsArrived
     | Reconsider
     | BaselineChanged
@@ -77,7 +79,7 @@ class Gates(Processor[Gate, News]):
     def handle(self, state: Gate | None, message: News, context: Context) -> Outcome[Gate]:
         state = state or Gate(repo=message.repo, pr=_number(message) or 0)
         _apply(state, message, self.policies[state.repo.key], self.expected[state.repo.key], context.now)
-        routine = isinstance(message, Reconsider | RunEnded | NotKept)
+        routine = isinstance(message, Reconsider | RunEnded | NotKept | TeamsRead)
         return self._decided(state, message.origin, context, routine=routine)
 
     def on_deadline(self, state: Gate, tick: Tick, context: Context) -> Outcome[Gate]:
@@ -114,6 +116,8 @@ def _apply(gate: Gate, news: News, policy: GateSettings, expected: Container[str
             apply_review(gate.people, news, policy, now)
         case PullRequestCommented():
             apply_comment(gate.people, news, policy, now)
+        case TeamsRead() if news.at >= gate.people.teams_at:
+            gate.people.teams, gate.people.teams_at = news.members, news.at
         case ResultsArrived():
             apply_results(gate, news.results, expected, now)
         case RunEnded():

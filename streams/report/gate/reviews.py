@@ -1,6 +1,6 @@
 """Reviews and commands, kept so that the order and number of deliveries do not matter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -15,6 +15,8 @@ from firstfault.streams.report.commands.parser import AcceptCommand, OverrideCom
 C = TypeVar("C", AcceptCommand, OverrideCommand)
 
 REVIEWS_PER_PERSON = 4
+# Where a gate names teams, everybody's word is kept, since who is a member may be learned later.
+MAX_OUTSIDERS = 50
 MAX_COMMENTS = 100
 MAX_COMMENTS_BYTES = 24 * 1024
 
@@ -39,6 +41,13 @@ class GateComment(Struct, frozen=True, array_like=True):
 class People(Struct, omit_defaults=True):
     reviews: dict[str, list[Review]] = {}  # by login in lower case, oldest first
     comments: dict[str, GateComment] = field(default_factory=dict, name="remarks")
+    teams: dict[str, tuple[str, ...]] = {}  # as in `TeamsRead`
+    teams_at: float = 0.0
+
+    def logins(self, members: Iterable[str]) -> list[str]:
+        """With each team's people in its place."""
+        named = (self.teams.get(one.lower(), ()) if one.startswith("@") else (one,) for one in members)
+        return list(dict.fromkeys(login for logins in named for login in logins))
 
     def approval(self, login: str, until: float) -> Review | None:
         """A person's last review decides. A dismissal does not bring back an earlier one."""
@@ -53,8 +62,8 @@ class People(Struct, omit_defaults=True):
 
 
 def apply_review(people: People, event: PullRequestReviewed, policy: GateSettings, now: float) -> None:
-    login = event.reviewer.lower()
-    if event.state == "commented" or login not in _members(policy):
+    login, members = event.reviewer.lower(), set(people.logins(_members(policy)))
+    if event.state == "commented" or not (login in members or policy.teams):
         return
     reviews = {review.id: review for review in people.reviews.get(login, ())}
     review = Review(event.at, event.id, event.state, event.sha, min(event.at, now))
@@ -65,11 +74,14 @@ def apply_review(people: People, event: PullRequestReviewed, policy: GateSetting
     # Hosts give whole seconds, and rising ids.
     ordered = sorted(reviews.values(), key=lambda review: (review.at, len(review.id), review.id))
     people.reviews[login] = ordered[-REVIEWS_PER_PERSON:]
+    for outsider in [one for one in people.reviews if one not in members][:-MAX_OUTSIDERS]:
+        del people.reviews[outsider]
 
 
 def apply_comment(people: People, event: PullRequestCommented, policy: GateSettings, now: float) -> None:
     key, author = short_hash(event.id), event.author.lower()
-    entitled = is_named_in(policy, author)
+    named = {*people.logins(_members(policy)), *map(str.lower, policy.admins)}
+    entitled = author in named or bool(policy.teams)
     own = (
         text for text in event.commands if isinstance(parse_command(text), AcceptCommand | OverrideCommand)
     )
@@ -77,9 +89,15 @@ def apply_comment(people: People, event: PullRequestCommented, policy: GateSetti
     if (known := comments.get(key)) and not event.replaces(known.at, known.commands):
         return
     comments[key] = GateComment(event.at, author if entitled else "", event.commands, min(event.at, now))
+
+    def counts(comment: GateComment) -> bool:
+        return bool(comment.commands) and comment.author in named
+
     while len(comments) > MAX_COMMENTS:
-        del comments[min(comments, key=lambda key: (bool(comments[key].commands), comments[key].at))]
-    people.comments = trimmed(comments, MAX_COMMENTS_BYTES, worth=lambda one: (not one.commands, one.at))
+        del comments[min(comments, key=lambda key: (counts(comments[key]), comments[key].at))]
+    people.comments = trimmed(
+        comments, MAX_COMMENTS_BYTES, worth=lambda one: (not one.commands, counts(one), one.at)
+    )
 
 
 def is_named_in(policy: GateSettings, login: str) -> bool:

@@ -10,7 +10,10 @@ from tests.support.gates import policy
     [
         (policy() + policy().replace("example/models", "github.com:Example/Models"), "two gates are for"),
         (policy().replace("example/models", "example/*"), "owner/name"),
-        (policy().replace('"reviewer-a"', '"@example/team"'), "one person's login"),
+        (policy().replace('"reviewer-a"', '"example/team"'), "written as @org/team"),
+        (policy().replace('"reviewer-a"', '"@example/team"'), "read from GitHub"),
+        (policy().replace('"reviewer-a"', '"@other/team"'), "only teams of example"),
+        (policy().replace('"admin-a"', '"@example/team"'), "one person's login"),
         (policy().replace('"quality"', '"training"'), "two groups are named 'training'"),
         (policy().replace('paths = [".github/"]', ""), "never needed"),
         (policy(cases="[]"), "cases"),
