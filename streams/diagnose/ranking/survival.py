@@ -88,12 +88,12 @@ class Survival:
         # A closing "evaluation failed" or "no results found" may well be about this very error.
         if table.marks[last] & bits("failed", "missing"):
             return recovered and was_logged
-        is_logged_traceback = was_logged and head in self._blocks.raised
-        return (
-            recovered
-            or worked_on
-            or (is_logged_traceback and self._fell_quiet(head) and self._complains(last))
-        )
+        if recovered or worked_on:
+            return True
+        if not was_logged or head not in self._blocks.raised or not self._complains(last):
+            return False
+        is_fatal = table.marks[last] & bits("fatal", "tools_error") and not self._blocks.chains[head].uncaught
+        return self._fell_quiet(head) or (bool(is_fatal) and last > end + 2)
 
     def is_last_word(self, row: int) -> bool:
         """Say whether a step ended on this row, after a traceback that it survived."""

@@ -22,7 +22,7 @@ _SAMPLE = re.compile(
     rb"[\"'](?:%b)[\"']: \[?[\"'].*" % _FIELD  # a record's field
     + rb"|^ *\[(?:%b)\](?:.*\n(?!\[)){0,200}+(?=.*\n\[[a-z_]+\] ).*" % _FIELD  # as far as the next label
     + rb"|^ *(?:prompt|question|instruction|user):(?:.*\n){1,40}? *(?:%b|output):.*" % _FIELD
-    + rb"|^ *(?!response:)\[?(?:%b|sample|example)(?: #?\d+)?[\]:].*" % _FIELD
+    + rb"|^ *(?!response:)\[?(?:%b|sample)(?: #?\d+)?[\]:].*" % _FIELD
     + rb"|<(%b)>(?s:.{0,5000}?)</\1>|<\|im_start\|>(?s:.{0,5000}?)<\|im_end\|>" % _TAG
     + rb"|```(?:python|output)\n(?s:.{0,5000}?)```",
     re.IGNORECASE | re.MULTILINE,
