@@ -25,7 +25,8 @@ from tests.support.programs import ROOT
 
 DEMO = [sys.executable, ROOT / "examples/demo.py"]
 REPO = "example/synthetic-models"
-DAYS = os.environ.get("DEMO_DAYS", "3")  # 30 is its whole month
+# Three days have 2,000 pages, most of them alike. To open every one, set DEMO_DAYS; 30 is the whole month.
+DAYS, MOST_ALIKE = (os.environ["DEMO_DAYS"], None) if "DEMO_DAYS" in os.environ else ("3", 2)
 DEFAULT_PORT = Settings().server.port
 
 
@@ -113,7 +114,7 @@ def test_one_incident_is_mitigated_and_one_awaits_an_answer(demo):
 
 
 def test_no_link_is_dead_and_every_incident_leads_to_its_jobs_logs_and_history(demo):
-    pages, dead = crawl(demo.client)
+    pages, dead = crawl(demo.client, MOST_ALIKE)
     assert dead == {}
     kinds = {address: {link.partition("?")[0] for link in links} for address, links in pages.items()}
     assert {"/loss", "/kpi", "/test", "/pull-request", "/duty-log"} <= set().union(*kinds.values())
