@@ -12,6 +12,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failures import ID_BYTES, Failure
 from firstfault.core.findings import Finding
 from firstfault.core.identity import short_hash
+from firstfault.streams.diagnose.failures.formats import DIFFERENCE
 from firstfault.streams.diagnose.failures.messages import message_of
 from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
@@ -119,7 +120,8 @@ def failure_of(verdict: Verdict, finding: Finding) -> FailureKey:
         generic = not (checks and all(check.digest and check.too_coarse != "run" for check in checks))
     # What a machine says of sizes and times differs whenever it fails.
     is_measure = not (finding.transient or finding.sure_category in FATAL | _MEASURED)
-    values = message_of([without_prefix(finding.text)]).values if is_measure else []
+    lines = [without_prefix(finding.text), *_differences(verdict, finding.step)]
+    values = message_of(lines).values if is_measure else []
     return FailureKey(key, finding.sure_category, generic, finding.transient, error=key, values=tuple(values))
 
 
@@ -140,6 +142,11 @@ def ids_in(ids: bytes) -> frozenset[bytes]:
 
 def each_id(ids: bytes) -> list[bytes]:
     return [ids[at : at + ID_BYTES] for at in range(0, len(ids), ID_BYTES)]
+
+
+def _differences(verdict: Verdict, step: str | None) -> Iterator[str]:
+    errors = (one.text for one in verdict.failures.members if one.kind == "error" and one.step == step)
+    return filter(DIFFERENCE.search, errors)
 
 
 def _test_key(test: Failure) -> FailureKey:

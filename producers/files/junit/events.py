@@ -15,10 +15,10 @@ from firstfault.producers.files.junit.report import JUnitReport
 T = TypeVar("T")
 JUnitEvent = JUnitResults | JUnitSummary
 
-MAX_FAILURES = 20
+MAX_FAILURES = 200
 _PART_BYTES = 150 * 1024
 _MAX_ITEMS = 5_000
-_FAILED_BYTES, _RETRIED_BYTES, _FAILURES_BYTES = 30_000, 6_000, 60_000
+_FAILED_BYTES, _RETRIED_BYTES, _FAILURES_BYTES = 30_000, 6_000, 110_000
 
 
 def report_events(

@@ -5,12 +5,19 @@ import re
 from firstfault.streams.diagnose.prefixes import LAUNCHER
 from firstfault.streams.diagnose.scanning import LineScanner
 
+# torch and NumPy say below an error's first line by how much two arrays differ.
+DIFFERENCE = re.compile(r"Mismatched elements: |(?:[Aa]bsolute|[Rr]elative) difference[a-z ]*: ")
+_OTHER_ERRORS = (
+    r"terminate called|fatal: |Check failed|npm ERR!|: No such file or directory|command not found"
+    rf"|key\(s\)|size mismatch for |{DIFFERENCE.pattern}"
+)
 # The lines that the patterns below could match. Others are read only inside a traceback or after a tool.
 SCANNER = LineScanner(
     [
         r"(^|\]|::|: |\| |^#\d+ [\d.]+ )[^ \n:]+\.\w{1,6}:\d+:",
         r"[Ee]rror(\[\w+\]| \w+)?:|ERROR:|Exception:|[a-z](Error|Exception)$|\[(ERROR|error)\]|::error",
         r"--> [^ \n]+:\d|\d:\d+ +(error|warning) |[Ww]ould reformat|Fixing [^ \n]+$|undefined reference",
+        rf"multiple definition|UNEXPECTED SUCCESS|    assert |{_OTHER_ERRORS}",
         r"FAIL|Failed$|: Failure$|_test\.go:\d|panicked at|●|CMake Error|(^| )E   |RERUN ",
         r"_ [^\n]+ _+$|― [^\n]+ ―|= (ERRORS|PASSES|short test|rerun test)",
         r"! (stopping|Interrupted|xdist|Keyboard)",
@@ -26,6 +33,7 @@ _NO_FAULT = r"(?! *(?:- )?(?:note|warning|remark|info\w*|help|in |required |\w*W
 DIAGNOSTICS = tuple(
     re.compile(pattern)
     for pattern in (
+        rf"(?:\S*ld: )?{_FILE}:(?P<at>[\d:]*\(\S+\)): (?P<message>(?:undefined ref|multiple def).*)",  # ld
         rf"{_FILE}:(?P<at>\d+(?::\d+)?): {_NO_FAULT}(?P<message>\S.*)",  # gcc, mypy, flake8 and most others
         rf" *{_FILE}:(?P<at>\d+:\d+) - (?P<message>error.*)",  # pyright, tsc
         rf"{_FILE}\((?P<at>[\d,]+)\) ?: (?P<message>(?:fatal )?error.*)",  # nvcc, MSVC, tsc
@@ -40,12 +48,16 @@ LISTED = re.compile(r" +(?P<at>\d+:\d+) +(?P<message>(?P<level>error|warning) .*
 
 ERROR = re.compile(
     r"(?:[Ee]rror(?:\[\w+\]| [A-Z]+\d+)?|ERROR|Exception):|^[\w.]+[a-z](?:Error|Exception)$|^E   |^FAILED: "
-    r"|undefined reference|^CMake Error|^FAIL Required|\.\.Failed$"
+    r"|undefined reference|^CMake Error|^FAIL(?::| Required)|\.\.Failed$|^\w[\w ]* FAILED$"
+    rf"|^UNEXPECTED SUCCESS|{_OTHER_ERRORS}"
 )
+CHILD_FAILED = re.compile(r"CalledProcessError|(?i:(?:return|exit(?:ed with)?)[ _]?(?:code|status))")
 # Runners that print a failed test's message on and below such a line, up to an empty one.
-MESSAGE_BELOW = re.compile(r": Failure$|^ +\w+_test\.go:\d+: |' (?:\(\d+\) )?panicked at |^ *● (?!Console)")
+MESSAGE_BELOW = re.compile(
+    r": Failure$|^ +\w+_test\.go:\d+: |' (?:\(\d+\) )?panicked at |^ *● (?!Console)|^ +error: [|>]-?$"
+)
 END_OF_MESSAGE = re.compile(
-    r"\[ +[A-Z]+ +\]| *(?:---|===) [A-Z]+|(?:FAIL|PASS|ok)\b|note: | +at |[> ]+\d+ \|"
+    r"\[ +[A-Z]+ +\]| *(?:---|===) [A-Z]+|(?:FAIL|PASS|ok)\b|note: |\s+at | +stack: |[> ]+\d+ \|"
 )
 
 PYTEST_LIST = re.compile(r"=+ (\w.*) =+$")
@@ -62,7 +74,9 @@ END_OF_TRACEBACK = re.compile(
 )
 END_OF_RERUN = re.compile(r"(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS) ")
 FRAME = re.compile(r' *File "([^"]+)", line |(\S+\.\w+):\d+:(?: in \S+| \w+| ?)$')
-NOT_THE_ERROR = re.compile(r"\[gw\d+\] |Traceback \(most|[-_ ]+$|[ ^~]+$")
+# The margins of an exception group and of a doctest's source.
+MARGIN = re.compile(r"^ +(?:\+-.*|[|+] )|^\d{3,}(?= |$)")
+NOT_THE_ERROR = re.compile(r"\[gw\d+\] |(?:Exception Group )?Traceback \(most|[-_ ]+$|[ ^~]+$")
 
 MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: (?:\*\*\* (?!Waiting)|Target .* not remade)")
 FINISHED = re.compile(

@@ -13,11 +13,12 @@ MAX_VALUES = 24
 _VOLATILE = re.compile(
     "|".join(
         (
+            r"/tmp/[\w-]*\d[\w-]*(?![\w./-])|://[\w.-]+:\d+|\bid='?\d{9,}",
             r"(?<![\w.~@+=-])(?:[A-Za-z]:)?[/\\](?:[\w.~@+=-]+[/\\]+)+",  # an absolute path's folders
             r"\btmp[\w-]{6,}|\bcc\w{6}(?=\.[os]\b)",
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
             r"\b0x[0-9a-fA-F.]+|(?<!\w)(?<!\d\.)(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,}\b",
-            f"{DATE}|{TIME}",
+            rf"{DATE}|{TIME}|\b\d+m[\d.]+s\b|\bafter [\d.]+ ?(?:m?s\b|sec)",
             r"(?:\b\d+(?:\.\d+){3}|\blocalhost)(?:(?::|', )\d+)?",
             r"(?i:(?<![a-z])(?:port|pid|process|thread|seed|rank|worker|gw|line)[ =:_-]{0,3}\d+)",
             r"at index \([\d, ]*\)",

@@ -126,6 +126,8 @@ def _read(state: Failures, text: bytes, start: int, end: int, number: int) -> No
         _finish(state, line, number)
     elif flagged or formats.ERROR.search(line):
         _add(state, _plain("error", line, number))
+    elif line.startswith("    assert ") and _line_before(state, text, start).startswith('  File "'):
+        _add(state, _plain("error", line, number))  # a bare AssertionError does not say which
     elif state.wants_every_line:
         _read_output(state, line, number)
 
@@ -167,8 +169,9 @@ def _read_traceback(state: Failures, line: str, number: int) -> bool:
     if traceback is None or line.startswith("FAIL Required"):  # pytest-cov's, which follows the last one
         return False
     if traceback.kind != "error":
-        if not traceback.ended:
-            traceback.read(line, number)
+        if line.startswith("UNEXPECTED SUCCESS") or (line.startswith("ERROR: ") and not traceback.ended):
+            return False
+        traceback.read(line, number)
         return True
     is_over = number - traceback.first_line > MAX_MESSAGE_LINES or formats.MESSAGE_BELOW.search(line)
     if is_over or formats.END_OF_MESSAGE.match(line) or formats.FINISHED.match(line):
@@ -199,6 +202,9 @@ def _read_diagnostic(state: Failures, line: str, number: int, text: bytes, start
     else:
         return False
     _tool_failed(state)
+    if state.listing == "FAILURES":  # pytest's --tb=line
+        _add(state, _plain("error", message, number))
+        return True
     _add(
         state,
         Failure(

@@ -3,11 +3,14 @@
 from msgspec import Struct, field
 
 from firstfault.core.failures import Failure, FailureKind
+from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures import formats
-from firstfault.streams.diagnose.failures.messages import Message
+from firstfault.streams.diagnose.failures.messages import Message, gist, steady
 
 MAX_TEXT = 240
 MAX_FILES = 16
+MAX_CHILD_ERRORS = 8
+_AFTER_FRAME = "?"
 
 
 class Traceback(Struct, kw_only=True, omit_defaults=True):
@@ -18,11 +21,22 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     text: str = ""
     line: int = 0
     files: list[str] = []
-    source: str = ""  # the line of code above the error, which tells one assertion of a test from another
+    # These two lines of code tell one assertion of a test from another.
+    source: str = ""  # the one above the error
+    call: str = ""  # the test's own
     marked: bool = False  # pytest puts an E before the error's lines, unless it prints Python's own format
     ended: bool = False  # what follows is the test's own output
+    # Where a test only says that a process failed, that process's errors are in the test's output.
+    child_failed: bool = False
+    child_errors: list[str] = []
 
     def read(self, line: str, number: int) -> None:
+        if not self.ended:
+            self._read_error(line if self.marked else formats.MARGIN.sub("", line), number)
+        elif self.child_failed and formats.ERROR.search(line):
+            self.child_errors = sorted({*self.child_errors, gist(line)})[:MAX_CHILD_ERRORS]
+
+    def _read_error(self, line: str, number: int) -> None:
         is_marked = line.startswith("E ") or line == "E"
         if is_marked and not self.marked:
             self.marked, self.message, self.text = True, Message(), ""
@@ -34,11 +48,14 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
             file = (frame[1] or frame[2])[-MAX_TEXT:]
             # Libraries give way to the project's own files, which a change may have touched.
             files = sorted(dict.fromkeys([*self.files, file]), key=lambda name: "-packages" in name)
-            self.files, self.source = files[:MAX_FILES], "?"
+            self.files, self.source = files[:MAX_FILES], _AFTER_FRAME
         elif not line or formats.NOT_THE_ERROR.match(line):
             return
         elif line[0] in " >" and (self.marked or self.source or not self.text or line[0] == ">"):
+            in_project = self.source == _AFTER_FRAME and "-packages" not in self.files[0]
             self.source = line[1:MAX_TEXT].strip()
+            if not self.call and (in_project or line[0] == ">"):
+                self.call = steady(self.source)
         elif not self.marked:
             self.add(line, number)
 
@@ -48,12 +65,13 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
             self.message.add(self.source)
         self.source = ""
         self.message.add(line)
+        self.child_failed |= bool(formats.CHILD_FAILED.search(line))
 
     def failure(self, last_line: int) -> Failure:
         return Failure(
             kind=self.kind,
             subject=self.test,
-            error=self.message.wording,
+            error=short_hash(self.message.wording, self.call, *self.child_errors, length=10),
             values=tuple(self.message.values),
             text=self.text,
             line=self.line or self.first_line,

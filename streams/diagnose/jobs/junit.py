@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from firstfault.core.failures import Failure, pack, unpack
 from firstfault.core.findings import Finding
 from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.streams.diagnose.failures.formats import END_OF_MESSAGE
 from firstfault.streams.diagnose.failures.messages import message_of
 from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.findings.places import own_code
@@ -24,6 +26,7 @@ from firstfault.streams.diagnose.rules.ruleset import RuleSet
 from firstfault.streams.diagnose.tests.counts import HashedTests
 
 JUNIT_RULE = "junit.failed"
+MAX_FINDINGS = 20
 # Above a log's guesses, and below the errors that its ranker is sure of.
 _SCORE = 0.5
 
@@ -71,10 +74,11 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
         all_failed=HashedTests(count, short_hash(count, *summary.failed)) if summary.unlisted else None,
         retried_tests=list(summary.retried),
         tests_reported=summary.tests,
-        truncated=summary.truncated,
+        truncated=summary.truncated or len(summary.failures) > MAX_FINDINGS,
+        failures=pack(_failure(failure, about) for failure in summary.failures[MAX_FINDINGS:]),
     )
     files = {stream.source: main}
-    for failure in summary.failures:
+    for failure in summary.failures[:MAX_FINDINGS]:
         if failure.source not in files:
             own = replace(about, id=f"{stream.id}-{len(files)}", source=failure.source)
             files[failure.source] = replace(blank, stream=own, findings=[], test_of={})
@@ -87,7 +91,12 @@ def _readings(summary: JUnitSummary, rules: RuleSet) -> list[Reading]:
 
 
 def _failure(failure: JUnitFailure, stream: StreamSummary) -> Failure:
-    message = message_of([failure.text, *(line for line in failure.excerpt if line.startswith("E "))])
+    """pytest marks the failing line of code and the error. Others put the whole message above the stack."""
+    marked = [line for line in failure.excerpt if line.startswith(("E ", "> "))]
+    own = dropwhile(lambda line: failure.text not in line, failure.excerpt)
+    message = message_of(
+        [failure.text, *(marked or takewhile(lambda line: not END_OF_MESSAGE.match(line), own))]
+    )
     return Failure(
         kind="test" if failure.test else "error",
         subject=failure.test,

@@ -141,8 +141,7 @@ class JobRecord:
         is_next = after and job.pr is not None and not failure.transient and _speaks_after(after[0], job)
         if is_next and _broken_for(after[:1], failure) and _predates(job, [*before, after[0]], failure):
             return "same", after[0]
-        is_lacking = last and last.whole and failure.ids and not last.shows(failure.key)
-        if last and is_lacking and not last.fails_alike(failure) and _share_a_failure(job, last):
+        if last and _lacks(last, failure) and _share_a_failure(job, last):
             return "differs", last
         return ("passed", last) if last and last.passed else ("unknown", None)
 
@@ -153,6 +152,12 @@ def _was_cut_short(job: JobResult) -> bool:
 
 def _retried(job: JobResult, failure: FailureKey) -> bool:
     return bool(job.retried) and any(retried.key == failure.key for retried in job.retried)
+
+
+def _lacks(job: JobResult, failure: FailureKey) -> bool:
+    """Whether the job is known not to have this error, with whatever values."""
+    errors = [own.error for own in job.failures if own.key == failure.key]
+    return job.whole and bool(failure.ids) and failure.error not in errors and not job.fails_alike(failure)
 
 
 def _share_a_failure(job: JobResult, other: JobResult) -> bool:

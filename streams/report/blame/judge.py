@@ -253,6 +253,8 @@ def _suspicion(own: Occurrence, others: Sequence[Occurrence]) -> Explained:
         return "unknown", [say.GENERIC]
     recent = [s for s in others if s.job.started_at <= own.job.ended_at <= s.job.ended_at + 7 * DAY]
     if recent and failure.category not in DETERMINISTIC:
+        if not is_like(failure.values, [s.failure.values for s in recent]):
+            return "unknown", [say.other_values_elsewhere(recent[-1].job.url)]
         return "unknown", [say.seen_elsewhere(len(recent), recent[-1].job.url)]
     if own.job_evidence.base == "passed":
         return "this_change", [say.new_failure(own.job_evidence.base_url)]

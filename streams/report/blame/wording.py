@@ -223,6 +223,15 @@ def seen_elsewhere(jobs: int, url: str) -> Evidence:
     )
 
 
+def other_values_elsewhere(url: str) -> Evidence:
+    return _evidence(
+        "other_values",
+        "It also fails without this change, but not with values like these.",
+        "不含本次改动时它也会失败，但当时的数值与本次相差较大。",
+        url,
+    )
+
+
 def also_fails(what: str) -> Evidence:
     name = as_code(what[:160])
     return _evidence(

@@ -43,6 +43,7 @@ Found 1 error.
         "warning: unused import\n --> src/a.rs:1:5\nerror[E0308]: mismatched types\n --> src/b.rs:4:9\n",
         ["src/b.rs"],
     ),
+    "ld": ("/usr/bin/ld: b.c:(.text+0x5): undefined reference to `h'\n", ["b.c"]),
     "nvcc": ('kernels/add.cu(12): error: identifier "n" is undefined\n', ["kernels/add.cu"]),
     "pyright": ('  /w/src/a.py:3:1 - error: "lr" is not defined\n', ["src/a.py"]),
     "eslint": (
@@ -67,6 +68,39 @@ FAILED t.py::TestA::test_a - as...
 1 failed in 0.03s
 """,
     "pytest, summary only": "FAILED t.py::test_a - assert {got} > 0.9\n1 failed in 0.03s\n",
+    "pytest, one line": """\
+=== FAILURES ===
+/w/t.py:8: assert {got} > 0.9
+=== short test summary info ===
+FAILED t.py::test_a - assert {got} > 0.9
+1 failed in 0.03s
+""",
+    "pytest, an exception group": """\
+=== FAILURES ===
+___ test_a ___
+  + Exception Group Traceback (most recent call last):
+  |   File "/w/t.py", line 7, in test_a
+  |     run_tasks()
+  | ExceptionGroup: tasks (1 sub-exception)
+  +-+---------------- 1 ----------------
+    | AssertionError: {got} > 0.9
+    +------------------------------------
+=== short test summary info ===
+FAILED t.py::test_a - Assert...
+1 failed in 0.03s
+""",
+    "node": """\
+TAP version 13
+not ok 1 - learns
+  ---
+  error: |-
+    The accuracy is too low:
+
+    {got} <= 0.9
+  stack: |-
+    TestContext.<anonymous> (/w/a.test.js:5:16)
+  ...
+""",
     "unittest": f"""\
 {RULE}
 FAIL: test_a (t.A.test_a)
@@ -119,6 +153,7 @@ def test_each_diagnostic_is_a_member_of_its_own(output, files):
 @pytest.mark.parametrize("output", TESTS.values(), ids=TESTS)
 def test_a_failed_test_has_its_error_and_its_values(output):
     near, far = (of_kind(read(output.replace("{got}", str(got))), "test") for got in (0.8991, 0.0312))
+    assert not of_kind(read(output), "diagnostic")
     assert [test.error for test in near] == [test.error for test in far] != [""]
     assert (0.8991 in near[0].values, 0.0312 in far[0].values) == (True, True)
     assert of_kind(read(output.replace("{got}", "None")), "test")[0].error != near[0].error
@@ -133,9 +168,37 @@ def test_addresses_folders_and_ports_are_no_part_of_an_error():
     )
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("no answer after 5.02s", "no answer after 5.61s"),
+        ("no reply from http://db:41233/x", "no reply from http://db:35001/x"),
+        ("<Mock id='140234567890123'>", "<Mock id='139934567891155'>"),
+        ("/tmp/ckpt_a1b2c3d4 is empty", "/tmp/ckpt_zz9x_k3q is empty"),
+        ("real 0m3.12s", "real 1m13.1s"),
+    ],
+)
+def test_nor_are_waits_and_made_up_names(pair):
+    assert len({read(pytest_output(("test_a", f"OSError: {error}"))).members[0].id for error in pair}) == 1
+
+
 def test_the_same_error_at_another_assertion_is_another():
     output = pytest_output(("test_a", "assert False"))
     assert read(output).members[0].id != read(output.replace("check()", "verify()")).members[0].id
+
+
+def test_the_same_error_from_another_line_of_the_test_is_another():
+    output = TESTS["pytest, short"].replace("t.py:8:", "t.py:3: in test_a\n    check(fp32)\nt.py:8:")
+    assert read(output).members[0].id != read(output.replace("fp32", "bf16")).members[0].id
+
+
+@pytest.mark.parametrize(("error", "count"), [("CalledProcessError: train.py", 2), ("assert 1 > 2", 1)])
+def test_what_a_test_printed_is_part_of_its_error_if_it_only_says_that_a_process_failed(error, count):
+    output = TESTS["pytest, short"].replace("assert {got} > 0.9", error)
+    assert (
+        len({read(output.replace("ValueError", name)).members[0].id for name in ("OSError", "KeyError")})
+        == count
+    )
 
 
 def test_the_error_of_a_retried_test_is_kept_where_it_is_printed():

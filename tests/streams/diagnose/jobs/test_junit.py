@@ -52,6 +52,17 @@ def test_the_log_adds_only_the_tests_that_the_report_lacks(rig, output, expected
     assert run(rig, output, 1, suite(case("adds", failure()))).failed_tests == expected
 
 
+def test_a_report_alone_gives_each_of_many_tests_its_whole_message(rig):
+    cases = (
+        case(f"t{n}", f"<failure>Not equal:\n  size {n}\n\tat a.Sum(Sum.java:9)</failure>") for n in range(60)
+    )
+    failures = run(rig, "", 1, suite(*cases)).failures
+    assert failures.whole
+    assert {test.subject: test.values for test in failures.members} == {
+        f"a.Sum.t{n}": (n,) for n in range(60)
+    }
+
+
 def test_the_cis_own_log_does_not_repeat_a_report_that_was_sent_live(rig):
     run(rig, SUREFIRE, 1, suite(case("adds", failure())), step="tests")
     import_log(rig, JOB, SUREFIRE, result="failure", steps=(Step("Run mvn", "failure"),))

@@ -68,6 +68,10 @@ HIDDEN = {
     "a traceback before": (TRACEBACK + FLAKE, 1),
     "a type error before": (mypy_output(type_error("src/a.py")) + FLAKE, 1),
     "a NaN": (NAN + FLAKE, 1),
+    "an abort before": ("terminate called after throwing an instance of 'Oops'\n" + FLAKE, 1),
+    "a missing program before": ("run.sh: line 3: expor: command not found\n" + FLAKE, 1),
+    "a plugin's error": (FLAKE.replace("=" * 20 + " short", "ERROR: 3 unused snapshots\n=== short"), 1),
+    "an unexpected success": (FLAKE.replace("=" * 20 + " short", "UNEXPECTED SUCCESS: test_b\n=== short"), 1),
     "too little coverage": (
         FLAKE.replace("=" * 20 + " short", "FAIL Required test coverage of 90% not reached.\n=== short"),
         1,
@@ -81,6 +85,32 @@ def test_nothing_hides_beside_a_known_failure(history, output, status):
     project = history(Project(), FLAKE)
     assert project.excuses(pytest_output(("test_accuracy", "assert 0.8980 > 0.9")))
     assert not project.excuses(output, status)
+
+
+@pytest.mark.parametrize("history", [Project.flake, Project.main_fails])
+@pytest.mark.parametrize(
+    ("ending", "known", "other"),
+    [
+        ("    assert {}\nAssertionError\n", "is_sorted", "is_finite"),
+        ("    f()\nAssertionError: Not close!\n\nGreatest absolute difference: {}\n", 0.00011, 7.5),
+        ("    f()\nRuntimeError: Cannot load:\n\tMissing key(s) in state_dict: {}\nbye\n", "bias", "weight"),
+    ],
+)
+def test_a_scripts_error_is_more_than_its_first_line(history, ending, known, other):
+    output = 'Traceback (most recent call last):\n  File "/w/train.py", line 4, in main\n' + ending
+    project = history(Project(), output.format(known))
+    assert project.excuses(output.format(known))
+    assert not project.excuses(output.format(other))
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [("KeyError: 'labels'", "but not with this error"), ("assert 0.03 > 0.9", "not with values like these")],
+)
+def test_the_comment_says_how_a_test_fails_otherwise_than_on_main(error, reason):
+    project = Project().main_fails(FLAKE)
+    assert not project.excuses(pytest_output(("test_accuracy", error)))
+    assert reason in project.comment
 
 
 def test_an_ending_that_the_flake_had_too_is_no_doubt():
