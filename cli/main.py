@@ -13,6 +13,7 @@ COMMANDS = {
     "analyze": "Say what broke first in logs on disk or in a run on GitHub, with no server.",
     "action": "What the GitHub Action runs: a comment, a job summary and annotations, with no server.",
     "loss": "Compare training losses with a baseline.",
+    "bisect": "Find the commit that made a command fail, its losses drift or a KPI move, with no server.",
     "kpis": "Check KPIs against their baselines, and list their series.",
     "baselines": "Import, list, export, roll back and promote baselines.",
     "gate": "Exit with 0 if a pull request's precision gate is open, and 1 if it is closed or pending.",

@@ -1,0 +1,1 @@
+"""The parts of `firstfault bisect` that touch git, processes and files."""

@@ -1,0 +1,44 @@
+"""Cuts a job's verdict down to what a search compares."""
+
+import math
+
+from firstfault.core.bisection import Fault, Probe
+from firstfault.core.events.verdicts import Verdict
+from firstfault.core.failures import Failure
+from firstfault.core.identity import FAILED, short_hash
+from firstfault.core.text.decoding import shorten
+from firstfault.streams.history.failures import failure_of, faults_of
+
+MAX_FAULTS = 200
+
+
+def probe_of(verdict: Verdict, sha: str, most: int = MAX_FAULTS) -> Probe:
+    faults = list({fault.key: fault for fault in _faults(verdict)}.values())
+    return Probe(
+        sha=sha,
+        passed=verdict.result == "success" and not faults,
+        faults=tuple(faults[:most]),
+        whole=not faults or (verdict.failures.whole and len(faults) <= most),
+        kpis={kpi.name: kpi.value for kpi in reversed(verdict.kpis) if math.isfinite(kpi.value)},
+        url=verdict.job.url[:300],
+    )
+
+
+def _faults(verdict: Verdict) -> list[Fault]:
+    """Its root causes, and then the failed tests and diagnostics that those do not quote."""
+    findings = faults_of(verdict) if verdict.result in FAILED else []
+    findings += [finding for finding in verdict.findings if finding.sure_category == "loss_nan"]
+    listed = {one.id: one for one in verdict.failures.members if one.kind in ("test", "diagnostic")}
+    faults = []
+    for finding in findings:
+        if member := listed.get(verdict.failures.quoted.get(finding.id, b"")):
+            faults.append(_of_member(member))
+        elif finding.sure_category != "loss_diff":  # the losses themselves say more
+            key = failure_of(verdict, finding)
+            faults.append(Fault(key.key, shorten(finding.text, 200), key.values))
+    return faults + [_of_member(member) for member in listed.values() if verdict.result in FAILED]
+
+
+def _of_member(member: Failure) -> Fault:
+    text = shorten(f"{member.subject}: {member.text}", 200)
+    return Fault(short_hash(member.kind, member.subject, member.error), text, member.values)
