@@ -11,6 +11,7 @@ EXCUSES: frozenset[Blame] = frozenset({"flaky", "broken_on_base", "infrastructur
 
 MAX_TEXT = 500  # characters of one quoted line
 MAX_EXCERPT = 2_500  # characters of one quoted block
+STOP_RULE = "stop."  # then the reason for which our agent stopped the command
 
 
 class Words(Struct, frozen=True):
@@ -85,6 +86,10 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     score: float = 0.0
     certain: bool = False  # sure enough to show before its step has failed
     why: tuple[str, ...] = ()  # for `analyze --explain`
+
+    @property
+    def is_stop(self) -> bool:
+        return self.rule.startswith(STOP_RULE)
 
     @property
     def sure_category(self) -> str:

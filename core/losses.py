@@ -58,6 +58,7 @@ class LossCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Until the CI step has ended, the verdict covers only the training steps so far: it is no pass yet.
     final: bool = True
+    stopped: bool = False  # by `run --stop-on`
     missing: int = 0  # steps of the baseline that the run has not printed
     first_non_finite: int | None = None
     worst_step: int | None = None  # a checker that compares many steps does not say which

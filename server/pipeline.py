@@ -29,6 +29,7 @@ from firstfault.server.api.runs import run_routes
 from firstfault.server.api.search import search_routes
 from firstfault.server.api.shifts import shift_routes
 from firstfault.server.api.status import monitoring_routes
+from firstfault.server.api.stops import stop_routes
 from firstfault.server.api.tolerance import tolerance_routes
 from firstfault.server.app import web_app
 from firstfault.server.auth.access import Access, is_exposed
@@ -113,6 +114,7 @@ def _api_routes(host: Host, store: Store, access: Access, settings: Settings) ->
         *shift_routes(host, access, settings),
         *kpi_routes(host, access),
         *quarantine_routes(host, access, settings),
+        *stop_routes(host, access),
         *pull_request_routes(host, access),
         *baseline_routes(host, access, settings),
         *baseline_change_routes(host, access, settings),

@@ -64,6 +64,7 @@ from firstfault.streams.report.quarantine.automatic import Admissions
 from firstfault.streams.report.quarantine.covers import Covers
 from firstfault.streams.report.quarantine.entries import Entries
 from firstfault.streams.report.quarantine.known_errors import KnownErrorLists
+from firstfault.streams.report.stops import DivergedTrainings
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
@@ -100,6 +101,8 @@ def report_stage(settings: Settings) -> Stage:
             Admissions(settings),
             Entries(),
             Covers(settings),
+            # What `run --stop-on` asks
+            DivergedTrainings(),
             # Baselines: a pull request's losses wait for its merge
             Recordings(gates, precision),
             Segments(),

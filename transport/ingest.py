@@ -28,6 +28,7 @@ MAX_EVENTS = 5_000
 
 COVER_PATH = "/api/v1/quarantine/cover"
 COVER_SECONDS = 5.0  # that the agent waits for an answer there
+STOP_PATH = "/api/v1/stop"
 
 _BATCH_BYTES = MAX_BODY_BYTES // 2
 _TIMEOUT = httpx.Timeout(15.0, connect=3.0)

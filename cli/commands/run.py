@@ -16,13 +16,14 @@ from firstfault.core.text.decoding import checked_encoding
 from firstfault.producers.agent.ci import detect, inside_ci
 from firstfault.producers.agent.follow import Follower
 from firstfault.producers.agent.reports import Reports
-from firstfault.producers.agent.tap import Frames
+from firstfault.producers.agent.tap import CANCELLED, EXITED, Frames
 from firstfault.producers.agent.wrapper import run_unwatched, wrap
 
 
 def main(parser: Parser) -> int:
     _add_flags(parser)
     argv = parser.argv
+    name = os.urandom(8).hex()  # of the console's stream
     command = argv[argv.index("--") + 1 :] if "--" in argv else []
     try:
         args = parser.parse_args(argv)
@@ -39,19 +40,27 @@ def main(parser: Parser) -> int:
         command = args.command[1:] if args.command[:1] == ["--"] else args.command
         if not command:
             raise InputError("there is no command to run; put it after --")
-        job_flags.check_job(args, os.environ)
+        stop_on = job_flags.given(args, os.environ, "stop_on")
+        is_sent = not stop_on or any(job_flags.given(args, os.environ, flag) for flag in ("server", "kafka"))
+        if is_sent:
+            job_flags.check_job(args, os.environ)
         args.encoding = checked_encoding(job_flags.given(args, os.environ, "encoding") or "utf-8")
         follower = Follower(args.follow or os.environ.get("FIRSTFAULT_FOLLOW", "").splitlines())
         reports = Reports(args.junit or os.environ.get("FIRSTFAULT_JUNIT", "").splitlines())
+        stopper = None
+        if stop_on:
+            from firstfault.cli.stop_flags import stopper_from
+
+            stopper = stopper_from(args, name, follower, is_sent)
     except Exception as error:
         is_usage = isinstance(error, InputError)
         # Outside CI, a mistake is better reported. In CI it must not cost the job.
         if not command or (is_usage and not inside_ci(os.environ)):
             raise
         run_unwatched(command, str(error) if is_usage else repr(error))
-    name = os.urandom(8).hex()  # of the console's stream
-    record = partial(_record, args, command, name, follower, reports, time.time())
-    wrap(command, record, partial(_ask_quarantine, args, command, name) if args.quarantine else None)
+    record = partial(_record, args, command, name, follower, reports, time.time()) if is_sent else _discard
+    quarantine = partial(_ask_quarantine, args, command, name) if args.quarantine and is_sent else None
+    wrap(command, record, quarantine, stopper)
 
 
 def _add_flags(parser: Parser) -> None:
@@ -70,6 +79,10 @@ def _add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--quarantine", action="store_true", help="exit with 0 if all that failed is quarantined tests"
     )
+    parser.add_argument(
+        "--stop-on", metavar="REASONS", help="end a command that is lost: any of nan,diverged,hang"
+    )
+    parser.add_argument("--hang-after", metavar="DURATION", help="the silence that is a hang (default: 30m)")
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the command and its arguments")
     job_flags.add_where(parser)
     job_flags.add_job(parser)
@@ -107,6 +120,11 @@ def _record(
         command=command,
     )
     return recorder.record(frames, started_at)
+
+
+def _discard(frames: Frames) -> None:
+    while not frames.closed and not any(frame.channel in (EXITED, CANCELLED) for frame in frames.read(60)):
+        pass
 
 
 def _ask_quarantine(args: Namespace, command: list[str], name: str) -> tuple[bool, str]:

@@ -69,6 +69,19 @@ _GREEN_RUNS = f"""(
     ) GROUP BY run_id HAVING min(green) AND max(real)
 )"""
 
+# Nothing says when a hang would have ended, so it too is only compared with the job's passes.
+_STOPPED = f"""(
+    SELECT
+        countIf(stopped) AS stops, {median("if(result = 'success', ran, NULL)")} AS usual,
+        arraySum(took -> greatest(ifNull(usual, 0) - took, 0), groupArrayIf(ran, stopped)) AS saved
+    FROM (
+        SELECT
+            workflow, job, hardware, result, {_RAN} AS ran,
+            {FAILED} AND arrayExists(rule -> startsWith(rule, 'stop.'), `findings.rule`) AS stopped
+        FROM job_rows FINAL WHERE {of_jobs()}
+    ) GROUP BY workflow, job, hardware HAVING stops > 0
+)"""
+
 
 def _of_jobs(title: str, value: str, unit: Unit, description: str, empty: str = _NO_JOBS) -> Panel:
     return headline(title, f"SELECT {value} FROM {_ENDED}", description, empty, unit)
@@ -156,6 +169,14 @@ _PANELS = (
         Unit.SECONDS,
         width=8,
     ),
+    headline(
+        "Machine time saved",
+        f"SELECT sumOrNull(saved) FROM {_STOPPED}",
+        "An estimate: how much sooner each job that `run --stop-on` ended was over than its median pass in "
+        "this period. One with no pass counts as nothing, and so does the wait for a hung job's time limit.",
+        "No job was stopped in this period. `firstfault run --stop-on` ends those that are lost.",
+        Unit.SECONDS,
+    ),
     Panel(
         "Runners",
         Kind.TABLE,
@@ -169,7 +190,7 @@ _PANELS = (
         GROUP BY runner ORDER BY "Infrastructure" DESC, "Failed" DESC, "Jobs" DESC, runner {ROWS}""",
         f"Those with the most failures put down to infrastructure come first. A rate needs {FEWEST} jobs.",
         "No job named its runner in this period.",
-        width=16,
+        width=12,
         column_units={"Failure rate": Unit.RATIO, "Time lost": Unit.SECONDS},
     ),
     Panel(

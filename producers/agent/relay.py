@@ -119,7 +119,7 @@ class Relay:
         if data := self._read():
             self._copy(self._sink, data)
             self.mid_line = not data.endswith(b"\n")
-            _write_all(self._sink, data)
+            write_all(self._sink, data)
             if not _events(self._source, select.POLLIN):
                 self._copy(self._sink, CAUGHT_UP)
         return bool(data)
@@ -130,7 +130,7 @@ class Relay:
         def carry_on() -> None:
             os.setsid()  # their last words come after a signal to the job's group
             while data := os.read(self._source, _READ_BYTES):
-                _write_all(sink, data)
+                write_all(sink, data)
 
         sink = os.dup(self._sink)
         with warnings.catch_warnings(action="ignore"):  # of a fork among threads; it takes no lock
@@ -165,7 +165,7 @@ def _events(descriptor: int, wanted: int, milliseconds: int | None = 0) -> int:
     return dict(waiting.poll(milliseconds)).get(descriptor, 0)
 
 
-def _write_all(descriptor: int, data: bytes) -> None:
+def write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         try:

@@ -22,6 +22,7 @@ STALL_SECONDS = 3.0
 
 # A frame's channel is the descriptor that the output went to, or one of these.
 EXITED, CANCELLED = 3, 4  # the data is the exit code
+OWN_WORDS = 5  # lines of the agent's that belong in the log
 # The data of an output's frame which says that none of that output waits unread behind a slow reader.
 CAUGHT_UP = b""
 
@@ -119,6 +120,14 @@ class OutputTap:
         await_helper(self._pid)
         cut = "recording stalled, so the rest of the output was not sent" if self._cut else None
         return answer.decode(errors="replace").strip() or cut
+
+    def answer(self) -> str:
+        """Wait for `record` to return while the command still runs."""
+        return os.read(self._answer, select.PIPE_BUF).decode(errors="replace").strip()
+
+    def dismiss(self) -> None:
+        kill_helper(self._pid)
+        await_helper(self._pid)
 
     def _leave_rest(self) -> None:
         """Each byte keeps its position, so the recorder can read on from wherever the pipe breaks off."""

@@ -8,12 +8,15 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from firstfault.producers.agent import process
 from firstfault.producers.agent.relay import Relay, open_relays
 from firstfault.producers.agent.signals import SignalHelper, Signals
 from firstfault.producers.agent.tap import Frames, OutputTap
+
+if TYPE_CHECKING:
+    from firstfault.producers.agent.stop import Stopper
 
 BACKGROUND_SECONDS = 0.5  # for output that trails the command, such as that of `exec > >(tee log)`
 STUCK_READER_SECONDS = 2.0
@@ -25,8 +28,16 @@ AskQuarantine = Callable[[], tuple[bool, str]]
 
 
 def wrap(
-    command: Sequence[str], record: Callable[[Frames], str | None], quarantine: AskQuarantine | None = None
+    command: Sequence[str],
+    record: Callable[[Frames], str | None],
+    quarantine: AskQuarantine | None = None,
+    stopper_for: "Callable[[int], Stopper] | None" = None,
 ) -> NoReturn:
+    def copy(channel: int, data: bytes) -> None:
+        tap.copy(channel, data)
+        if stopper:
+            stopper.copy(channel, data)
+
     signals = Signals()
     try:
         relays = open_relays(process.reserve_closed_streams())
@@ -34,9 +45,12 @@ def wrap(
         child = process.Child(command, outputs, signals.restore)
         helper = SignalHelper(child.pid)
         tap = OutputTap(record)
+        stopper = stopper_for(child.pid) if stopper_for else None
         tap.start()  # threads only after the last fork
+        if stopper:
+            stopper.start(tap.copy, lambda: signals.told_to_stop)
         for relay in relays:
-            relay.start(tap.copy)
+            relay.start(copy)
     except Exception as error:
         signals.restore()
         run_unwatched(command, repr(error))
@@ -46,7 +60,11 @@ def wrap(
     status = signals.forward_until_exit(child.pid, helper, lambda: sum(r.resize() for r in relays) > 0)
     try:
         helper.dismiss()
+        stopped = stopper and stopper.finish()
+        status = stopped or status
         drained = _drain(relays, signals)
+        if stopper and stopped and drained:
+            stopper.conclude()
         warning = tap.finish(process.exit_code(status), signals.told_to_stop, RECORDER_SECONDS)
         warning = next((relay.problem for relay in relays if relay.problem), warning)
         covered, remark = False, warning

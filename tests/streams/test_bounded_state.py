@@ -260,7 +260,20 @@ def errors_of_one_test(chance):
         yield JobReported(at=END, job=job, result="failure")
 
 
+def trainings_that_diverge(chance):
+    losses = pack_losses(Series(steps=tuple(range(1, 100)), values=(2.5,) * 99))
+    where = {"repo": REPO, "branch": "main", "case": "sft", "hardware": "A100"}
+    yield BaselineProposed(**where, at=END, request="sft", action="import", losses=losses)
+    yield from [story.pull_request(1, "open", END)] * 300  # until the baseline can be read
+    data = "".join(f"loss: 9.5, global_step: {step}\n" for step in range(1, 13)).encode()
+    for _ in range(15 * LENGTH):
+        stream = Stream(chance.name(), "console", case="sft")
+        about = {"at": END, "job": job_of(1, chance.name()), "stream": stream}
+        yield from (CommandStarted(**about), LogChunk(**about, offset=0, line=1, data=data))
+
+
 FLOODS = [
+    trainings_that_diverge,
     errors_of_one_test,
     changes_to_the_quarantine,
     *(failing_steps, commands_that_never_end, accounts_of_one_job, reports_of_one_job, one_log_of_everything),

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from firstfault.core.findings import MAX_TEXT
+from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT
+from firstfault.core.stops import STOP_LINE, STOP_WORDS
 from firstfault.streams.diagnose.findings.last_output import LastOutput, listen
 from firstfault.streams.diagnose.passages import Passage
 from firstfault.streams.diagnose.scanning import LineScanner
@@ -48,6 +49,15 @@ class ProcessExit(Struct, array_like=True):
     mirrors_rank_0: bool = False  # the console shows no other rank's output
 
 
+class Stop(Struct, array_like=True):
+    """What our agent said as it stopped the command."""
+
+    reason: str
+    line: int
+    said: list[str]
+    done_line: int = 0
+
+
 class SectionContext(Struct, omit_defaults=True):
     """What is known about one section."""
 
@@ -64,6 +74,11 @@ class SectionContext(Struct, omit_defaults=True):
     raised: set[int] = set()  # the ranks that printed a traceback or a time-out
     timeout_line: int = 0  # where pytest-timeout's dump of the stacks ends
     last_words: tuple[int, str] | None = None  # the line just before the launch fell apart
+    stop: Stop | None = None
+
+    @property
+    def ended_badly(self) -> bool:
+        return self.death is not None or self.stop is not None
 
     def may_have_raised(self, rank: int) -> bool:
         return rank in self.raised or len(self.raised) == MAX_RANKS
@@ -122,6 +137,18 @@ def _timeout(context: SectionContext, line: int, _text: str) -> None:
     context.timeout_line = line
 
 
+def _stop(context: SectionContext, line: int, text: str) -> None:
+    if not (words := STOP_WORDS.match(text)):
+        return
+    verb, stop = words[1], context.stop
+    if verb == "stopping" or (verb and not stop):  # a log's middle may have been cut out
+        context.stop = stop = Stop(words[2], line, [text[:MAX_TEXT]])
+    if stop and verb == "stopped":
+        stop.done_line = line
+    elif stop and not verb and sum(map(len, (*stop.said, text))) < MAX_EXCERPT:
+        stop.said.append(text[words.end() :])
+
+
 def _replay(context: SectionContext, line: int, _text: str) -> None:
     context.replay_first, context.replay_last = line + 1, None
 
@@ -150,13 +177,14 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
     r"Root Cause \(first observed failure\)|: \d+ \(local_rank: ": _summary,
     r"\[(?:rank|default)\d+\]: ?Traceback|\[Rank \d+\] Watchdog caught": _raised,
     re.escape(TIMEOUT_BANNER): _timeout,
+    STOP_LINE: _stop,
     r"--- ERROR LOG DETAIL ---": _replay,
     r"^\++ \w*exit_code=\d|Test failed with exit code \d|'\[' 124 -eq 124 |\(signal: 9, SIG": _status,
     r"(?:output|save)[_-](?:dir|path)['\" :=]|--save[ =]|  save \.\.\.|\*\*\* \[|^FAILED: "
     r"|(?:[Ss]aving|Writing) (?:.* )?(?:to|in|at) [\w.~]*/": _output,
 }
 _HANDLERS = list(_NOTES.values())
-_STEP = 0
+_STEP, _STOP = 0, _HANDLERS.index(_stop)
 _LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART = range(len(_NOTES), len(_NOTES) + 4)
 _SCANNER = LineScanner(
     [
@@ -213,7 +241,7 @@ def _note(state: Surroundings, section: int, kind: int, line: int, text: str) ->
         if len(state.relayed) == MAX_RELAYED:
             del state.relayed[max(state.relayed)]
         state.relayed[line] = text if len(text) <= 600 else f"{text[:150]}\\n{text[-450:]}"
-    elif not (context := _context(state.contexts, section)).replays(line):
+    elif not (context := _context(state.contexts, section)).replays(line) or kind == _STOP:
         if kind != _LAUNCH_ENDED:
             _HANDLERS[kind](context, line, text)
     elif kind == _LAUNCH_ENDED:
@@ -223,6 +251,6 @@ def _note(state: Surroundings, section: int, kind: int, line: int, text: str) ->
 def _context(contexts: dict[int, SectionContext], section: int) -> SectionContext:
     if section not in contexts:
         if len(contexts) >= MAX_SECTIONS:
-            del contexts[min(contexts, key=lambda index: (contexts[index].death is not None, index))]
+            del contexts[min(contexts, key=lambda index: (contexts[index].ended_badly, index))]
         contexts[section] = SectionContext()
     return contexts[section]

@@ -121,7 +121,8 @@ def _is_read(finding: Finding, members: Sequence[Failure]) -> bool:
 
 
 def _quoted_by(finding: Finding, members: Sequence[Failure]) -> Failure | None:
-    if finding.category in _NEVER_QUOTED or (finding.transient and finding.category != "test_failure"):
+    is_transient = finding.transient and finding.category != "test_failure"
+    if finding.category in _NEVER_QUOTED or is_transient or finding.is_stop:
         return None
     reported = [f for f in members if f.kind in ("test", "diagnostic") and f.error]
     first, last = finding.lines

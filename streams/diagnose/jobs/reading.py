@@ -11,6 +11,7 @@ from firstfault.core.losses import LossCheck
 from firstfault.core.messages import Event
 from firstfault.streams.diagnose.failures import reader as failures_reader
 from firstfault.streams.diagnose.findings import surroundings
+from firstfault.streams.diagnose.findings.stops import marked, stop_findings
 from firstfault.streams.diagnose.findings.stream import stream_findings
 from firstfault.streams.diagnose.findings.surroundings import Surroundings
 from firstfault.streams.diagnose.findings.traces import Traces, traces
@@ -114,9 +115,12 @@ def sum_up(
     losses = loss_reader.judge(readers.losses, sections, setup, ended)
     tests = tests_reader.tests_by_section(readers.tests, failed_tests)
     steps = [Step(s.step, s.result, exit_code=s.exit_code) for s in sections if s.step is not None]
-    findings = (
-        stream_findings(suspects, readers.surroundings, sections, stream, rules, tests) + losses.findings
-    )
+    stops = stop_findings(readers.surroundings, sections, stream.id)
+    findings = [
+        *stops,
+        *stream_findings(suspects, readers.surroundings, sections, stream, rules, tests),
+        *losses.findings,
+    ]
     failures = readers.failures if findings or not is_running else None
     count = all_failed.count if all_failed else len(failed_tests)
     return Reading(
@@ -143,7 +147,7 @@ def sum_up(
         retried_tests=tests_reader.retried_tests(readers.tests, sections),
         failures=pack(failures_reader.failures(failures, sections, stream)) if failures else b"",
         failures_whole=bool(readers.failures and failures_reader.is_whole(readers.failures, sections, count)),
-        loss_checks=losses.checks,
+        loss_checks=[marked(check, stops) for check in losses.checks],
         kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
         analysis=f"rules {rules.version}, ranker {builtin_model().version}",
     )

@@ -10,6 +10,7 @@ from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.findings import silent
 from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.job import conclude, with_id
+from firstfault.streams.diagnose.findings.stops import with_stops
 from firstfault.streams.diagnose.findings.time_limits import with_time_limits
 from firstfault.streams.diagnose.findings.traces import SectionTrace, Traces
 from firstfault.streams.diagnose.jobs.reading import Reading, has_finished_log
@@ -36,7 +37,7 @@ def job_findings(
         found += [finding for finding in _from_silence(state, settings) if finding.category == "hang"]
     if verdict.settled or result == "running":
         found += _unexplained(found, readings, verdict, state)
-    found = with_time_limits(found, steps, result)
+    found = with_time_limits(with_stops(found, steps, result), steps, result)
     concluded = conclude(found, _traces(readings, state), steps, result, settings.depends_on)[:MAX_FINDINGS]
     return tuple(with_id(finding, state.job) for finding in concluded)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from firstfault.core.events.effects import MAX_ANNOTATIONS
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Evidence, Finding
+from firstfault.core.findings import EXCUSES, Evidence, Finding
 from firstfault.streams.history.failures import is_whole
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.charges import Charge, charges_of, open_diagnostics
@@ -56,6 +56,8 @@ def _blamed_step(
     blamed = [
         (finding, _weighed(own.get(finding.id, first), doubts, charges, unread)) for finding in findings
     ]
+    if any(finding.is_stop for finding in findings):
+        return [(finding, _unexcused(opinion)) for finding, opinion in blamed]
     excused = [charge for charge in charges if charge.is_excused and charge.count]
     if not (doubts and excused) or first.is_machines or verdict.job.run.pr is None:
         return blamed
@@ -67,6 +69,11 @@ def _blamed_step(
     among = say.new_among(*counts, verdict.job.run.base_branch if on_base else None)
     lead = finding, replace(new.opinion, evidence=(among, *new.opinion.evidence))
     return [lead, *(pair for pair in blamed if pair[0] is not finding)]
+
+
+def _unexcused(opinion: Opinion) -> Opinion:
+    """A stopped command never showed how it would have ended."""
+    return replace(opinion, blame="unknown") if opinion.blame in EXCUSES else opinion
 
 
 def _weighed(

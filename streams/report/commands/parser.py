@@ -7,7 +7,7 @@ from firstfault.core.events.feedback import Correction
 from firstfault.core.findings import Blame
 from firstfault.streams.diagnose.rules.ruleset import builtin_file
 
-VERBS = ("wrong", "accept", "override")
+VERBS = ("wrong", "accept", "override", "full-run")
 _AROUND_A_WORD = "`'\"*[]<>()#,.:;，。：；"  # ids are copied out of Markdown, and typed into sentences
 
 
@@ -22,11 +22,17 @@ class OverrideCommand(NamedTuple):
     reason: str
 
 
+class FullRunCommand:
+    pass
+
+
 class UnknownCommand(NamedTuple):
     verb: str
 
 
-def parse_command(text: str) -> Correction | AcceptCommand | OverrideCommand | UnknownCommand:
+def parse_command(
+    text: str,
+) -> Correction | AcceptCommand | OverrideCommand | FullRunCommand | UnknownCommand:
     verb, rest = first_word(text)
     match verb:
         case "wrong":
@@ -35,6 +41,8 @@ def parse_command(text: str) -> Correction | AcceptCommand | OverrideCommand | U
             return AcceptCommand(rest)
         case "override":
             return OverrideCommand(" ".join(rest.split()))
+        case "full-run":
+            return FullRunCommand()
     return UnknownCommand(verb)
 
 

@@ -1,4 +1,4 @@
-"""The comment's answer to each command that did not do what it was meant to."""
+"""The comment's answer to each command whose effect, or lack of one, it does not show anyway."""
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
@@ -9,6 +9,7 @@ from firstfault.core.findings import Blame, Language
 from firstfault.streams.report.commands.parser import (
     VERBS,
     AcceptCommand,
+    FullRunCommand,
     OverrideCommand,
     UnknownCommand,
     categories,
@@ -27,12 +28,16 @@ TO = Phrase("💬 To {author}:", "💬 回复 {author}：")
 GUESS = Phrase("Did you mean {word}?", "是否想输入 {word}？")
 MORE = Phrase("💬 {n} more commands went wrong.", "💬 另有 {n} 条命令有误。")
 NO_VERB = Phrase(
-    "a command must follow `/firstfault`: `wrong`, `accept` or `override`.",
-    "`/firstfault` 后须跟命令：`wrong`、`accept` 或 `override`。",
+    "a command must follow `/firstfault`: `wrong`, `accept`, `override` or `full-run`.",
+    "`/firstfault` 后须跟命令：`wrong`、`accept`、`override` 或 `full-run`。",
 )
 UNKNOWN_VERB = Phrase(
-    "{word} is not a command. The commands are `wrong`, `accept` and `override`.",
-    "没有 {word} 这个命令，可用的命令有 `wrong`、`accept` 和 `override`。",
+    "{word} is not a command. The commands are `wrong`, `accept`, `override` and `full-run`.",
+    "没有 {word} 这个命令，可用的命令有 `wrong`、`accept`、`override` 和 `full-run`。",
+)
+FULL_RUN = Phrase(
+    "a diverged loss no longer stops this pull request's jobs. Push, or rerun any that was stopped.",
+    "此 PR 的任务不会再因 loss 偏离而被终止。请推送新提交，或重跑已被终止的任务。",
 )
 NO_FINDING = Phrase(
     "your correction was not counted, as it names no finding. The ids are under “Evidence”.",
@@ -88,6 +93,8 @@ def _answer(text: str, findings: Collection[str], gate: GateView) -> Answer | No
     match command := parse_command(text):
         case UnknownCommand(verb):
             return Answer(UNKNOWN_VERB, verb, _nearest(verb, VERBS)) if verb else Answer(NO_VERB)
+        case FullRunCommand():
+            return Answer(FULL_RUN)
         case Correction():
             return _answer_correction(command, findings)
         case AcceptCommand() | OverrideCommand() if gate.merged or gate.phase in ("unknown", "closed"):

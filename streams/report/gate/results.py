@@ -115,6 +115,8 @@ def result_of(verdict: Verdict, check: LossCheck, recording: str = "") -> CaseRe
 
 def _standing(verdict: Verdict, check: LossCheck) -> Standing:
     """A check has one verdict, and `diverged` or `no_baseline` can hide a NaN or a run that stopped short."""
+    if check.stopped:
+        return "non_finite" if check.verdict == "non_finite" else "incomplete"
     ending = next((step.result for step in verdict.steps if step.name == check.step), verdict.result)
     if _crashed(verdict, check, failed=ending in FAILED):
         return "crashed"

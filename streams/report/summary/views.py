@@ -107,8 +107,8 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]], pages: st
     job, pages = verdict.job, pages if _is_from_the_team(verdict) else ""
     tests = () if verdict.result == "success" else verdict.failed_tests
     leading = _leading(verdict)
-    # A case that crashed is reported as its crash; one that only differs, by its numbers.
-    crashed = {finding.step for finding in leading if finding.sure_category not in SAID_BY_NUMBERS}
+    # A case that crashed or was stopped is reported as that; one that only differs, by its numbers.
+    crashed = {f.step for f in leading if f.is_stop or f.sure_category not in SAID_BY_NUMBERS}
     checks = [
         check
         for check in verdict.loss_checks

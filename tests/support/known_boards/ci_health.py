@@ -14,7 +14,7 @@ def loss(category):
 def known(scene):
     job = scene.job
     reset = finding("network", blame="infrastructure", text="reset 1")
-    wrong = finding("test_failure", blame="this_change"), finding("checkpoint_missing", role="knock_on")
+    wrong = finding("test_failure", blame="this_change"), finding("hang", role="knock_on", rule="stop.hang")
     slow = finding("network", blame="flaky", text="reset 2", line=7), loss("loss_diff")
     nan = finding("network", role="forgiven"), loss("loss_nan"), loss("loss_diff")
     only_a_warning = (finding("loss_nan", role="forgiven", rule="a rule for log lines"),)
@@ -85,6 +85,7 @@ def expected(scene):
             ),
         ],
         "Machine time in failed jobs": [("flaky", 500), ("this change", 300), ("infrastructure", 100)],
+        "Machine time saved": [((200 + 600) / 2 - 300,)],  # `unit` passed twice, and run 2 was stopped
         "Runners": [("r1", 5, 3, 1, 3 / 5, 600), ("r2", 3, 0, 0, None, 0)],
         "Latest failures": [
             (TWO + 1000, "unit", "error", MAIN, "unknown", "unknown", "", *links(5, "unit")),
