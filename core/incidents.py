@@ -68,6 +68,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_good: str = ""
     first_bad: str = ""
     suspects: tuple[SuspectMerge, ...] = ()  # merged between those two commits
+    version_changes: str = ""  # of packages, images and drivers since the job's last pass
     evidence: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
 

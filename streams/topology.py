@@ -59,6 +59,7 @@ from firstfault.streams.report.gate.trusted_results import TrustedResults
 from firstfault.streams.report.gate.watch import BaselineWatch
 from firstfault.streams.report.kpis.samples import KpiSamples
 from firstfault.streams.report.kpis.series import KpiWatches
+from firstfault.streams.report.passed_versions import PassedVersions
 from firstfault.streams.report.passing_profiles import PassingProfiles
 from firstfault.streams.report.quarantine.automatic import Admissions
 from firstfault.streams.report.quarantine.covers import Covers
@@ -92,6 +93,7 @@ def report_stage(settings: Settings) -> Stage:
         (
             # What a branch's own runs teach
             PassingProfiles(),
+            PassedVersions(settings),
             BranchLosses(),
             KpiSamples(settings.kpis, precision),
             KpiWatches(),

@@ -13,12 +13,13 @@ from firstfault.cli.inputs.logs import Found, find_logs, processed, verdicts_of
 from firstfault.cli.parser import Parser
 from firstfault.core.baselines import pin_for_analysis
 from firstfault.core.events.jobs import JobReported
-from firstfault.core.events.verdicts import JobPassed
+from firstfault.core.events.verdicts import JobPassed, Verdict
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.core.text.decoding import checked_encoding
 from firstfault.server.rule_files import load_rules
+from firstfault.streams.diagnose.jobs.versions import given_pass
 from firstfault.streams.diagnose.ranking.profiles import given_profile
 from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.run import RunSummary, summary_of
@@ -30,7 +31,12 @@ def main(parser: Parser) -> None:
     add("paths", nargs="+", metavar="PATH", help="a log, -, a .gz, .zst or .zip, a folder or a run's URL")
     add("--format", choices=("text", "json", "markdown"), default="text", help="markdown is the comment")
     add("--lang", choices=("en", "zh"), help="default: the settings' languages, else English")
-    add("--passing", metavar="LOG", action="append", help="a passing run, whose lines are discounted")
+    add(
+        "--passing",
+        metavar="LOG",
+        action="append",
+        help="a passing run, to discount lines and compare versions",
+    )
     add("--baseline", metavar="FILE", help="compare the losses in the logs with this file or URL")
     add("--job", metavar="NAME", help="read all the logs as one job")
     add("--encoding", metavar="NAME", type=checked_encoding, help="of the logs (default: detected)")
@@ -47,8 +53,11 @@ def main(parser: Parser) -> None:
     jobs = find_logs(args.paths, settings, args.encoding, args.job)
     tables = _baseline_tables(args.baseline, settings) if args.baseline else []
     if args.passing:
-        shapes = _passing_shapes(stage, find_logs(args.passing, settings, args.encoding))
+        taught = _as_passed(stage, find_logs(args.passing, settings, args.encoding))
+        shapes = {shape for event in taught if isinstance(event, JobPassed) for shape in event.shapes}
+        passes = {event.job_key: event for event in taught if isinstance(event, Verdict) and event.versions}
         tables += [given_profile(found, shapes) for found, _ in jobs]
+        tables += [given_pass(found, list(passes.values())) for found, _ in jobs]
     verdicts = verdicts_of(stage, jobs, tables)
     if args.lang:
         settings = replace(settings, report=replace(settings.report, languages=(args.lang,)))
@@ -68,15 +77,13 @@ def _baseline_tables(source: str, settings: Settings) -> list[TableUpdate]:
     return pin_for_analysis(series)
 
 
-def _passing_shapes(stage: Stage, jobs: Iterable[Found]) -> set[int]:
+def _as_passed(stage: Stage, jobs: Iterable[Found]) -> list[JobPassed | Verdict]:
     events = (
         replace(replace(event, result="success") if isinstance(event, JobReported) else event, trusted=True)
         for _, own in jobs
         for event in own
     )
-    return {
-        shape for event in processed(stage, events) if isinstance(event, JobPassed) for shape in event.shapes
-    }
+    return [event for event in processed(stage, events) if isinstance(event, JobPassed | Verdict)]
 
 
 def _print(summary: RunSummary, output: str, settings: Settings, explain: bool) -> None:

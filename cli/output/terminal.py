@@ -58,6 +58,8 @@ def print_report(summary: RunSummary, language: Language, explain: bool) -> None
                 Padding.indent(line, indent) if wraps else Text(" " * indent) + line, soft_wrap=not wraps
             )
         console.print()
+    for note in summary.version_notes(language):
+        console.print(_plain(note.words), soft_wrap=True)
     # It comes last, since that is what a terminal is left showing.
     for standing, words in summary.headlines(language):
         console.print(_plain(words, f"bold {_COLOURS[standing]}"), soft_wrap=True)

@@ -8,6 +8,7 @@ from firstfault.core.identity import Job, Result, Step, StreamKind
 from firstfault.core.kpis import Kpi
 from firstfault.core.losses import LossCheck
 from firstfault.core.messages import RepoEvent
+from firstfault.core.versions import VersionChanges, Versions
 
 
 class StreamSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -49,6 +50,8 @@ class Verdict(RepoEvent, frozen=True, kw_only=True, tag="Verdict"):
     tests_reported: int = 0  # how many tests its JUnit reports hold
     loss_checks: tuple[LossCheck, ...] = ()
     kpis: tuple[Kpi, ...] = ()  # only once it has settled, and not if it failed
+    versions: Versions = {}  # only of a branch's pass, and from the CI's own log
+    version_changes: VersionChanges | None = None  # only if something failed
     analysis: str = ""  # the versions of the rules and the ranker
 
     @property

@@ -100,6 +100,7 @@ class JobSymptoms(Processor[Author, Verdict | PullRequestChanged]):
                 url=job.url,
                 says=Words(shorten(finding.cause.en, 200), shorten(finding.cause.zh, 200)),
                 evidence=tuple(shorten(line, 200) for line in _quoted(finding)),
+                version_changes=shorten(str(verdict.version_changes or ""), 600),
                 job_id=job.id,
                 tests=tests,
                 generic=finding.generic,

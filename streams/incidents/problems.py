@@ -44,6 +44,7 @@ def describe(lead: Symptom, symptoms: Sequence[Symptom], repo: Repo, tables: Glo
         last_good=first.last_good.sha if first.last_good else "",
         first_bad=first.first_bad.sha if first.first_bad else "",
         suspects=() if kind == "runner" else _suspects(first, repo, tables),
+        version_changes=first.version_changes or lead.version_changes,
         evidence=lead.evidence,
         urls=_distinct((s.url for s in (lead, *reversed(symptoms)) if s.url), 3),
     )

@@ -48,6 +48,7 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     url: str = ""
     says: Words
     evidence: tuple[str, ...] = ()
+    version_changes: str = ""  # since its job's last pass
     measure: str = ""  # a KPI's name and unit
 
     job_id: str = field(default="", name="trial")  # one attempt of the job

@@ -272,7 +272,16 @@ def trainings_that_diverge(chance):
         yield from (CommandStarted(**about), LogChunk(**about, offset=0, line=1, data=data))
 
 
+def versions_of_everything(chance):
+    for n in range(4):
+        packages = "".join(
+            f" + p{chance.randrange(10**40)}=={chance.randrange(10**40)}\n" for _ in range(2_000)
+        )
+        yield from story.finished(job_of(100 + n, "unit", pr=False), packages, END + n, "success")
+
+
 FLOODS = [
+    versions_of_everything,
     trainings_that_diverge,
     errors_of_one_test,
     changes_to_the_quarantine,

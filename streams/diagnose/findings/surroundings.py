@@ -1,4 +1,4 @@
-"""What a stream says around its errors: training progress, the launcher's report and the files it writes."""
+"""What a stream says around its errors: training progress, the launcher's report, its files and versions."""
 
 import re
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT
 from firstfault.core.stops import STOP_LINE, STOP_WORDS
+from firstfault.streams.diagnose.findings import versions
 from firstfault.streams.diagnose.findings.last_output import LastOutput, listen
 from firstfault.streams.diagnose.passages import Passage
 from firstfault.streams.diagnose.scanning import LineScanner
@@ -97,6 +98,7 @@ class Surroundings(Struct, omit_defaults=True):
     relayed: dict[int, str] = {}
     tail: bytes = b""  # of the stream so far
     last_output: LastOutput = field(default_factory=LastOutput, name="last_words")
+    printed: versions.PrintedVersions = field(default_factory=versions.PrintedVersions)
 
 
 def _step(context: SectionContext, line: int, text: str) -> None:
@@ -185,7 +187,7 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
 }
 _HANDLERS = list(_NOTES.values())
 _STEP, _STOP = 0, _HANDLERS.index(_stop)
-_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART = range(len(_NOTES), len(_NOTES) + 4)
+_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART, _VERSION, _TABLE = range(len(_NOTES), len(_NOTES) + 6)
 _SCANNER = LineScanner(
     [
         *_NOTES,
@@ -194,6 +196,8 @@ _SCANNER = LineScanner(
         r"DataLoader worker\(\d+\) caught \w+ with message:\\n",
         r"^\[rank\d+\]: Traceback|closing signal SIGTERM|failed \(exitcode: "
         r"|destroy_process_group\(\) was not",
+        versions.VERSION_LINE,
+        versions.TABLE_LINE,
     ]
 )
 
@@ -203,10 +207,18 @@ def feed(state: Surroundings, passage: Passage) -> bool:
     listen(state.last_output, passage)
     changed = False
     line, position = passage.line, 0
+    if state.printed.in_table:
+        versions.read_table(state.printed, passage.text, 0)
     hits = _SCANNER.scan(passage.text)
     for index, (kind, start, end) in enumerate(hits, 1):
         if kind == _STEP and index < len(hits) and hits[index][0] == _STEP:
             continue  # the next line replaces it
+        if kind == _VERSION:
+            versions.read_line(state.printed, passage.text[start:end])
+            continue
+        if kind == _TABLE:
+            versions.read_table(state.printed, passage.text, end + 1)
+            continue
         line += passage.text.count(b"\n", position, start)
         position = start
         if kind == _FALLING_APART:

@@ -20,6 +20,7 @@ from firstfault.streams.diagnose.jobs.quarantine import command_alone
 from firstfault.streams.diagnose.jobs.state import JobState, apply_news
 from firstfault.streams.diagnose.jobs.trimming import trim
 from firstfault.streams.diagnose.jobs.verdict import verdict_of
+from firstfault.streams.diagnose.jobs.versions import with_versions
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Jobs(Processor[JobState, ForJob]):
         for said in (*_withdrawal(verdict, claimed), verdict):
             if _is_news(state, said, context):
                 versioned = replace(said, at=at, origin=state.origin, version=state.version * VERSION_STEP)
-                emit.append(self.meter.measured(versioned, state.readings, context.tables))
+                measured = self.meter.measured(versioned, state.readings, context.tables)
+                emit.append(with_versions(measured, state.readings, self.meter.precision, context.tables))
         return Outcome(state, [*emit, *_passed(state, verdict, at)], self._deadline(state))
 
     def _notice_silence(self, state: JobState, listening_since: float, now: float) -> None:

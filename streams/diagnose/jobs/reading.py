@@ -9,6 +9,7 @@ from firstfault.core.findings import MAX_TEXT, Finding
 from firstfault.core.identity import Result, Step
 from firstfault.core.losses import LossCheck
 from firstfault.core.messages import Event
+from firstfault.core.versions import Versions
 from firstfault.streams.diagnose.failures import reader as failures_reader
 from firstfault.streams.diagnose.findings import surroundings
 from firstfault.streams.diagnose.findings.stops import marked, stop_findings
@@ -64,6 +65,7 @@ class Reading(Struct, kw_only=True, omit_defaults=True):
     test_of: dict[str, str] = {}  # a report's tests, by the signatures of their findings
     loss_checks: list[LossCheck] = []
     kpis: list[kpi_reader.KpiRecords] = []
+    versions: Versions = {}
     analysis: str = ""
 
 
@@ -149,6 +151,9 @@ def sum_up(
         failures_whole=bool(readers.failures and failures_reader.is_whole(readers.failures, sections, count)),
         loss_checks=[marked(check, stops) for check in losses.checks],
         kpis=kpi_reader.tallies(readers.kpis, sections) if ended else [],
+        versions=dict(readers.surroundings.printed.found)
+        if stream.kind != "rank" and (findings or ended)
+        else {},
         analysis=f"rules {rules.version}, ranker {builtin_model().version}",
     )
 

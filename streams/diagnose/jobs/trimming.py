@@ -28,6 +28,7 @@ def trim(state: JobState) -> None:
     found = (finding for reading in state.readings.values() for finding in reading.findings)
     with_the_best = partial(_with_only, nlargest(SURE_FINDINGS, found, key=lambda finding: finding.score))
     steps = (
+        _without_versions,
         _without_ids,
         _with_leads_only,
         _without_hashes,
@@ -60,6 +61,10 @@ def _size(state: JobState) -> int:
 def _worth(reading: Reading) -> tuple[bool, bool, float]:
     differs = any(check.verdict not in PASSING for check in reading.loss_checks)
     return reading.stream.trusted, differs, max((finding.score for finding in reading.findings), default=-1.0)
+
+
+def _without_versions(reading: Reading) -> Reading:
+    return replace(reading, versions={}) if reading.versions else reading
 
 
 def _without_ids(reading: Reading) -> Reading:

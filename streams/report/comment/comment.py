@@ -21,6 +21,7 @@ from firstfault.streams.report.summary.headlines import (
 )
 from firstfault.streams.report.summary.labels import result_label
 from firstfault.streams.report.summary.summary import MAX_EXCERPTS, MAX_PARTIAL, MAX_ROWS, Summary
+from firstfault.streams.report.summary.versions import THAT_PASS, version_notes
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
 _MARKS: dict[Standing, str] = {
@@ -85,6 +86,7 @@ def _blocks(
             *(failures.lead(faults[0], language) if faults else []),
             *(changed_lines(faults[: room.rows], change.diff, language) if room.excerpts else []),
             *model_guess(change, language),
+            *_versions(jobs, language),
             *shown_by_reruns,
             *failures.table(faults, jobs, language, room.rows),
             *failures.evidence(faults, jobs.shown, language, room.excerpts),
@@ -98,7 +100,7 @@ def _blocks(
         *blocks,
         *([f"### {headline}"] if headline else []),
         *numbers.shown,
-        *([] if blocks else model_guess(change, language)),
+        *([] if blocks else [*model_guess(change, language), *_versions(jobs, language)]),
         *approval.summary(gate, language),
         *numbers.folded,
         *approval.covered(gate, language, room.rows * losses.FOLDED_ROWS_PER_OPEN_ROW),
@@ -109,6 +111,13 @@ def _blocks(
 
 def _marked(headline: Headline | None) -> str:
     return f"{_MARKS[headline.standing]} {md.prose(headline.words, 80)}" if headline else ""
+
+
+def _versions(jobs: Summary, language: Language) -> list[str]:
+    return [
+        md.prose(words, 300) + (f" {md.link(THAT_PASS(language), url)}" if url else "")
+        for words, url in version_notes(jobs, language)
+    ]
 
 
 def _notes(jobs: Summary, language: Language) -> list[str]:

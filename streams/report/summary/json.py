@@ -6,7 +6,8 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
 from firstfault.core.kpis import kpi_json
 from firstfault.core.losses import loss_check_json
-from firstfault.streams.report.summary.json_types import FindingJson, JobJson, RunJson
+from firstfault.core.versions import VersionChanges
+from firstfault.streams.report.summary.json_types import FindingJson, JobJson, RunJson, VersionChangesJson
 from firstfault.streams.report.summary.run import RunSummary
 
 
@@ -53,7 +54,16 @@ def job_json(verdict: Verdict, language: Language = "en", explain: bool = False)
         "failed_test_count": verdict.failed_test_count,
         "loss_checks": [loss_check_json(check) for check in verdict.loss_checks],
         "kpis": [kpi_json(kpi) for kpi in verdict.kpis],
+        "version_changes": _version_changes(verdict.version_changes) if verdict.version_changes else None,
         "analysis": verdict.analysis,
+    }
+
+
+def _version_changes(changes: VersionChanges) -> VersionChangesJson:
+    return {
+        "changes": [{"name": one.name, "before": one.before, "after": one.after} for one in changes.listed],
+        "count": changes.count,
+        "url": changes.url or None,
     }
 
 

@@ -46,6 +46,18 @@ class FindingJson(TypedDict):
     why: NotRequired[list[str]]
 
 
+class VersionChangeJson(TypedDict):
+    name: str
+    before: str
+    after: str
+
+
+class VersionChangesJson(TypedDict):
+    changes: list[VersionChangeJson]
+    count: int
+    url: str | None
+
+
 class JobJson(TypedDict):
     name: str
     source: str
@@ -60,6 +72,7 @@ class JobJson(TypedDict):
     failed_test_count: int
     loss_checks: list[LossCheckJson]
     kpis: list[KpiJson]
+    version_changes: VersionChangesJson | None
     analysis: str
 
 

@@ -21,6 +21,7 @@ from firstfault.streams.report.summary.headlines import (
 )
 from firstfault.streams.report.summary.losses import severity
 from firstfault.streams.report.summary.summary import Summary, summarise
+from firstfault.streams.report.summary.versions import VersionNote, version_notes
 from firstfault.streams.report.summary.views import view_of, without_guesses
 
 
@@ -49,6 +50,9 @@ class RunSummary:
         failures = failure_headline(self.totals, language, of_a_change=of_a_change)
         found = [line for line in (failures, loss_headline(self.totals, language)) if line]
         return found or [calm_headline(self.totals, language)]
+
+    def version_notes(self, language: Language) -> list[VersionNote]:
+        return version_notes(self.totals, language)
 
     @property
     def standing(self) -> Standing:

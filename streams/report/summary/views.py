@@ -13,6 +13,7 @@ from firstfault.core.findings import EXCUSES, Blame, Finding, Words
 from firstfault.core.identity import FAILED, Result
 from firstfault.core.links import log_path, run_path
 from firstfault.core.losses import PASSING, LossCheck
+from firstfault.core.versions import VersionChanges
 
 MAX_TESTS = 10
 SAID_BY_NUMBERS = frozenset({"loss_diff", "approval_missing"})
@@ -54,6 +55,7 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     losses: tuple[LossView, ...] = ()
     cases: int = 0  # loss checks in all, passing or not
     unshown_fault: bool = False  # it may have more problems than these
+    version_changes: VersionChanges | None = None
     copies: int = 1  # the legs of a matrix that it stands for
 
     @property
@@ -135,6 +137,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]], pages: st
         failed_tests=tests[:MAX_TESTS],
         failed_test_count=0 if verdict.result == "success" else verdict.failed_test_count,
         losses=tuple(losses),
+        version_changes=verdict.version_changes,
         cases=len(verdict.loss_checks),
         unshown_fault=verdict.truncated and bool(_failed_steps(verdict) - {f.step for f in verdict.findings}),
     )
@@ -162,7 +165,7 @@ def _without_diagnostics(view: JobView) -> JobView:
 
 def _without_excerpts(view: JobView) -> JobView:
     problems = tuple(replace(p, finding=replace(p.finding, excerpt=())) for p in view.problems)
-    return replace(view, problems=problems, failed_tests=view.failed_tests[:1])
+    return replace(view, problems=problems, failed_tests=view.failed_tests[:1], version_changes=None)
 
 
 def _with_bare_problems(view: JobView, whole: int = 1) -> JobView:
