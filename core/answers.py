@@ -152,6 +152,7 @@ class Flake(Struct, frozen=True):
     last_url: str
     runner: str
     recovered: bool
+    owners: tuple[str, ...] = ()  # of a test, by CODEOWNERS. The view has no such column
 
 
 class FlakeList(Struct):

@@ -35,6 +35,7 @@ class History(Struct):
     flakes: int
     first_at: datetime | None
     last_at: datetime | None
+    owners: tuple[str, ...]  # of a test, by CODEOWNERS
     latest: list[FailedJob]
     by_branch: list[Share]
     by_job: list[Share]

@@ -20,6 +20,7 @@ from firstfault.core.identity import Repo
 from firstfault.core.processing import Publisher
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.producers.github.backfill import attempt_batches, runs_since
+from firstfault.producers.github.code_owners import read_code_owners
 from firstfault.producers.github.logs import JobReader
 from firstfault.producers.github.repositories import read_default_branch
 from firstfault.server.artifacts import job_reader
@@ -57,7 +58,8 @@ def _load(client: GitHubClient, publisher: Publisher, repo: Repo, since: float, 
             publisher.publish(batch)
             jobs.update(event.job.id for event in batch if isinstance(event, JobReported))
 
-    publisher.publish(patiently(partial(read_default_branch, client, repo, time.time())))
+    for read_setting in (read_default_branch, read_code_owners):
+        publisher.publish(patiently(partial(read_setting, client, repo, time.time())))
     found = patiently(partial(runs_since, client, repo, since))
     for run in track(found, repo.name, console=Console(stderr=True), disable=not sys.stderr.isatty()):
         try:

@@ -46,6 +46,7 @@ def _row(flake: Flake) -> tuple[str, ...]:
         "step": f"{', '.join(flake.jobs)} / {flake.name}",
         "signature": f"{flake.name} {flake.example.strip()[:100]}",
     }[flake.kind]
+    name += f"  [{' '.join(flake.owners)}]" if flake.owners else ""
     name += f"  [tied to the runner {flake.runner}]" if flake.runner else ""
     name += "  [recovered]" if flake.recovered else ""
     return (

@@ -57,7 +57,7 @@ class Remote(NamedTuple):
 
     def history(self, test: str, signature: str) -> Found:
         facts = msgspec.to_builtins(self.ask("history", History, test=test, signature=signature))
-        lists = {name: facts.pop(name) for name in list(facts) if isinstance(facts[name], list)}
+        lists = {name: facts.pop(name) for name in list(facts) if isinstance(facts[name], list | tuple)}
         entries = self.ask("quarantine", QuarantineList, test=test).entries
         entry = next((one for one in entries if test or one.signature == signature), None)
         return facts | {"quarantine": entry and {"owner": entry.owner, "expires_at": entry.expires_at}}, lists

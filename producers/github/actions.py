@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from firstfault.core.messages import Event
 from firstfault.core.processing import Publisher
 from firstfault.producers.files.logs.github_jobs import GitHubJob
 from firstfault.producers.github import runs
+from firstfault.producers.github.code_owners import read_code_owners
 from firstfault.producers.github.fetch_tasks import want_job, want_pull, want_run
 from firstfault.producers.github.logs import JobReader
 from firstfault.producers.github.queues import group_of_run
@@ -24,6 +26,7 @@ from firstfault.transport.github.client import GitHubClient
 PATIENCE = 180.0
 DOWNLOADS_AT_ONCE = 16
 REMEMBERED_ATTEMPTS = 4_096
+OWNERS_EVERY = 600.0  # while a repository has runs, so that an idle one costs no requests
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Actions:
         self._downloads = threading.Semaphore(DOWNLOADS_AT_ONCE)
         # A run's jobs start together, and one of them asks for all.
         self._cached = lru_cache(REMEMBERED_ATTEMPTS)(lambda *_: _CachedAttempt())
+        self._owners_due: dict[str, float] = {}  # by repository
 
     def read_job(self, task: ReadJob, memo: str) -> str:
         listed, patient = msgspec.json.decode(task.listed, type=GitHubJob), self._patient(task)
@@ -64,9 +68,16 @@ class Actions:
             jobs = list(map(runs.closed, jobs))
             news.append(runs.run_ended(found, attempt.run, jobs, now, "live"))
         self._publisher.publish([*news, *(wanted for job in jobs for wanted in want_job(repo, job, now))])
+        self._read_owners(repo, now)
         if task.ended and lagging:
             raise Unavailable("GitHub does not list all of the run as completed yet")
         return ""
+
+    def _read_owners(self, repo: Repo, now: float) -> None:
+        if now >= self._owners_due.get(repo.key, now):
+            with suppress(Unavailable):  # the next run asks again
+                self._publisher.publish(read_code_owners(self._client, repo, now))
+                self._owners_due[repo.key] = now + OWNERS_EVERY
 
     def _patient(self, task: ReadJob | ReadRun) -> bool:
         return self._clock() < task.heard_at + PATIENCE

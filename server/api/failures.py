@@ -1,18 +1,23 @@
-"""The routes that look closer at one failure: the lines around it, and its history."""
+"""The routes about failures: the lines around one, its history, and those that are flaky."""
 
 from datetime import UTC, datetime
 from typing import Annotated
 
-from litestar.params import QueryParameter
+from litestar.params import FromQuery, QueryParameter
+from msgspec.structs import replace
 
+from firstfault.core.answers import FlakeKind, FlakeList
+from firstfault.core.code_owners import owners_of_test
 from firstfault.core.errors import InputError
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failure_answers import MAX_AROUND, FailedJob, History, LogLines, Share
+from firstfault.core.global_tables import GlobalTables
 from firstfault.server.api.parameters import OptionalNumber, PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading
 from firstfault.server.auth.access import Access
 from firstfault.server.errors import HttpError
 from firstfault.sinks.clickhouse import occurrences
+from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
@@ -20,10 +25,20 @@ from firstfault.streams.diagnose.framing.cleaning import last_drawn
 
 LISTED = 10
 
+Seconds = Annotated[int, QueryParameter(ge=0, description="whole seconds since 1970")]
 Around = Annotated[int, QueryParameter(ge=0, le=MAX_AROUND, description=f"from 0 to {MAX_AROUND}")]
 
 
-def failure_routes(store: ReadOnlyStore, access: Access) -> Routes:
+def failure_routes(store: ReadOnlyStore, access: Access, tables: GlobalTables) -> Routes:
+    @reading(access, "/api/v1/flaky")
+    def list_flakes(
+        repo: PermittedRepo, kind: FromQuery[FlakeKind] = "test", since: Seconds = 0
+    ) -> FlakeList:
+        flakes = worst_flakes(store, repo, kind, since)
+        if kind == "test":
+            flakes = [replace(one, owners=owners_of_test(tables, repo, one.name)) for one in flakes]
+        return FlakeList(flakes)
+
     @reading(access, "/api/v1/lines")
     def show_lines(
         repo: PermittedRepo, run: Text, finding: Text, line: OptionalNumber = None, around: Around = 20
@@ -56,6 +71,7 @@ def failure_routes(store: ReadOnlyStore, access: Access) -> Routes:
             flakes=len(flakes),
             first_at=whole.first.replace(tzinfo=UTC) if whole else None,
             last_at=whole.last.replace(tzinfo=UTC) if whole else None,
+            owners=owners_of_test(tables, repo, test),
             latest=[
                 _failed_job(job, (job.job.run.id, job.job.run.attempt, job.job_key) in flakes)
                 for job in occurrences.jobs_with(store, subject, "", LISTED).items
@@ -65,7 +81,7 @@ def failure_routes(store: ReadOnlyStore, access: Access) -> Routes:
             by_runner=shares("runner"),
         )
 
-    return [show_lines, show_history]
+    return [list_flakes, show_lines, show_history]
 
 
 def _failed_job(verdict: Verdict, flaked: bool) -> FailedJob:

@@ -1,23 +1,16 @@
-"""The HTTP routes that list what the store holds: verdicts, flakes, and how analyses were judged."""
+"""The HTTP routes that list what the store holds: verdicts, and how analyses were judged."""
 
-from typing import Annotated
-
-from litestar.params import FromQuery, QueryParameter
-
-from firstfault.core.answers import Accuracy, DisputeList, FlakeKind, FlakeList
+from firstfault.core.answers import Accuracy, DisputeList
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading
 from firstfault.server.auth.access import Access
 from firstfault.server.summaries import stored_summary
 from firstfault.sinks.clickhouse.accuracy import accuracy, disputes
-from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.queries import run_verdicts
 from firstfault.sinks.clickhouse.store import Store
 from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.json_types import RunJson
 from firstfault.streams.report.summary.run import latest_attempts
-
-Seconds = Annotated[int, QueryParameter(ge=0, description="whole seconds since 1970")]
 
 
 def result_routes(store: Store, access: Access) -> Routes:
@@ -25,12 +18,6 @@ def result_routes(store: Store, access: Access) -> Routes:
     def list_jobs(repo: PermittedRepo, run: Text) -> RunJson:
         """The answer is that of `firstfault analyze --format json`."""
         return run_json(stored_summary(store, latest_attempts(run_verdicts(store, repo, run))))
-
-    @reading(access, "/api/v1/flaky")
-    def list_flakes(
-        repo: PermittedRepo, kind: FromQuery[FlakeKind] = "test", since: Seconds = 0
-    ) -> FlakeList:
-        return FlakeList(worst_flakes(store, repo, kind, since))
 
     @reading(access, "/api/v1/feedback/accuracy")
     def show_accuracy(repo: PermittedRepo) -> Accuracy:
@@ -40,4 +27,4 @@ def result_routes(store: Store, access: Access) -> Routes:
     def list_disputes(repo: PermittedRepo) -> DisputeList:
         return DisputeList(disputes(store, repo))
 
-    return [list_jobs, list_flakes, show_accuracy, list_disputes]
+    return [list_jobs, show_accuracy, list_disputes]

@@ -7,6 +7,7 @@ from datetime import date
 from litestar.exceptions import HTTPException
 from litestar.params import URLEncodedBody
 
+from firstfault.core.code_owners import owners_of_test
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Run, short_hash
@@ -69,6 +70,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
             chart=_chart(tallies["day"], flakes.values(), visit.now),
             incidents=[one for one in incidents if signatures.intersection(one.problem.signatures)],
             entry=entry,
+            owners=owners_of_test(host.tables, subject.repo, subject.name),
             may_act=visit.may(subject.repo, "admin"),
             typed=typed,
             refusal=refusal and refusal.detail,

@@ -11,7 +11,7 @@ _LAST_SECOND = 2**32 - 1  # of ClickHouse's DateTime
 
 
 _WORST = f"""
-SELECT {", ".join(Flake.__struct_fields__)}
+SELECT {", ".join(name for name in Flake.__struct_fields__ if name != "owners")}
 FROM flake_rates_of(
     host = {{host:String}}, repo = {{repo:String}}, kinds = {{kinds:Array(String)}}, with_runs = true,
     since = toDateTime({{since:UInt32}}, 'UTC'), until = toDateTime({{until:UInt32}}, 'UTC'))

@@ -4,6 +4,7 @@ Earlier recordings are tested with these same names and numbers, so add to the s
 It is set long ago, so that whatever would expire by the real calendar has expired already.
 """
 
+import zlib
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ from examples.synthetic.clocked import ClockedPipeline
 from firstfault.cli.commands.dead_letters import REPLAYED
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, pack_losses, version_key
 from firstfault.core.branches import DEFAULT_BRANCHES
+from firstfault.core.code_owners import CODE_OWNERS
 from firstfault.core.diffs import hunks_of
 from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
@@ -355,6 +357,7 @@ def _last_second(at):
         REPLAYED.update("an-earlier-letter", at, version=1, at=at),
         heard_from(REPO, at),
         DEFAULT_BRANCHES.update(REPO.key, "main", version=1, at=at),
+        CODE_OWNERS.update(REPO.key, zlib.compress(b"/docs/ @reviewer-a\n"), version=1, at=at),
         _long_training(at),
         MergeGroupsSeen(at=at, repo=REPO, groups=(MergeGroup(sha("group"), "main", GATED, sha(BROKEN)),)),
         BaselineProposed(**_request("dpo", at), losses=_series(BASELINE)),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firstfault.core.code_owners import owners_of_test
 from firstfault.core.events.blame import is_blamed
 from firstfault.core.events.quarantine import QuarantineChanged, QuarantineRequested
 from firstfault.core.events.verdicts import Verdict
@@ -87,8 +88,12 @@ class Admissions(Processor[Admitted, News]):
         proofs = tuple(proof for proof in news.proofs if not old or proof.at > old.history[-1].at)
         state.automatic = {key: one for key, one in state.automatic.items() if one.entry.holds(now)}
         if len(proofs) >= rules.flakes_to_enter and len(state.automatic) < rules.max_tests:
+            owner = next(iter(owners_of_test(context.tables, news.repo, news.test)), rules.owner)
             entry = Entry(
-                test=news.test, source="automatic", owner=rules.owner, expires_at=now + rules.expires_in
+                test=news.test,
+                source="automatic",
+                owner=owner.removeprefix("@"),
+                expires_at=now + rules.expires_in,
             )
             state.automatic[key] = Recovery(entry, list(dict.fromkeys(jobs)), proofs[-1].at)
             yield replace(entry, errors=proofs), f"it flaked in {len(proofs)} job(s) on the default branch"

@@ -39,8 +39,11 @@ def test_analyze_reads_a_report_as_a_job(tmp_path):
     ]
 
 
-def test_a_test_that_passes_on_a_rerun_is_listed(tmp_path, request):
-    server = Server(tmp_path / "server").start()
+def test_a_test_that_passes_on_a_rerun_is_listed(tmp_path, request, github):
+    github.contents.put("CODEOWNERS", "test_*.py @example/ml")
+    server = Server(tmp_path / "server", f'[github]\napi_url = "{github.url}"', github.environ)
+    assert firstfault("backfill", "--repo", REPO, env=github.environ, cwd=server.folder).returncode == 0
+    server.start()
     request.addfinalizer(server.kill)
     where = ["--server", server.ready().url, "--repo", REPO]
     job = [*where, "--run", "1", "--sha", "a" * 40, "--job", "unit"]
@@ -63,7 +66,7 @@ def test_a_test_that_passes_on_a_rerun_is_listed(tmp_path, request):
     (listed,) = json.loads(firstfault("flaky", *where, "--format", "json").stdout)["flaky"]
     assert (listed["name"], listed["flakes"], listed["runs"], listed["jobs"]) == (FLAKY, 1, 2, ["unit"])
     row = firstfault("flaky", *where).stdout.splitlines()[1].split()
-    assert (*row[:3], row[-1]) == ("50.00%", "9.45%-90.55%", "1/2", FLAKY)
+    assert (*row[:3], *row[-2:]) == ("50.00%", "9.45%-90.55%", "1/2", FLAKY, "[@example/ml]")
     assert firstfault("flaky", *where, "--since", "2099-01-01").stdout.startswith("No flaky tests")
     for query in ({"kind": "job"}, {"since": "yesterday"}):
         assert httpx.get(address, params={"repo": REPO, **query}).status_code == 400

@@ -1,12 +1,14 @@
 """Putting a test into quarantine on its page, and releasing it."""
 
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from firstfault.core.code_owners import CODE_OWNERS
 from firstfault.core.links import path_of_test, signature_path
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Stage
@@ -101,3 +103,13 @@ def test_a_test_is_found_quarantined_and_released_in_a_browser(pages, tab):
     tab.get_by_role("button", name="Release").dblclick()
     expect(tab.locator("#quarantine h2")).to_contain_text("released", timeout=90_000)
     assert changes(pages, test) == [("admin", "active"), ("admin", "removed")]
+
+
+def test_the_page_names_the_code_owners_and_offers_the_first(pages):
+    flaky(pages, test := "owned/test_a.py::test_b")
+    rules = zlib.compress(b"/owned/ @example/ml @owner-b")
+    pages.host.publish([CODE_OWNERS.update(REPO.key, rules, version=1, at=time.time())])
+    eventually(lambda: CODE_OWNERS.get(pages.host.tables, REPO.key), "the owners")
+    page = httpx.get(pages.url + path_of_test(REPO, test), headers=bearer("admin"), timeout=300).text
+    assert "Owned by @example/ml, @owner-b" in page
+    assert 'value="example/ml"' in page

@@ -1,9 +1,13 @@
+import zlib
+
 import pytest
 
+from firstfault.core.code_owners import CODE_OWNERS
 from firstfault.core.errors import InputError
 from firstfault.core.events.quarantine import QuarantineChanged
 from firstfault.streams.history.failures import key_of_test
 from tests.support.quarantine import AUTOMATIC, FLAKE, TEST, Team, request, team_with_an_entry
+from tests.support.runners import REPO
 from tests.support.tool_outputs import pytest_output
 
 OTHER_ERROR = ("test_accuracy", "KeyError: 'labels'")
@@ -21,6 +25,17 @@ def test_only_proven_flakes_of_the_default_branch_enter():
     assert team.entry() is None
     team.flake()
     assert (team.entry().source, team.entry().owner) == ("automatic", "reviewer-a")
+
+
+@pytest.mark.parametrize(
+    ("rules", "owner"), [(b"/tests/ @owner-b @c", "owner-b"), (b"/src/ @c", "reviewer-a")]
+)
+def test_an_entry_goes_to_the_tests_code_owner_if_it_has_one(rules, owner):
+    team = Team()
+    team.rig.send(CODE_OWNERS.update(REPO.key, zlib.compress(rules), version=1, at=team.rig.now))
+    team.flake()
+    team.flake()
+    assert team.entry().owner == owner
 
 
 def test_nothing_enters_unless_the_team_has_opted_in_and_named_an_owner():
