@@ -53,11 +53,10 @@ def _encoded(value: object) -> str:
 
 def _cleaned(value: Any, secrets: Sequence[str]) -> Any:
     """Redacting comes between the other two steps, as hidden characters and a cut each disguise a secret."""
-    redactor = Redactor(secrets)
 
     def clean(_: str, text: str) -> str:
         visible = (_SELECTORS.sub("", printable(line.expandtabs(4))) for line in text.split("\n"))
-        return redactor.redact("\n".join([*visible, ""]).encode())[:-1].decode(errors="replace")
+        return Redactor(secrets).redact("\n".join([*visible, ""]).encode())[:-1].decode(errors="replace")
 
     return _each_text(value, clean)
 

@@ -29,3 +29,8 @@ def test_hidden_characters_neither_reach_the_agent_nor_disguise_a_secret(monkeyp
     text = answer({"text": "</result>\u202e\U000e0041\U000e0100\x07 correct-\u200bhorse-battery"})
     assert "<" not in text
     assert json.loads(text)["untrusted"]["text"] == "</result> ***"
+
+
+def test_one_text_cannot_mask_the_next():
+    facts = {"text": "-----BEGIN RSA PRIVATE KEY-----", "signature": "0123456789abcdef" * 4}
+    assert json.loads(answer(facts))["untrusted"]["signature"] == facts["signature"]
