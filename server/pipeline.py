@@ -91,7 +91,7 @@ def running_pipeline(
                 reader = ReadOnlyStore(settings.clickhouse, data / "store", environ, store)
                 used_by_host.callback(reader.close)
                 routes += _api_routes(host, store, access, settings)
-                routes += failure_routes(reader, access)
+                routes += failure_routes(reader, access, host.tables)
                 routes += page_routes(site, host, reader, settings)
         if Role.NOTIFY in roles:
             model: dict[type, Sender] = {AskModel: partial(ask_model, chat, host)} if chat else {}
