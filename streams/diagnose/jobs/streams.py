@@ -14,7 +14,7 @@ from firstfault.core.identity import FAILED, Job, Step, Stream, join_key
 from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
-from firstfault.streams.diagnose.failures.reader import Failures
+from firstfault.streams.diagnose.failures.state import Failures
 from firstfault.streams.diagnose.framing import framer
 from firstfault.streams.diagnose.jobs import ordering
 from firstfault.streams.diagnose.jobs.commands import command_result
