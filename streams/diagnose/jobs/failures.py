@@ -15,6 +15,7 @@ from firstfault.streams.diagnose.failures.messages import MAX_VALUES
 from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS, MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
 from firstfault.streams.diagnose.jobs.reading import Reading
+from firstfault.streams.history.values import is_like
 
 MAX_BYTES = 200 * 1024
 # A failure of its own even where a test or a compiler reports it, since blame has other rules for it.
@@ -64,13 +65,16 @@ def _tests(
         return [failure for failure in found if failure.stream not in reports] or found
 
     # Where a runner does not say which error is whose, a test answers for them all.
-    anyones = _joined("", [failure for failure in own if failure.kind in ("error", "test")])
+    shared = _joined("", [failure for failure in own if failure.kind in ("error", "test")])
+    is_one = len(verdict.failed_tests) == 1  # otherwise the first error may be another test's
     counted = any(failure.count > 1 for failure in own)  # then its digest stands for the tests
     knock_ons = set(verdict.knock_on_tests)
     for test in () if counted else verdict.failed_tests:
         final = [failure for failure in errors_of(test) if failure.kind == "test"]
+        name = stable_test_id(test)
+        unassigned = replace(shared, subject=name, text=shared.text if is_one else name)
         if test not in knock_ons:
-            yield _joined(test, final) if final else replace(anyones, subject=stable_test_id(test))
+            yield _joined(test, final) if final else unassigned
     for test in verdict.retried_tests:
         yield replace(_joined(test, errors_of(test)[:1]), kind="retried")
     steps = {failure.step for failure in own}
@@ -88,16 +92,19 @@ def _names(test: str) -> list[str]:
 
 
 def _joined(test: str, errors: Sequence[Failure]) -> Failure:
-    """A test can fail more than once: on several ranks, in its subtests, or in its teardown as well."""
+    """A test can fail more than once: on several ranks, in several steps, or in its teardown as well."""
     if not errors:
         return Failure(kind="test", subject=stable_test_id(test), error="", text="")
-    different = sorted({failure.error: failure for failure in reversed(errors)}.items())
-    values = [value for _, failure in different for value in failure.values]
+    firsts = {failure.error: failure for failure in reversed(errors)}
+    # Another line's numbers may be times. A test's own, if unlike its first, are another failure.
+    unlike = (f for f in errors if f.kind == "test" and not is_like(f.values, [firsts[f.error].values]))
+    different = sorted({*firsts.values(), *unlike}, key=lambda failure: (failure.error, failure.values))
+    values = [value for failure in different for value in failure.values]
     return replace(
         errors[0],
         kind="test",
         subject=stable_test_id(test),
-        error=short_hash(*(error for error, _ in different), *values[MAX_VALUES:], length=10),
+        error=short_hash(*(failure.error for failure in different), *values[MAX_VALUES:], length=10),
         values=tuple(values[:MAX_VALUES]),
         files=tuple(dict.fromkeys(file for failure in errors for file in failure.files)),
     )
@@ -113,7 +120,7 @@ def _numbered(failures: Sequence[Failure]) -> Iterator[Failure]:
 
 
 def _is_read(finding: Finding, members: Sequence[Failure]) -> bool:
-    """A checker whose format is unknown may have found any number of faults."""
+    """A checker whose format is unknown may have found any number of faults, even if we only guess it."""
     return finding.category not in DIAGNOSTICS or any(
         failure.kind in ("test", "diagnostic", "error") and failure.step in (finding.step, None)
         for failure in members
@@ -121,8 +128,8 @@ def _is_read(finding: Finding, members: Sequence[Failure]) -> bool:
 
 
 def _quoted_by(finding: Finding, members: Sequence[Failure]) -> Failure | None:
-    is_transient = finding.transient and finding.category != "test_failure"
-    if finding.category in _NEVER_QUOTED or is_transient or finding.is_stop:
+    is_transient = finding.transient and finding.sure_category != "test_failure"
+    if finding.sure_category in _NEVER_QUOTED or is_transient or finding.is_stop:
         return None
     reported = [f for f in members if f.kind in ("test", "diagnostic") and f.error]
     first, last = finding.lines
@@ -132,5 +139,5 @@ def _quoted_by(finding: Finding, members: Sequence[Failure]) -> Failure | None:
     in_step = (
         f for f in reported if f.step == finding.step and (f.count > 1 or formats.FINISHED.match(text))
     )
-    near.sort(key=lambda failure: not failure.lines[0] <= finding.line <= failure.lines[1])
+    near.sort(key=lambda f: (not f.lines[0] <= finding.line <= f.lines[1], f.subject not in finding.cause.en))
     return next((failure for found in (near, named, in_step) for failure in found), None)

@@ -11,6 +11,7 @@ from firstfault.core.losses import LossCheck
 from firstfault.core.messages import Event
 from firstfault.core.versions import Versions
 from firstfault.streams.diagnose.failures import reader as failures_reader
+from firstfault.streams.diagnose.failures.state import Failures
 from firstfault.streams.diagnose.findings import surroundings
 from firstfault.streams.diagnose.findings.stops import marked, stop_findings
 from firstfault.streams.diagnose.findings.stream import stream_findings
@@ -36,7 +37,7 @@ class Readers(Struct):
     suspects: suspects_reader.Suspects = field(default_factory=suspects_reader.Suspects)
     surroundings: Surroundings = field(default_factory=Surroundings)
     tests: tests_reader.FailedTests = field(default_factory=tests_reader.FailedTests)
-    failures: failures_reader.Failures | None = None  # None in a stream that 0.1.0 began to read
+    failures: Failures | None = None  # None in a stream that 0.1.0 began to read
     losses: loss_reader.Losses = field(default_factory=loss_reader.Losses)
     kpis: kpi_reader.Kpis = field(default_factory=kpi_reader.Kpis)
     last_line: tuple[int, str] = (1, "")  # the last one with any text

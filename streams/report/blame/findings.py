@@ -9,7 +9,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import EXCUSES, Evidence, Finding
 from firstfault.streams.history.failures import is_whole
 from firstfault.streams.report.blame import wording as say
-from firstfault.streams.report.blame.charges import Charge, charges_of, open_diagnostics
+from firstfault.streams.report.blame.judged_failures import JudgedFailure, judged_by_step, open_diagnostics
 from firstfault.streams.report.blame.messages import Opinion
 from firstfault.streams.report.blame.new_findings import finding_for
 
@@ -18,7 +18,7 @@ RERUN_CURES = frozenset({"flaky", "infrastructure"})
 
 def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[Finding, ...]:
     """`opinions` has one for each failure. What is new in a step comes first, even if no finding had it."""
-    by_step = charges_of(verdict, opinions)
+    by_step = judged_by_step(verdict, opinions)
     leads: dict[str | None, Opinion] = {}
     blamed: list[Finding] = []
     for finding in verdict.findings:
@@ -44,28 +44,28 @@ def _with(finding: Finding, opinion: Opinion) -> Finding:
 
 
 def _blamed_step(
-    verdict: Verdict, step: str | None, charges: Sequence[Charge]
+    verdict: Verdict, step: str | None, failures: Sequence[JudgedFailure]
 ) -> list[tuple[Finding, Opinion]]:
     findings = [f for f in verdict.findings if f.role == "root_cause" and f.step == step]
-    own = {finding.id: charge for charge in reversed(charges) for finding in charge.findings}
-    first = own.get(findings[0].id, charges[0])
+    own = {finding.id: one for one in reversed(failures) for finding in one.findings}
+    first = own.get(findings[0].id, failures[0])
     doubts = sorted(
-        (c for c in charges if not c.is_excused), key=lambda c: not c.opinion.cites("changed_file")
+        (one for one in failures if not one.is_excused), key=lambda one: not one.opinion.cites("changed_file")
     )
     unread = say.PARTIAL_LOG if verdict.partial else None if is_whole(verdict) else say.TRUNCATED
     blamed = [
-        (finding, _weighed(own.get(finding.id, first), doubts, charges, unread)) for finding in findings
+        (finding, _weighed(own.get(finding.id, first), doubts, failures, unread)) for finding in findings
     ]
     if any(finding.is_stop for finding in findings):
         return [(finding, _unexcused(opinion)) for finding, opinion in blamed]
-    excused = [charge for charge in charges if charge.is_excused and charge.count]
+    excused = [one for one in failures if one.is_excused and one.count]
     if not (doubts and excused) or first.is_machines or verdict.job.run.pr is None:
         return blamed
     new = doubts[0]
     is_quoted = new.findings and new.is_exact
     finding = new.findings[0] if is_quoted else finding_for(new.member, findings[0], verdict.job)
-    on_base = all(c.opinion.blame == "broken_on_base" for c in excused)
-    counts = max(1, sum(charge.count for charge in doubts)), sum(charge.count for charge in excused)
+    on_base = all(one.opinion.blame == "broken_on_base" for one in excused)
+    counts = max(1, sum(one.count for one in doubts)), sum(one.count for one in excused)
     among = say.new_among(*counts, verdict.job.run.base_branch if on_base else None)
     lead = finding, replace(new.opinion, evidence=(among, *new.opinion.evidence))
     return [lead, *(pair for pair in blamed if pair[0] is not finding)]
@@ -77,7 +77,10 @@ def _unexcused(opinion: Opinion) -> Opinion:
 
 
 def _weighed(
-    own: Charge, doubts: Sequence[Charge], charges: Sequence[Charge], unread: Evidence | None
+    own: JudgedFailure,
+    doubts: Sequence[JudgedFailure],
+    failures: Sequence[JudgedFailure],
+    unread: Evidence | None,
 ) -> Opinion:
     opinion = own.opinion
     if not own.is_excused:
@@ -91,7 +94,9 @@ def _weighed(
         opinion = Opinion("unknown", (unread, *opinion.evidence))
     else:
         # A rerun cannot cure a step that the base branch breaks too.
-        opinion = next((c.opinion for c in (own, *charges) if c.opinion.blame == "broken_on_base"), opinion)
+        opinion = next(
+            (one.opinion for one in (own, *failures) if one.opinion.blame == "broken_on_base"), opinion
+        )
     # A machine's fault takes other tests down with it, so theirs is a doubt and no accusation.
     if own.is_machines and opinion.blame == "this_change" and own.opinion.blame != "this_change":
         return replace(opinion, blame="unknown")

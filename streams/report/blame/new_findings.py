@@ -17,10 +17,11 @@ NEW_RULE = "blame.new"
 def finding_for(member: Failure, lead: Finding, job: Job) -> Finding:
     """`lead` is the first finding of its step."""
     if member.kind == "test":
-        category, values = "test_failure", {"test": member.subject, "message": member.text}
-    elif member.kind == "diagnostic" and lead.category in DIAGNOSTICS:
+        message = "" if member.text == member.subject else member.text
+        category, values = "test_failure", {"test": member.subject, "message": message}
+    elif member.kind == "diagnostic" and lead.sure_category in DIAGNOSTICS:
         place, _, message = member.text.partition(": ")
-        category, values = lead.category, {"file": place, "message": message}
+        category, values = lead.sure_category, {"file": place, "message": message}
     else:
         category, values = "unknown", {}
     said = say.ended_with(member.subject) if member.kind == "status" else say.printed(member.text)

@@ -20,7 +20,9 @@ _LINE_NUMBER = re.compile(r"(?::\[?|\()(\d{1,9})")
 
 
 @dataclass
-class Charge:
+class JudgedFailure:
+    """A finding or some members of the job's set, with the opinion on them."""
+
     opinion: Opinion
     findings: list[Finding] = field(default_factory=list)  # those that tell of it
     members: Sequence[Failure] = ()
@@ -52,45 +54,48 @@ class Charge:
         return named.get(self.member.kind, self.member.text)
 
 
-def charges_of(verdict: Verdict, opinions: Mapping[str, Opinion]) -> dict[str | None, list[Charge]]:
+def judged_by_step(
+    verdict: Verdict, opinions: Mapping[str, Opinion]
+) -> dict[str | None, list[JudgedFailure]]:
     every = [(failure, opinions[failure.key.key]) for failure in failures_of(verdict)]
-    members = [charge for failure, opinion in every for charge in _of_members(failure, opinion)]
-    by_id = {member.id: charge for charge in members for member in charge.members}
+    members = [one for failure, opinion in every for one in _of_members(failure, opinion)]
+    by_id = {member.id: one for one in members for member in one.members}
     faults, guesses = [], []
     for (key, finding, _), opinion in every:
         if finding and (quoted := by_id.get(verdict.failures.quoted.get(finding.id, b""))):
             quoted.findings.append(finding)
             quoted.opinion = _declared(quoted.opinion, [opinion])
         elif finding and key.category == GUESS:
-            guesses.append(Charge(opinion, [finding], count=0))
+            guesses.append(JudgedFailure(opinion, [finding], count=0))
         elif finding:
-            faults.append(Charge(opinion, [finding], is_machines=key.is_machines))
-    _share_with_tests(faults, [c for c in members if c.member.kind == "test" and c.count == 1])
+            faults.append(JudgedFailure(opinion, [finding], is_machines=key.is_machines))
+    _share_with_tests(faults, [one for one in members if one.member.kind == "test" and one.count == 1])
     steps = {finding.step for finding in verdict.findings if finding.role == "root_cause"}
-    unseen = _unseen(verdict, [c.opinion for c in (*faults, *members) if c.is_excused], [*faults, *guesses])
+    excuses = [one.opinion for one in (*faults, *members) if one.is_excused]
+    unseen = _unseen(verdict, excuses, [*faults, *guesses])
 
-    def in_step(charges: Sequence[Charge], step: str | None) -> list[Charge]:
+    def in_step(failures: Sequence[JudgedFailure], step: str | None) -> list[JudgedFailure]:
         # A report may not say which step ran a test.
-        return [c for c in charges if c.step == step or c.step not in steps or _tells_in(c, step)]
+        return [one for one in failures if one.step == step or one.step not in steps or _tells_in(one, step)]
 
     by_step = {}
     for step in steps:
         own = in_step([*faults, *members], step)
-        if any(_rests_on_a_likeness(charge.opinion) for charge in own):
-            own += [charge for charge in in_step(guesses, step) if not charge.is_excused]
+        if any(_rests_on_a_likeness(one.opinion) for one in own):
+            own += [one for one in in_step(guesses, step) if not one.is_excused]
         by_step[step] = own + _rest(in_step(unseen, step), own)
     return by_step
 
 
-def open_diagnostics(charges: Sequence[Charge], most: int) -> tuple[Diagnostic, ...]:
+def open_diagnostics(failures: Sequence[JudgedFailure], most: int) -> tuple[Diagnostic, ...]:
     """The first few that are known to have no excuse."""
     members = (
         member
-        for charge in charges
-        if not charge.is_excused
-        for member in charge.members
+        for one in failures
+        if not one.is_excused
+        for member in one.members
         if member.kind == "diagnostic" and member.subject
-        if charge.is_exact or member.id in ids_in(charge.opinion.new)
+        if one.is_exact or member.id in ids_in(one.opinion.new)
     )
     return tuple(filter(None, map(_diagnostic, islice(members, most))))
 
@@ -103,30 +108,30 @@ def _diagnostic(member: Failure) -> Diagnostic | None:
     return Diagnostic(place, member.text) if named else None
 
 
-def _tells_in(charge: Charge, step: str | None) -> bool:
-    return any(finding.step == step for finding in charge.findings)
+def _tells_in(failure: JudgedFailure, step: str | None) -> bool:
+    return any(finding.step == step for finding in failure.findings)
 
 
-def _of_members(failure: JobFailure, opinion: Opinion) -> Iterator[Charge]:
+def _of_members(failure: JobFailure, opinion: Opinion) -> Iterator[JudgedFailure]:
     """A set is split into what is new and what the base branch shows too."""
     members, total = failure.members, sum(member.count for member in failure.members)
     if not members:
         return
     if not 0 < opinion.new_count < len(members) or opinion.blame in EXCUSES:
-        yield Charge(opinion, members=members, count=total)
+        yield JudgedFailure(opinion, members=members, count=total)
         return
     first_new = ids_in(opinion.new)
     others = [member for member in members if member.id not in first_new]
     # Only the first few new ones are named. Beyond those, a finding may quote either kind.
     is_exact = opinion.new_count == len(first_new)
     new = [member for member in members if member.id in first_new] + ([] if is_exact else others)
-    yield Charge(opinion, members=new, count=opinion.new_count)
+    yield JudgedFailure(opinion, members=new, count=opinion.new_count)
     on_base = Opinion("broken_on_base", (say.base_fails(""),), unseen=opinion.unseen)
     old = others if is_exact else [replace(others[0], error="")]
-    yield Charge(on_base, members=old, count=total - opinion.new_count)
+    yield JudgedFailure(on_base, members=old, count=total - opinion.new_count)
 
 
-def _share_with_tests(faults: Sequence[Charge], tests: Sequence[Charge]) -> None:
+def _share_with_tests(faults: Sequence[JudgedFailure], tests: Sequence[JudgedFailure]) -> None:
     for fault in faults:
         named = [test for test in tests if names(fault.findings[0], test.member.subject)]
         fault.count = int(not named)
@@ -151,13 +156,15 @@ def _rests_on_a_likeness(opinion: Opinion) -> bool:
     return is_alike and opinion.blame in EXCUSES and opinion.later != "rerun_passed"
 
 
-def _unseen(verdict: Verdict, excuses: Sequence[Opinion], found: Sequence[Charge]) -> list[Charge]:
+def _unseen(
+    verdict: Verdict, excuses: Sequence[Opinion], found: Sequence[JudgedFailure]
+) -> list[JudgedFailure]:
     """The rest of the job's set that none of the runs which excuse it has shown."""
     if not excuses or any(opinion.later == "rerun_passed" for opinion in excuses):
         return []
     ids = frozenset.intersection(*(frozenset(each_id(opinion.unseen)) for opinion in excuses))
     # A finding has a history of its own, which answers for its line.
-    lines = {(finding.stream, finding.line) for charge in found for finding in charge.findings}
+    lines = {(finding.stream, finding.line) for one in found for finding in one.findings}
     members = [
         member
         for member in verdict.failures.members
@@ -165,10 +172,12 @@ def _unseen(verdict: Verdict, excuses: Sequence[Opinion], found: Sequence[Charge
     ]
     members.sort(key=lambda member: (_TELLING.index(member.kind), -member.line * (member.kind == "output")))
     opinion = Opinion("unknown", (say.UNSEEN,))
-    return [Charge(opinion, members=[member], count=int(member.kind == "diagnostic")) for member in members]
+    return [
+        JudgedFailure(opinion, members=[member], count=int(member.kind == "diagnostic")) for member in members
+    ]
 
 
-def _rest(unseen: list[Charge], own: Sequence[Charge]) -> list[Charge]:
+def _rest(unseen: list[JudgedFailure], own: Sequence[JudgedFailure]) -> list[JudgedFailure]:
     """An outage ends each job that it hits in that job's own words."""
-    is_outage = all(charge.opinion.blame == "infrastructure" and not charge.members for charge in own)
-    return [] if is_outage or not any(charge.is_excused for charge in own) else unseen
+    is_outage = all(one.opinion.blame == "infrastructure" and not one.members for one in own)
+    return [] if is_outage or not any(one.is_excused for one in own) else unseen

@@ -61,6 +61,7 @@ HIDDEN = {
     "another test": (pytest_output(NEAR, ("test_width", "assert 3 == 4")), 1),
     "another error": (pytest_output(("test_accuracy", "KeyError: 'labels'")), 1),
     "a far miss": (pytest_output(("test_accuracy", "assert 0.4 > 0.9")), 1),
+    "a far miss in a second run": (FLAKE + pytest_output(("test_accuracy", "assert 0.4 > 0.9")), 1),
     "a silent status": (FLAKE, 2),
     "a crash": (FLAKE, 134),
     "a plain sentence": (FLAKE + "the export has other weights\n", 1),
@@ -146,6 +147,13 @@ def test_the_comment_leads_with_the_one_new_diagnostic(errors):
     assert (project.findings[0].text, project.findings[0].blame) == (new, "this_change")
     assert f"1 new error; {errors} others also fail on main" in project.comment.partition("\n\n")[0]
     assert f"```text\n{new}\n```" in project.comment
+
+
+def test_a_new_test_is_not_quoted_with_anothers_error():
+    known = "--- FAIL: TestLearns (0.00s)\n    model_test.go:12: accuracy is low\n"
+    project = Project().main_fails(known + "FAIL\n")
+    assert not project.excuses(known + "--- FAIL: TestSaves (0.00s)\nFAIL\n")
+    assert project.findings[0].cause.en == "The test `TestSaves` failed."
 
 
 def test_a_second_equal_diagnostic_in_a_file_is_new():
