@@ -108,11 +108,9 @@ def by_git(story: History, folder: Path) -> tuple[str | None, int, int]:
     said = git(
         "bisect", "run", "sh", "-c", "set -- $(git log -1 --format=%s BISECT_HEAD); echo ran $1; exit $2"
     )
-    ran, named = (
-        re.findall(r"(?m)^ran (c\d+)", said),
-        re.search(r"is the first bad commit[\s\S]*?    (c\d+)", said),
-    )
-    return named and named[1], len(ran), sum(costs[sha] for sha in ran)
+    ran, named = re.findall(r"(?m)^ran (c\d+)", said), re.search(r"(\w+) is the first bad commit", said)
+    culprit = git("log", "-1", "--format=%s", named[1]).split()[0] if named else None
+    return culprit, len(ran), sum(costs[sha] for sha in ran)
 
 
 def main(first: int = 1_000_000, count: int = 200) -> None:

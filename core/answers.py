@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from firstfault.core.bisection import Tested
 from firstfault.core.incidents import SuspectMerge
 from firstfault.core.losses import LossVerdict
 
@@ -283,6 +284,15 @@ class EntryAnswer(Struct):
     fix: str | None
 
 
+class BisectionAnswer(Struct):
+    ending: str  # also "running" and "stopped"
+    says: str
+    culprit: str | None
+    pr: int | None
+    probes: int
+    evidence: tuple[Tested, ...]
+
+
 class IncidentAnswer(Struct):
     id: str
     status: str
@@ -308,6 +318,7 @@ class IncidentAnswer(Struct):
     conclusion: ConclusionAnswer | None
     earlier: list[ConclusionAnswer]
     history: list[EntryAnswer]
+    bisection: BisectionAnswer | None = None
 
 
 class IncidentList(Struct):

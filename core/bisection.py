@@ -80,3 +80,14 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def culprit(self) -> str | None:
         return self.suspects[0] if len(self.suspects) == 1 else None
+
+
+class Bisection(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where an incident's search stands."""
+
+    id: str
+    probes: int = 0  # that were dispatched
+    is_over: bool = False
+    answer: Answer | None = None
+    pr: int | None = None  # that merged the culprit
+    stopped: str = ""  # why it ended with no answer

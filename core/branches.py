@@ -9,6 +9,8 @@ from firstfault.core.settings.precision import PrecisionSettings
 
 # Runs whose trigger holds one of these bear a branch's name, but may check out somebody's unmerged code.
 UNMERGED_TRIGGERS = ("pull_request", "merge_request", "merge_group", "issue", "workflow_run")
+# The name of the workflow that a search for a culprit dispatches. Both the CI and the agent know it.
+PROBE_WORKFLOW = "firstfault probe"
 
 # By `Repo.key`. Only the code host's own word goes in, never a runner's.
 DEFAULT_BRANCHES = GlobalTable("default-branches", str)
@@ -23,9 +25,15 @@ def default_branch(repo: Repo, settings: PrecisionSettings, tables: GlobalTables
     )
 
 
+def is_probe(run: Run) -> bool:
+    """It bears a branch's name and head, but checks out an earlier commit."""
+    return run.trigger == "workflow_dispatch" and bool(run.probe or run.workflow.startswith(PROBE_WORKFLOW))
+
+
 def is_branch_run(run: Run) -> bool:
     """Whether it ran its branch's own code. A merge queue's branch starts `push` workflows too."""
-    return run.pr is None and not run.queued and not any(word in run.trigger for word in UNMERGED_TRIGGERS)
+    is_unmerged = run.pr is not None or run.queued or any(word in run.trigger for word in UNMERGED_TRIGGERS)
+    return not (is_unmerged or is_probe(run))
 
 
 def watched_branch(

@@ -68,6 +68,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     pr: int | None = None
     trigger: str = ""  # such as pull_request, push or schedule
     url: str = ""
+    probe: str = ""  # the id under which a search for a culprit dispatched it
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from firstfault.core.bisection import Bisection
 from firstfault.core.findings import Words
 from firstfault.core.global_tables import GlobalTable
 from firstfault.core.identity import Repo
@@ -16,8 +17,8 @@ UNATTENDED: frozenset[Status] = frozenset({"open", "reopened"})
 LATE_PAGE = 3600.0  # seconds. An incident may well be over by the time that a page is this late
 
 Kind = Literal["base", "pull_requests", "hang", "runner", "kpi", "loss", "silence", "promotion"]
-Verb = Literal["ack", "take", "note", "mitigate", "reassign", "resolve", "reopen"]
-Happening = Verb | Literal["open", "spread", "expire", "withdraw", "page", "page_failed"]
+Verb = Literal["ack", "take", "note", "mitigate", "reassign", "resolve", "reopen", "bisect"]
+Happening = Verb | Literal["open", "spread", "expire", "withdraw", "page", "page_failed", "bisected"]
 
 MAX_NOTE = 2_000  # characters
 MAX_NAMES = 50  # in each list of a problem
@@ -85,6 +86,7 @@ class Incident(Struct, kw_only=True, omit_defaults=True):
     conclusion: Conclusion | None = None  # while it is resolved
     earlier: tuple[Conclusion, ...] = ()  # for the same signatures
     history: list[HistoryEntry] = []
+    bisection: Bisection | None = None  # the latest
 
 
 INCIDENTS = GlobalTable("incidents", Incident)
@@ -99,11 +101,23 @@ def paged_incident(name: str) -> str:
     return name.partition(".")[0]
 
 
+def can_be_bisected(incident: Incident) -> bool:
+    problem = incident.problem
+    has_range = problem.branch and problem.last_good and problem.first_bad not in ("", problem.last_good)
+    return (
+        bool(has_range) and problem.kind in ("base", "hang", "kpi", "loss") and incident.status not in CLOSED
+    )
+
+
 def objection(incident: Incident, verb: Verb, by: str) -> str | None:
     """Say why this cannot be done to the incident as it stands."""
     closed = incident.status in CLOSED
     if verb == "resolve" and incident.conclusion and not incident.conclusion.by:
         return None  # it resolved by itself, and still lacks a reason
+    if verb == "bisect" and not closed:
+        if incident.bisection and not incident.bisection.is_over:
+            return f"the incident {incident.id} is being bisected"
+        return None if can_be_bisected(incident) else f"the incident {incident.id} has no range of commits"
     waits = incident.status in UNATTENDED
     may_take = waits or not (closed or incident.owner == by)
     allowed = {"note": True, "reopen": closed, "ack": waits, "take": may_take}.get(verb, not closed)

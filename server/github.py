@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
+from firstfault.core.events.bisection import Dispatch, FindProbe, ReadCulprit, ReadRange
 from firstfault.core.events.effects import Sender
 from firstfault.core.events.github import Poll, ReadGroup, ReadJob, ReadPull, ReadRun
 from firstfault.core.processing import Host, Publisher
@@ -14,6 +15,7 @@ from firstfault.core.settings.gate import gates_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import secret
 from firstfault.producers.github.actions import Actions
+from firstfault.producers.github.bisection import BisectionReads
 from firstfault.producers.github.poller import Poller
 from firstfault.producers.github.pulls import read_pull
 from firstfault.producers.github.queues import read_group
@@ -23,6 +25,7 @@ from firstfault.server.api.routing import Routes
 from firstfault.server.api.webhooks import webhook_routes
 from firstfault.server.artifacts import job_reader
 from firstfault.server.auth.job_tokens import JobTokens
+from firstfault.sinks.github.dispatches import dispatch_sender
 from firstfault.sinks.github.senders import senders_through
 from firstfault.transport.github.client import GitHubClient
 from firstfault.transport.github.connect import connect, own_secret
@@ -64,7 +67,8 @@ class GitHubParts:
         if not (self._settings and self._client):
             return {}
         fetch_tasks = fetch_senders(self._client, publisher, self._whole)
-        return senders_through(self._client, self._settings) | fetch_tasks
+        dispatches = {Dispatch: dispatch_sender(self._client, self._settings, publisher)}
+        return senders_through(self._client, self._settings) | dispatches | fetch_tasks
 
     @contextmanager
     def polling(self, host: Host) -> Iterator[None]:
@@ -83,10 +87,14 @@ def fetch_senders(
     client: GitHubClient, publisher: Publisher, settings: Settings, clock: Callable[[], float] = time.time
 ) -> dict[type, Sender]:
     actions, gated = Actions(client, publisher, clock, job_reader(settings)), gates_by_repo(settings.gates)
+    bisection = BisectionReads(client, publisher, clock)
     return {
         ReadJob: actions.read_job,
         ReadRun: actions.read_run,
         ReadPull: partial(read_pull, client, publisher, clock, gated),
         ReadGroup: partial(read_group, client, publisher, clock),
+        ReadRange: bisection.read_range,
+        FindProbe: bisection.find_probe,
+        ReadCulprit: bisection.read_culprit,
         Poll: Poller(client, publisher, clock, gated).poll,
     }

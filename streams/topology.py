@@ -13,6 +13,7 @@ from typing import Any
 from firstfault.core.messages import Message, Topic
 from firstfault.core.processing import Processor, Stage
 from firstfault.core.roles import Role
+from firstfault.core.settings.bisect import bisect_by_repo
 from firstfault.core.settings.gate import gates_by_repo, with_expected_cases
 from firstfault.core.settings.root import Settings
 from firstfault.streams.diagnose.jobs.job_matching import JobMatching
@@ -21,6 +22,7 @@ from firstfault.streams.diagnose.jobs.kpis import KpiMeter
 from firstfault.streams.diagnose.jobs.processor import Jobs
 from firstfault.streams.diagnose.jobs.streams import Streams
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
+from firstfault.streams.incidents.bisection.processor import Bisections
 from firstfault.streams.incidents.causes import Causes
 from firstfault.streams.incidents.escalation import Directory, Escalations
 from firstfault.streams.incidents.grouping import Groupings
@@ -157,7 +159,8 @@ def incident_stage(settings: Settings) -> Stage:
             RunnerHistories(own.confirm_within),
             # Incidents
             Causes(),
-            Lifecycles(own),
+            Lifecycles(own, settings.report.languages[0]),
+            Bisections(bisect_by_repo(settings.bisect)),
             Groupings(own, directory, PageWriter(settings)),
             QuarantineDigests(settings, directory),
             Escalations(directory),

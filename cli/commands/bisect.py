@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 import sys
 from argparse import Namespace
@@ -24,10 +25,10 @@ from firstfault.core.identity import short_hash
 from firstfault.core.text.decoding import printable
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.jobs.kpis import JOB_DURATION
+from firstfault.streams.history.bisection_wording import conclusion, difference_words, tested_words
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
 from firstfault.streams.incidents.bisection.search import difference_of, search
-from firstfault.streams.incidents.bisection.wording import conclusion, difference_words, tested_words
 from firstfault.streams.topology import diagnose_stage
 
 _SLOWEST, _SHORTEST_LIMIT = 10, 300.0  # times the longest run that passed; seconds
@@ -69,7 +70,10 @@ def _parse(parser: Parser) -> Namespace:
     add("command", nargs="+", metavar="COMMAND", help="the command and its arguments")
     add_format(parser)
     add_config(parser)
-    return parser.parse()
+    args = parser.parse()
+    if "/" not in args.command[0] and not shutil.which(args.command[0]):
+        raise InputError(f"{args.command[0]!r}: command not found")
+    return args
 
 
 class _Prober:

@@ -24,6 +24,7 @@ _VERBS = {
     "reassign": "Give one to somebody else, who is paged.",
     "resolve": "Close one, with a conclusion.",
     "reopen": "Open a closed one again, which pages.",
+    "bisect": "Have the server find the commit that caused one, on the repository's runners.",
 }
 _NEEDS_TEXT = {
     "note": "the note",
@@ -96,6 +97,7 @@ def _details(incident: IncidentAnswer) -> Iterator[str]:
         "jobs": ", ".join(incident.jobs),
         "pull_requests": ", ".join(f"#{pr}" for pr in incident.prs),
         "suspects": ", ".join(f"#{one.pr} ({one.author})" for one in incident.suspects),
+        "bisection": incident.bisection.says if incident.bisection else "",
         "runbook": " ".join(filter(None, (incident.runbook, incident.runbook_url))),
     }
     yield from (f"{key.replace('_', ' ')}: {value}" for key, value in facts.items() if value)

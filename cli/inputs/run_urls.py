@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
+from firstfault.core.branches import is_probe
 from firstfault.core.errors import InputError, Refused
 from firstfault.core.events.jobs import JobEvent
 from firstfault.core.identity import DEFAULT_HOST, Job, Repo
@@ -51,6 +54,8 @@ def remote_jobs(
     if not listed:
         raise InputError(f"the run has no jobs; its state is {found.conclusion or found.status}")
     run, now = runs.run_of(repo, found), time.time()
+    if is_probe(run):
+        run = replace(run, trigger="")  # or it would get no verdicts
     return [
         (job.job(run), chain.from_iterable(job_batches(client, run, job, now, "import"))) for job in listed
     ]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from firstfault.core.events.bisection import BisectionRequest
 from firstfault.core.events.explanations import AskModel
 from firstfault.core.events.github import FetchTask
 from firstfault.core.events.pages import Page
@@ -89,7 +90,9 @@ class Rerun(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="Rerun"):
         return f"rerun/{self.repo.key}/{join_key(self.run_id, self.attempt)}"
 
 
-Effect = Comment | CommitStatus | CheckRun | ReviewRequest | Rerun | Page | FetchTask | AskModel
+Effect = (
+    Comment | CommitStatus | CheckRun | ReviewRequest | Rerun | Page | FetchTask | AskModel | BisectionRequest
+)
 
 # Takes an effect and the last memo, makes the effect true, and returns the new memo. It may block, and
 # raises `Unavailable`, `Refused` or `Withheld`. After a crash it may get an effect that it already delivered.

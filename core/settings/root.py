@@ -3,6 +3,7 @@
 import msgspec
 
 from firstfault.core.errors import InputError
+from firstfault.core.settings.bisect import BisectSettings, bisect_by_repo
 from firstfault.core.settings.blame import BlameSettings
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.diagnosis import DiagnosisSettings
@@ -48,11 +49,14 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     routes: tuple[RouteSettings, ...] = ()
     paging: PagingSettings = PagingSettings()
     incidents: IncidentSettings = IncidentSettings()
+    bisect: tuple[BisectSettings, ...] = ()
 
     def __post_init__(self) -> None:
         gates_by_repo(self.gates)  # refuses two for one repository
         if not self.github and any(gate.teams for gate in self.gates):
             raise ValueError("a team's members are read from GitHub; add [github], or list them")
+        if bisect_by_repo(self.bisect) and self.github is None:
+            raise ValueError("[[bisect]] needs [github], through which its probes are started")
         check_oncall(self.rotations, self.people, self.channels, self.routes)
 
 

@@ -1,12 +1,14 @@
 """What GitHub says about a run: its pull request, and which jobs belong to each attempt."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firstfault.core.branches import PROBE_WORKFLOW
 from firstfault.core.events.github import RunEnded
 from firstfault.core.identity import Repo, Run
 from firstfault.core.messages import Origin
@@ -150,7 +152,13 @@ def run_of(repo: Repo, found: GitHubRun) -> Run:
         branch=found.head_label if found.from_fork else found.head_branch or "",
         trigger=found.event,
         url=found.html_url.partition("/attempts/")[0],
+        probe=probe_id(found),
     )
+
+
+def probe_id(found: GitHubRun) -> str:
+    named = re.match(rf"{PROBE_WORKFLOW} ([\w-]{{1,40}})", found.display_title or "")
+    return named[1] if named and found.event == "workflow_dispatch" else ""
 
 
 def describe(client: GitHubClient, repo: Repo, found: GitHubRun) -> RunAttempt:

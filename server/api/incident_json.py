@@ -3,8 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from firstfault.core.answers import ConclusionAnswer, EntryAnswer, IncidentAnswer
+from firstfault.core.answers import BisectionAnswer, ConclusionAnswer, EntryAnswer, IncidentAnswer
+from firstfault.core.bisection import Bisection
+from firstfault.core.findings import Language
 from firstfault.core.incidents import Conclusion, HistoryEntry, Incident
+from firstfault.streams.history.bisection_wording import summary
 from firstfault.streams.incidents.runbooks import runbook
 from firstfault.streams.incidents.wording import PageWriter
 
@@ -29,6 +32,19 @@ def incident_answer(incident: Incident, writer: PageWriter) -> IncidentAnswer:
         conclusion=_conclusion(incident.conclusion) if incident.conclusion else None,
         earlier=[_conclusion(conclusion) for conclusion in incident.earlier],
         history=[_entry(entry) for entry in incident.history],
+        bisection=_bisection(incident.bisection, writer.language) if incident.bisection else None,
+    )
+
+
+def _bisection(bisection: Bisection, language: Language) -> BisectionAnswer:
+    answer = bisection.answer
+    return BisectionAnswer(
+        ending=answer.ending if answer else "stopped" if bisection.is_over else "running",
+        says=summary(bisection, language),
+        culprit=answer.culprit if answer else None,
+        pr=bisection.pr,
+        probes=bisection.probes,
+        evidence=answer.evidence if answer else (),
     )
 
 

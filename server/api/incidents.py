@@ -17,6 +17,7 @@ from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo, short_hash
 from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Verb, incident_key, objection
 from firstfault.core.processing import Host
+from firstfault.core.settings.bisect import bisect_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
 from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
@@ -42,6 +43,7 @@ FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "reassign": ({"owner"}, {"text"}),
     "resolve": ({"text"}, {"fix"}),
     "reopen": (set(), {"text"}),
+    "bisect": (set(), {"text"}),
 }
 
 
@@ -103,12 +105,15 @@ def incident_routes(host: Host, access: Access, settings: Settings) -> Routes:
 class IncidentActions:
     def __init__(self, host: Host, settings: Settings, clock: Callable[[], float]) -> None:
         self._host, self._directory, self._clock = host, Directory(settings), clock
+        self.bisect = bisect_by_repo(settings.bisect)
 
     async def apply(
         self, incident: Incident, verb: Verb, order: IncidentRequest, by: str, form: str = ""
     ) -> Incident:
         """Return once the change can be read. What is sent twice from one `form` is done once."""
         repo, details = incident.repo, self._details(verb, order)
+        if verb == "bisect" and repo.key not in self.bisect:
+            raise InputError(f"the settings have no [[bisect]] entry for {repo.name}")
         request = short_hash(form or uuid4(), verb, order, by)
         if any(entry.request == request for entry in incident.history):
             return incident

@@ -45,6 +45,7 @@ _LABELS: dict[Verb, dict[str, str]] = {
     "mitigate": {"text": "What was done", "owner": "Who will fix it", "expires_in": "For how long"},
     "resolve": {"text": "Conclusion", "fix": "Link to the fix (optional)"},
     "reopen": {"text": "Why (optional)"},
+    "bisect": {},
 }
 _LIMITS = {"text": MAX_NOTE, "owner": MAX_OWNER, "expires_in": 20, "fix": MAX_ADDRESS}
 
@@ -81,6 +82,7 @@ def incident_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
             on_duty=found and on_duty(as_changed(found[1], host.tables), visit.now),
             people=sorted(directory.people),
             verbs=[verb for verb in _LABELS if not objection(incident, verb, name)],
+            bisect=actions.bisect.get(incident.repo.key),
             may_act=visit.may(incident.repo, "admin"),
             labels=_LABELS,
             limits=_LIMITS,

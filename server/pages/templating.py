@@ -12,6 +12,7 @@ from firstfault.core.losses import PASSING
 from firstfault.dashboards.panel import Dashboard, Unit
 from firstfault.server.pages.assets import asset, unwanted_styles
 from firstfault.server.pages.display import formats
+from firstfault.streams.history import bisection_wording
 from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, advice
@@ -25,6 +26,8 @@ _WORDING = {
     "result_label": result_label,
     "verdict_counts": verdict_counts,
     "advice": advice,
+    "bisection_summary": bisection_wording.summary,
+    "tested_words": bisection_wording.tested_words,
     "sizes": sizes,
     "ANSWERS": ANSWERS,
     "EXCUSES": EXCUSES,

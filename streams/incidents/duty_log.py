@@ -37,6 +37,8 @@ HAPPENINGS: dict[Happening, Words] = {
     "mitigate": Words("mitigated", "临时处理"),
     "reassign": Words("reassigned to", "转交给"),
     "expire": Words("its mitigation expired", "临时处理已到期"),
+    "bisect": Words("asked for a bisection", "发起二分查找"),
+    "bisected": Words("ended the bisection", "二分查找结束"),
     "resolve": Words("resolved", "解决"),
     "reopen": Words("reopened", "重新打开"),
     "withdraw": Words("withdrawn", "撤回"),

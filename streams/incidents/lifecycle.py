@@ -13,9 +13,11 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from firstfault.core.events.bisection import BisectionChanged
 from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded, StormAttempted
 from firstfault.core.events.pages import PageAttempted, alert_of
 from firstfault.core.events.system import Tick
+from firstfault.core.findings import Language
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import short_hash
 from firstfault.core.incidents import (
@@ -34,6 +36,7 @@ from firstfault.core.incidents import (
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.incidents import IncidentSettings
+from firstfault.streams.history.bisection_wording import history_text
 from firstfault.streams.history.job_results import DAY, HOUR
 from firstfault.streams.incidents.downtime import after_catching_up
 from firstfault.streams.incidents.problems import describe, earlier_conclusions
@@ -71,12 +74,13 @@ class Moved(Message, frozen=True, kw_only=True):
     escalations: int
 
 
-News = Filed | IncidentCommanded | PageAttempted | StormAttempted
+News = Filed | IncidentCommanded | PageAttempted | StormAttempted | BisectionChanged
 
 
 @dataclass(frozen=True)
 class Lifecycles(Processor[Lifecycle, News]):
     settings: IncidentSettings
+    language: Language = "en"
     name = "incident"
     emits = (IncidentChanged, Moved, TableUpdate)
 
@@ -93,6 +97,8 @@ class Lifecycles(Processor[Lifecycle, News]):
             self._file(state, message.symptom, now)
         elif isinstance(message, IncidentCommanded):
             _obey(state, message, now)
+        elif isinstance(message, BisectionChanged):
+            _note_bisection(state.incident, message, self.language, now)
         else:
             _note_page(state, message.attempt if isinstance(message, StormAttempted) else message, now)
         return self._advanced(state, before, context, may_page=message.origin == "live")
@@ -250,7 +256,7 @@ def _obey(state: Lifecycle, order: IncidentCommanded, now: float) -> None:
             _forget_passes(state)
         status = _STATUS_AFTER.get(verb, incident.status)
         _record(incident, verb, status, now, person=order.owner, until=order.until, **details)
-        if verb != "note":
+        if verb not in ("note", "bisect"):
             incident.owner = order.owner or order.by
         if verb in _STATUS_AFTER:
             incident.mitigated_until = order.until
@@ -266,6 +272,15 @@ def _note_page(state: Lifecycle, attempt: PageAttempted, now: float) -> None:
         text = attempt.channel if action == "page" else f"{attempt.channel}: {attempt.detail[:200]}"
         details = {"person": attempt.person, "text": text, "request": request, "alert": alert_of(attempt)}
         _record(incident, action, incident.status, now, **details)
+
+
+def _note_bisection(incident: Incident, news: BisectionChanged, language: Language, now: float) -> None:
+    bisection = news.bisection
+    if all(entry.request != bisection.id for entry in incident.history):
+        incident.bisection = bisection
+        if bisection.is_over:
+            text = history_text(bisection, language)
+            _record(incident, "bisected", incident.status, now, text=text, request=bisection.id)
 
 
 def _close(state: Lifecycle, action: Happening, status: Status, now: float, **details: Any) -> None:

@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 
 from firstfault.core.backoff import Backoff
+from firstfault.core.events.bisection import Dispatch
 from firstfault.core.events.effects import UNSENT, Attempt, Attempted, Unsent, Wanted
 from firstfault.core.events.explanations import AskModel
 from firstfault.core.events.github import ReadJob
@@ -147,6 +148,8 @@ def _due(state: Destination, context: Context) -> Sequence[Message]:
 
 def _send(state: Destination, context: Context, reminders: int = 0) -> Sequence[Message]:
     assert state.wanted is not None
+    if isinstance(state.wanted.effect, Dispatch) and state.sent_digest and not state.shown_digest:
+        return _give_up(state, "not tried again, since the first try may have started the run", context)
     digest = short_hash(msgspec.json.encode(state.wanted.effect).decode())
     if digest == state.shown_digest:
         state.phase, state.deadline = "idle", context.now + KEEP_EFFECT

@@ -12,10 +12,13 @@ import pytest
 from msgspec.structs import replace
 
 from firstfault.core.baselines import pack_losses
+from firstfault.core.bisection import Commit
 from firstfault.core.bounds import size_of
 from firstfault.core.events.baselines import BaselineProposed
+from firstfault.core.events.bisection import BisectionReply, ProbeDiagnosed
 from firstfault.core.events.covers import CoverAsked
 from firstfault.core.events.github import RunEnded
+from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobReported, LogChunk, StreamEnded
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
 from firstfault.core.events.pull_requests import PullRequestCommented, PullRequestReviewed
@@ -23,7 +26,8 @@ from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.test_results import JUnitFailure, JUnitSummary
 from firstfault.core.events.verdicts import StreamSummary, Verdict
 from firstfault.core.findings import MAX_TEXT, Words
-from firstfault.core.identity import Step, Stream
+from firstfault.core.identity import Step, Stream, short_hash
+from firstfault.core.incidents import HistoryEntry, Incident, Problem
 from firstfault.core.losses import LossCheck, Series
 from firstfault.core.processing import MAX_STATE_BYTES, Stage
 from firstfault.core.quarantine import Entry
@@ -280,7 +284,27 @@ def versions_of_everything(chance):
         yield from story.finished(job_of(100 + n, "unit", pr=False), packages, END + n, "success")
 
 
+def searches_for_culprits(chance):
+    ends = {"last_good": story.sha(0), "first_bad": story.sha(1000), "branch": chance.name(100)}
+    problem = Problem(kind="base", category="", title=Words("", ""), jobs=(chance.name(100),), **ends)
+    for n in range(30 * LENGTH):
+        asked = [HistoryEntry(number=2, at=END, action="bisect", status="open", request=f"{n}")]
+        incident = Incident(
+            id=f"{n}", repo=REPO, status="open", opened_at=END, problem=problem, history=asked
+        )
+        yield IncidentChanged(at=END, repo=REPO, version=1, incident=incident)
+    search = short_hash(REPO.key, "0", length=12)
+    commits = tuple(Commit(story.sha(n + 1), (story.sha(n), story.sha(-n - 1))) for n in range(1000))
+    yield BisectionReply(at=END, repo=REPO, id=search, good=story.sha(0), commits=commits)
+    for n in range(1, 9):
+        job = replace(ON_MAIN, run=replace(ON_MAIN.run, probe=f"{search}-{n}"), url=chance.name(4000))
+        verdict = chance.verdict(job, n, ci_ended=True, findings=tuple(chance.finding() for _ in range(30)))
+        yield ProbeDiagnosed(at=END, repo=REPO, verdict=verdict)
+        yield RunEnded(at=END, repo=REPO, run=job.run, result="failure", jobs=(job.id,))
+
+
 FLOODS = [
+    searches_for_culprits,
     versions_of_everything,
     trainings_that_diverge,
     errors_of_one_test,

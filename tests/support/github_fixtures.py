@@ -13,6 +13,7 @@ from tests.support.github_actions import Actions
 from tests.support.github_artifacts import Artifacts
 from tests.support.github_checks import CheckRuns
 from tests.support.github_contents import Contents
+from tests.support.github_dispatches import Dispatches
 from tests.support.github_pulls import Pulls, Reactions
 from tests.support.github_queue import MergeQueue
 from tests.support.github_routes import Comments, ReviewRequests, Statuses, add_identity
@@ -35,6 +36,7 @@ class GitHub(GitHubServer):
         self.queue, self.artifacts = MergeQueue(self), Artifacts(self)
         self.check_runs, self.contents = CheckRuns(self), Contents(self)
         self.teams = Teams(self)
+        self.dispatches = Dispatches(self)
         self.comments = self.comment_store.on
         self.statuses = self.status_store.on
         self.requested_reviewers = self.review_requests.on

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import httpx
 
+from firstfault.core.events.bisection import Dispatch
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Stage
@@ -17,6 +18,7 @@ from firstfault.server.api import webhooks
 from firstfault.server.app import web_app
 from firstfault.server.github import fetch_senders
 from firstfault.sinks.dispatcher import Dispatcher
+from firstfault.sinks.github.dispatches import dispatch_sender
 from firstfault.sinks.github.senders import senders_through
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 from firstfault.streams.notify.outbox import Outbox
@@ -80,6 +82,7 @@ class Source(Rig):
         """Forget all that is only in memory, as a crash does."""
         self.due.clear()
         senders = senders_through(self.client, settings or self.settings.github)
+        senders[Dispatch] = dispatch_sender(self.client, settings or self.settings.github, self, self.clock)
         fetch_tasks = fetch_senders(self.client, self, self.settings, self.clock)
         self._courier = Dispatcher(self, senders | fetch_tasks, clock=self.clock)
 

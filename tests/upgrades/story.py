@@ -84,6 +84,10 @@ type = "webhook"
 url_env = "webhook_URL"
 secret_env = "webhook_SECRET"
 
+[[bisect]]
+repo = "example/models"
+workflow = "probe.yml"
+
 [github]
 write_interval = "0s"
 poll_interval = "0s"

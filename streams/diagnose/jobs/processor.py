@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from firstfault.core.branches import is_probe
+from firstfault.core.events.bisection import ProbeDiagnosed
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.covers import CommandDiagnosed, CoverAsked
 from firstfault.core.events.system import Tick
@@ -28,7 +30,7 @@ class Jobs(Processor[JobState, ForJob]):
     settings: DiagnosisSettings
     meter: KpiMeter
     name = "job"
-    emits = (Verdict, JobPassed, CommandDiagnosed)
+    emits = (Verdict, JobPassed, CommandDiagnosed, ProbeDiagnosed)
 
     def keys(self, message: ForJob) -> list[str]:
         return [message.job_key]
@@ -68,7 +70,9 @@ class Jobs(Processor[JobState, ForJob]):
             if _is_news(state, said, context):
                 versioned = replace(said, at=at, origin=state.origin, version=state.version * VERSION_STEP)
                 measured = self.meter.measured(versioned, state.readings, context.tables)
-                emit.append(with_versions(measured, state.readings, self.meter.precision, context.tables))
+                emit += _published(
+                    with_versions(measured, state.readings, self.meter.precision, context.tables)
+                )
         return Outcome(state, [*emit, *_passed(state, verdict, at)], self._deadline(state))
 
     def _notice_silence(self, state: JobState, listening_since: float, now: float) -> None:
@@ -93,6 +97,13 @@ class Jobs(Processor[JobState, ForJob]):
         if running:
             return min(command.heard_at for command in running) + self.settings.runner_lost_after
         return state.heard_at + (REMEMBER_SECONDS if state.abandoned else self._max_wait(state))
+
+
+def _published(verdict: Verdict) -> Iterator[Message]:
+    if not is_probe(verdict.job.run):
+        yield verdict
+    elif verdict.settled:
+        yield ProbeDiagnosed(at=verdict.at, origin=verdict.origin, repo=verdict.repo, verdict=verdict)
 
 
 def _withdrawal(verdict: Verdict, claimed: Job | None) -> Iterator[Verdict]:

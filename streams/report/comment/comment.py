@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from firstfault.core.events.bisection import CulpritConfirmed
 from firstfault.core.findings import Language
 from firstfault.streams.report.change.known import NO_CHANGE, Change
 from firstfault.streams.report.comment import approval, blame, failures, losses
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
 from firstfault.streams.report.comment.change import changed_lines, model_guess
+from firstfault.streams.report.comment.culprit import BEFORE_MERGE, culprit_blocks
 from firstfault.streams.report.comment.queue import OWN_COMMIT, QueueReport, opening
 from firstfault.streams.report.comment.replies import Reply, reply_blocks
 from firstfault.streams.report.gate.view import NO_GATE, GateView
@@ -49,12 +51,16 @@ def comment_bodies(
     replies: Sequence[Reply] = (),
     queue: QueueReport | None = None,
     change: Change = NO_CHANGE,
+    culprit: CulpritConfirmed | None = None,
 ) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones."""
     first, *others = languages
 
     def blocks(language: Language, room: Room) -> list[str]:
         own = _blocks(jobs, gate, language, room, change)
+        if culprit:
+            before_merge = [f"## {BEFORE_MERGE.say(language)}", *own] if jobs.results else []
+            own = [*culprit_blocks(culprit, language), *before_merge]
         return [*_queue_blocks(queue, language, room), *own, *reply_blocks(replies, language)]
 
     def body(room: Room) -> str:

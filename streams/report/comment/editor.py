@@ -83,7 +83,7 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
         replies = replies_to(typed, state.findings, gate)
         # Imported jobs alone start a comment only where people still have to act on the gate.
         starts = (has_failed or gate.needs_telling) if report.heard_live else (gate.needs_telling and is_open)
-        state.commented |= starts or report.commented or bool(replies)
+        state.commented |= starts or report.commented or bool(replies or report.culprit)
         # A pull request that never failed gets no comment. Once its jobs are over, though, an edit
         # goes out all the same, in case a red comment has outlived this state.
         if not state.commented and (not whole.results or whole.running):
@@ -94,7 +94,9 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
         whole.shown = [attributed(job, context.tables, cause.repo, default, merged_at) for job in whole.shown]
         languages = self.settings.report.languages
         change = report.change.bearing_on(runs.change, whole, languages if self.settings.model else ())
-        bodies = comment_bodies(whole, runs.head or gate.head, languages, gate, replies, report.queue, change)
+        bodies = comment_bodies(
+            whole, runs.head or gate.head, languages, gate, replies, report.queue, change, report.culprit
+        )
         is_explainable = is_open and state.commented and whole.failing
         asks: list[Message] = (
             [Explainable(diff=change.diff, jobs=whole)] if change.diff and is_explainable else []

@@ -10,6 +10,7 @@ from functools import cached_property
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from firstfault.core.events.bisection import CulpritConfirmed
 from firstfault.core.events.explanations import ModelAnswered
 from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestDiff
 from firstfault.core.events.verdicts import Verdict
@@ -41,6 +42,7 @@ News = (
     | PullRequestDiff
     | PullRequestCommented
     | ModelAnswered
+    | CulpritConfirmed
     | GateDecided
     | GroupRuled
 )
@@ -54,6 +56,7 @@ class PullRequestReport(Struct, omit_defaults=True):
     renewed_at: float = 0.0
     queue: QueueReport = field(default_factory=QueueReport)
     change: KnownChange = field(default_factory=KnownChange)
+    culprit: CulpritConfirmed | None = None  # the latest
     # Where 0.1.0 left the comment. The editor goes on from there.
     commented: bool = False
     digest: str = ""
@@ -114,6 +117,8 @@ class PullRequests(Processor[PullRequestReport, News | Blamed]):
                 apply_push(state.queue, news.at)
         elif isinstance(news, PullRequestDiff | ModelAnswered):
             state.change.add(news)
+        elif isinstance(news, CulpritConfirmed):
+            state.culprit = news
         elif isinstance(news, PullRequestCommented):
             # An outsider gets no answer, since that would let anybody write in our comment.
             policy = self.gates.get(news.repo.key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from firstfault.core.events.baselines import BaselineChanged, PromotionRefused, PromotionRequested
+from firstfault.core.events.bisection import CulpritConfirmed
 from firstfault.core.events.effects import CommitStatus, Wanted
 from firstfault.core.events.explanations import ModelAnswered
 from firstfault.core.events.github import RunEnded
@@ -51,7 +52,9 @@ News = (
     | PromotionRefused
     | RunEnded
     | NotKept
-    | ModelAnswered  # it changes nothing, but the edit that shows it needs the gate's view
+    # These change nothing, but the edit that shows them needs the gate's view.
+    | ModelAnswered
+    | CulpritConfirmed
 )
 
 

@@ -209,6 +209,7 @@ def test_a_hang_is_a_failure_and_a_higher_budget_resumes(repo):
     [
         (("--good", "nowhere"), "'nowhere' is no commit"),
         (("--good", "main", "--bad", "main~"), "the wrong way round"),
+        (("--", "no-such-program"), "'no-such-program': command not found"),
         (("--kpi", "speed"), "no KPI named 'speed'; it has final_loss, job_duration, step_time"),
     ],
 )

@@ -1,7 +1,7 @@
 """What a search has found, in the same words for the terminal, the incident and the pull request."""
 
-from firstfault.core.bisection import Answer, Difference, Ending, Tested
-from firstfault.core.findings import Words, as_code
+from firstfault.core.bisection import Answer, Bisection, Difference, Ending, Tested
+from firstfault.core.findings import Language, Words, as_code
 
 _NAMED = 8  # suspects
 
@@ -20,8 +20,8 @@ _ENDINGS: dict[Ending, Words] = {
         "正常的提交也出现此问题，因此原因不在两者之间的代码中。",
     ),
     "no_difference": Words(
-        "The two ends do not differ in a failure, in their losses or in a KPI.",
-        "两端在失败、loss 和 KPI 上均无差异。",
+        "The two ends showed no difference in a failure or the losses, and none in a KPI beyond its noise.",
+        "两端在失败和 loss 上未见差异，KPI 的差异未超出其波动。",
     ),
     "cannot_run": Words(
         "One of the two ends never ran far enough to be compared.", "有一端始终未能运行到可以比较的位置。"
@@ -67,6 +67,34 @@ def tested_words(tested: Tested) -> Words:
     return Words(
         f"showed it in {tested.showed} of {tested.runs}", f"{tested.runs} 次中出现 {tested.showed} 次"
     )
+
+
+def summary(bisection: Bisection, language: Language) -> str:
+    """Backticks mark code."""
+    answer, probes = bisection.answer, bisection.probes
+    if answer:
+        sentences = [difference_words(answer.difference)] if answer.difference else []
+        sentences.append(conclusion(answer))
+    elif bisection.is_over:
+        reason = as_code(bisection.stopped)
+        sentences = [Words(f"It stopped with no answer: {reason}.", f"查找中止，没有结论：{reason}。")]
+    else:
+        sentences = [Words("The search is under way.", "正在查找。")]
+    if pr := bisection.pr:
+        sentences.append(Words(f"It came with #{pr}.", f"该提交来自 #{pr}。"))
+    sentences.append(Words(f"Probes: {probes}.", f"运行次数：{probes}。"))
+    return " ".join(sentence.say(language) for sentence in sentences)
+
+
+def history_text(bisection: Bisection, language: Language) -> str:
+    """Plain text, with the evidence that is nearest to the culprit."""
+    answer = bisection.answer or Answer(ending="unconfirmed")
+    end = next((at for at, one in enumerate(answer.evidence) if one.sha == answer.culprit), 1)
+    evidence = (
+        f"{short(one.sha)}: {tested_words(one).say(language)}"
+        for one in answer.evidence[max(end - 1, 0) : end + 1]
+    )
+    return " ".join([summary(bisection, language), "; ".join(evidence)]).replace("`", "").strip()
 
 
 def short(sha: str) -> str:
