@@ -14,6 +14,9 @@ _EXEC = re.compile(r"^'*exec'? +[^\s\d<>].*", re.MULTILINE)
 _RUNNERS = "pytest|unittest|ctest|jest|vitest|mocha|rspec|tox|nox|(?:go|npm|yarn|pnpm|make) test"
 _RUNNER = re.compile(rf"(?<![\w.-])(?:{_RUNNERS})(?![\w./-])")
 _NEXT_COMMAND = re.compile(r"(?:&&|\|\||[;\n])\s*[^\s;]")
+_PYTHON = re.compile(r"(?:.*/)?python[\d.]*")
+_STARTS_PROCESS = re.compile(r"\bsubprocess\b|\bos\.system\(")
+_QUOTED_RUNNER = re.compile(rf"""(?:["']|-m )(?:{_RUNNERS})["' ]""")
 # pytest says so when it stops early. These runners do not.
 _FAIL_FAST = re.compile(
     r"(?<!\S)--?(?:(?:gtest_)?fail[-_]?fast|bail|stop-on-failure)\b|\bunittest\b.* -[a-z]?f[a-z]?\b"
@@ -26,7 +29,15 @@ def why_unfinished(command: Sequence[str]) -> str:
         return "the test runner was told to stop at its first failure"
     if any(map(_goes_on_after_tests, scripts)):
         return "the script has more to run after its tests; wrap the test runner itself"
+    if _STARTS_PROCESS.search(script := _python_script(command)) and _QUOTED_RUNNER.search(script):
+        return "the script decides the status, and may have more to run; wrap the test runner itself"
     return ""
+
+
+def _python_script(command: Sequence[str]) -> str:
+    """The file that Python runs, and not one that a test runner is given."""
+    is_python = any(map(_PYTHON.fullmatch, command)) and not _RUNNER.search(" ".join(command))
+    return next((_read(word) for word in (command if is_python else command[:1]) if word.endswith(".py")), "")
 
 
 def _goes_on_after_tests(script: str) -> bool:

@@ -97,11 +97,11 @@ def _joined(test: str, errors: Sequence[Failure]) -> Failure:
         return Failure(kind="test", subject=stable_test_id(test), error="", text="")
     firsts = {failure.error: failure for failure in reversed(errors)}
     # Another line's numbers may be times. A test's own, if unlike its first, are another failure.
-    unlike = (f for f in errors if f.kind == "test" and not is_like(f.values, [firsts[f.error].values]))
+    unlike = [f for f in errors if f.kind == "test" and not is_like(f.values, [firsts[f.error].values])]
     different = sorted({*firsts.values(), *unlike}, key=lambda failure: (failure.error, failure.values))
     values = [value for failure in different for value in failure.values]
     return replace(
-        errors[0],
+        (unlike or errors)[0],
         kind="test",
         subject=stable_test_id(test),
         error=short_hash(*(failure.error for failure in different), *values[MAX_VALUES:], length=10),

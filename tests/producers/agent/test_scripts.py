@@ -25,6 +25,17 @@ def test_a_script_is_read_wherever_it_is_given(script, goes_on, tmp_path):
     assert {bool(why_unfinished(command)) for command in [*commands, [str(file)]]} == {goes_on}
 
 
+@pytest.mark.parametrize("call", ['subprocess.call([python, "-m", "pytest"])', 'os.system("pytest unit")'])
+def test_a_python_script_that_starts_the_runner_may_fail_for_its_own_reasons(call, tmp_path):
+    file = tmp_path / "checks.py"
+    file.write_text(f"sys.exit(export() | {call})")
+    assert why_unfinished(["python3", "-u", str(file)])
+    assert why_unfinished([str(file)])
+    assert not why_unfinished(["python", "-m", "pytest", str(file)])
+    file.write_text("import subprocess\nimport unittest\nunittest.main()")
+    assert not why_unfinished(["python", str(file)])
+
+
 def test_other_programs_arguments_are_no_script():
     assert not why_unfinished(["python", "-m", "pytest", "-k", "a; b && c"])
 
