@@ -313,6 +313,7 @@ class IncidentAnswer(Struct):
     evidence: tuple[str, ...]
     urls: tuple[str, ...]
     suspects: tuple[SuspectMerge, ...]
+    version_changes: str | None
     runbook: str
     runbook_url: str | None
     conclusion: ConclusionAnswer | None

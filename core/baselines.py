@@ -138,6 +138,8 @@ def pack_losses(series: Series) -> PackedLosses:
 
 def pack_import(series: Series) -> PackedLosses:
     """As `pack_losses`, for a series that is imported or promoted."""
+    if series.stopped:
+        raise InputError("`run --stop-on` ended that training, so its series is not whole")
     for step, value in zip(series.steps, series.values, strict=True):
         if not math.isfinite(value):
             raise InputError(f"the loss at step {step} is {value}, and no run could match that")

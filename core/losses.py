@@ -41,6 +41,7 @@ class Series(Struct, frozen=True, kw_only=True):
     rounding: Rounding = EXACT
     counted: bool = False  # the log had no step numbers, so its records were numbered from 1
     from_bar: bool = False  # its steps are a progress bar's counts, which start at 1
+    stopped: bool = False  # `run --stop-on` ended its training
     text: bytes = b""  # the file itself, if it was in `step loss` form
     notes: tuple[str, ...] = ()  # choices made in reading it that its user should hear of
 

@@ -98,6 +98,7 @@ def _details(incident: IncidentAnswer) -> Iterator[str]:
         "pull_requests": ", ".join(f"#{pr}" for pr in incident.prs),
         "suspects": ", ".join(f"#{one.pr} ({one.author})" for one in incident.suspects),
         "bisection": incident.bisection.says if incident.bisection else "",
+        "also_changed": incident.version_changes or "",
         "runbook": " ".join(filter(None, (incident.runbook, incident.runbook_url))),
     }
     yield from (f"{key.replace('_', ' ')}: {value}" for key, value in facts.items() if value)

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +16,16 @@ MAX_LINES = 40  # of one process
 DUMP_SECONDS = 20.0  # for them all
 
 
-def stacks(processes: Sequence[psutil.Process]) -> Iterator[str]:
+def stacks(processes: Sequence[psutil.Process]) -> list[str]:
+    """In a thread, since even reading /proc can block for good on a process that is stuck in a driver."""
+    lines: list[str] = []
+    thread = threading.Thread(target=lambda: lines.extend(_lines(processes)), daemon=True)
+    thread.start()
+    thread.join(DUMP_SECONDS)
+    return lines[:]
+
+
+def _lines(processes: Sequence[psutil.Process]) -> Iterator[str]:
     """Command lines and variables may hold secrets, so neither is shown."""
     py_spy, deadline = shutil.which("py-spy"), time.monotonic() + DUMP_SECONDS
     # The ranks come before their data loaders, which they started later.

@@ -24,7 +24,7 @@ def incident_answer(incident: Incident, writer: PageWriter) -> IncidentAnswer:
         title=problem.title.say(writer.language),
         kind=problem.kind,
         category=problem.category,
-        **_or_none(problem, "branch", "runner", "last_good", "first_bad"),
+        **_or_none(problem, "branch", "runner", "last_good", "first_bad", "version_changes"),
         **{key: getattr(problem, key) for key in ("signatures", "jobs", "prs", "evidence", "urls")},
         suspects=problem.suspects,
         runbook=runbook(problem.category).say(writer.language),

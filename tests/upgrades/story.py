@@ -102,6 +102,7 @@ DRIFTED = (2.5, 2.25, 2.0, 1.751, 1.501, 1.251)
 FLAKY, MERGED, GATED, UNEXPLAINED, STREAMING, BROKEN, UNREAD, DEAD, LONG = range(1, 10)
 EXPLAINED = 50
 ASKING = 30
+INSTALLING = 31
 NIGHTLY = range(100, 116)
 
 BROKEN_BUILD = "kernels/rope.c:3:5: error: unknown type name 'tensor'\n"
@@ -204,6 +205,11 @@ def _asking_for_cover(at):
         CommandFinished(**about, exit_code=1),
         CoverAsked(**about),
     ]
+
+
+def _asking_for_full_runs(at):
+    about = {"at": at, "repo": REPO, "pr": ASKING, "id": "full-run", "author": "author-a"}
+    return [PullRequestCommented(**about, commands=("full-run",), insider=True)]
 
 
 def _override(at):
@@ -328,6 +334,12 @@ def agenda(heard):
     yield END - 5 * MINUTE, lambda at: finished(job_of(BROKEN, "build", pr=False), BROKEN_BUILD, at)
     yield END - 1, _last_second
     yield END - 1, _asking_for_cover
+    yield END - 1, _asking_for_full_runs
+    installing = job_of(INSTALLING, "install", pr=False)
+    yield (
+        END - 40 * HOUR,
+        lambda at: finished(installing, "Successfully installed six-1.17.0\n", at, "success"),
+    )
 
 
 def _feedback(heard, at):

@@ -187,7 +187,7 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
 }
 _HANDLERS = list(_NOTES.values())
 _STEP, _STOP = 0, _HANDLERS.index(_stop)
-_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART, _VERSION, _TABLE = range(len(_NOTES), len(_NOTES) + 6)
+_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART, _TABLE, _VERSIONS = range(len(_NOTES), len(_NOTES) + 6)
 _SCANNER = LineScanner(
     [
         *_NOTES,
@@ -196,8 +196,8 @@ _SCANNER = LineScanner(
         r"DataLoader worker\(\d+\) caught \w+ with message:\\n",
         r"^\[rank\d+\]: Traceback|closing signal SIGTERM|failed \(exitcode: "
         r"|destroy_process_group\(\) was not",
-        versions.VERSION_LINE,
         versions.TABLE_LINE,
+        *versions.VERSION_LINES,
     ]
 )
 
@@ -213,7 +213,7 @@ def feed(state: Surroundings, passage: Passage) -> bool:
     for index, (kind, start, end) in enumerate(hits, 1):
         if kind == _STEP and index < len(hits) and hits[index][0] == _STEP:
             continue  # the next line replaces it
-        if kind == _VERSION:
+        if kind >= _VERSIONS:
             versions.read_line(state.printed, passage.text[start:end])
             continue
         if kind == _TABLE:

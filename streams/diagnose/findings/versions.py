@@ -38,16 +38,15 @@ _INSTALLED = r"Successfully installed ([A-Za-z].*)"
 _PULLED_DIGEST = rf"^Digest: {_DIGEST}"
 _PULLED = rf"^Status: (?:Downloaded newer image|Image is up to date) for {_IMAGE}"
 _PINNED = rf"^(?:#\d+ (?:\[.*\] )?FROM|Using docker image \S+ for) {_IMAGE}(?: with digest \S+)?@{_DIGEST}"
-_HEADING = rf"{_START}(?:Package +Version(?: +[A-Za-z ]+)?|[# ] Name +Version +Build +Channel *)$"
+TABLE_LINE = rf"{_START}(?:Package +Version(?: +[A-Za-z ]+)?|[# ] Name +Version +Build +Channel *)$"
 
 
-def _for_hyperscan(*patterns: str) -> str:
+def _for_hyperscan(*patterns: str) -> list[str]:
     """Counted repeats make it slow to compile, and the lines are matched again anyway."""
-    return "|".join(re.sub(r"\{[01],\d+\}|\{12\}", "*", pattern) for pattern in patterns)
+    return [re.sub(r"\{[01],\d+\}|\{12\}", "*", pattern) for pattern in patterns]
 
 
-VERSION_LINE = _for_hyperscan(*_PACKAGES, *_MACHINE.values(), _INSTALLED, _PULLED_DIGEST, _PULLED, _PINNED)
-TABLE_LINE = _HEADING
+VERSION_LINES = _for_hyperscan(*_PACKAGES, *_MACHINE.values(), _INSTALLED, _PULLED_DIGEST, _PULLED, _PINNED)
 
 _ROW = re.compile(rf"{_START}(?:[ ─-]+$| *({_NAME}) +({_NUMBER})(?: |$))")
 _WHEEL = re.compile(rf"({_NAME})-({_NUMBER})")

@@ -10,6 +10,7 @@ from firstfault.core.identity import Stream
 from firstfault.core.losses import Series
 from firstfault.core.rounding import EXACT, Rounding, finest
 from firstfault.core.settings.precision import LossPattern
+from firstfault.core.stops import STOP_LINE
 from firstfault.streams.diagnose.framing import framer
 from firstfault.streams.diagnose.losses import log
 from firstfault.streams.diagnose.losses.curve import Training
@@ -18,7 +19,7 @@ from firstfault.streams.diagnose.losses.series import NoLosses, check_held, chec
 from firstfault.streams.diagnose.passages import Passage
 
 _CHUNK = 512 * 1024
-_SCANNER = log.scanner()
+_SCANNER = log.scanner(STOP_LINE)
 
 
 class _Training(Struct):
@@ -27,6 +28,7 @@ class _Training(Struct):
     state: Training | None = None
     values: dict[int, float] = {}
     rounding: Rounding | None = None
+    stopped: bool = False
 
 
 def read_log(
@@ -84,6 +86,7 @@ def _trainings(
                 training.rounding = finest(training.rounding, point.rounding)
             if current := found.get((passage.section, state.curve.number)):
                 current.state = state.curve.training
+                current.stopped |= log.OTHER in line[2]
         check_step_count(sum(len(one.values) for one in found.values()))
     return list(found.values()), list(logs.values())
 
@@ -125,4 +128,6 @@ def _chosen(trainings: list[_Training], number: int | None) -> Series:
     series = series_from(
         values, source.metric, rounding=chosen.rounding or EXACT, counted=source.step is None
     )
-    return structs.replace(series, from_bar=source.numbering == "bar", notes=tuple(notes))
+    return structs.replace(
+        series, from_bar=source.numbering == "bar", stopped=chosen.stopped, notes=tuple(notes)
+    )

@@ -3,10 +3,15 @@
 import pytest
 from msgspec.structs import replace
 
+from firstfault.core.baselines import pack_import
+from firstfault.core.errors import InputError
 from firstfault.core.events.jobs import CommandStarted, LogChunk
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Stream
+from firstfault.core.settings.precision import Comparison
 from firstfault.core.stops import DIVERGENCES, Divergences, divergences_key
+from firstfault.streams.diagnose.losses.diff import numbered
+from firstfault.streams.diagnose.losses.files import parse_series
 from tests.support.blame import Repository, fault
 from tests.support.gates import OLD, REPO, PullRequest, baseline, gated_rig, proposal, training
 from tests.support.stops import stopped
@@ -89,6 +94,15 @@ def test_a_stopped_series_neither_passes_nor_becomes_a_baseline(reason, values, 
     assert (pr.state, "Cannot be approved" in pr.description) == ("failure", True)
     pr.merge()
     assert baseline(pr.rig) == (1, OLD)
+
+
+def test_a_stopped_log_cannot_be_imported_either():
+    log = training(OLD[:2]) + stopped("hang")
+    with pytest.raises(InputError, match="its series is not whole"):
+        pack_import(numbered(parse_series(log.encode()), None, Comparison()))
+    assert pack_import(
+        parse_series((log + "*** Running training ***\n" + training(OLD)).encode())
+    ).count == len(OLD)
 
 
 def test_a_retry_after_the_stop_counts():
