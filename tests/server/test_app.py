@@ -83,16 +83,16 @@ def test_no_page_shows_the_description_with_scripts_from_elsewhere(served):
 
 
 def test_every_api_route_needs_a_token_with_its_permission(served):
-    query = f"{REPO}&case=a&hardware=b&pr=1&run=1&series=a"
+    query = f"{REPO}&case=a&hardware=b&pr=1&run=1&series=a&finding=a&stream=a"
     for (method, path), operation in served.operations.items():
         if path.startswith("/api/"):
             assert operation["security"] == [{"token": []}]
             refused = served.client.request(method, path)
             assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer"), path
         if any(one["name"] == "repo" for one in operation.get("parameters", ())):
-            weaker = bearer("write" if method == "GET" else "read")
+            needed = "write" if path == "/api/v1/stop" else "read" if method == "GET" else "admin"
+            weaker, enough = bearer("write" if needed == "read" else "read"), bearer(needed)
             assert served.client.request(method, f"{path}?{query}", headers=weaker).status_code == 403, path
-            enough = bearer("read" if method == "GET" else "admin")
             allowed = served.client.request(method, f"{path}?{query}", headers=enough)
             assert allowed.status_code in (200, 400, 404), path
             elsewhere = f"{path}?{query}&repo=other/models"  # of two values, the one that is used is checked
