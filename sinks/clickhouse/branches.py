@@ -32,7 +32,8 @@ FROM job_rows FINAL WHERE {_OF_BRANCH} AND
 _ON_COMMITS = "name IN {commits:Array(String)}"
 # On a busy branch, a nightly job's last result can lie before all the commits of the first page.
 _LAST_RESULTS_BEFORE = f"""(workflow, job, name) IN (
-    SELECT workflow, job, argMax({_COMMIT}, started_at) FROM job_rows FINAL WHERE {_OF_BRANCH} AND decided
+    SELECT workflow, job, argMax({_COMMIT}, started_at) FROM job_rows FINAL
+    WHERE {_OF_BRANCH} AND (decided OR settled AND has_failed)
     GROUP BY workflow, job
     HAVING NOT max({_COMMIT} IN {{commits:Array(String)}})
         AND max(started_at) > toDateTime({{newest:String}}, 'UTC') - INTERVAL {RETIRED_AFTER_DAYS} DAY)"""

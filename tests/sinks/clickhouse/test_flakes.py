@@ -57,6 +57,14 @@ def test_the_store_finds_the_flakes_that_blame_and_incidents_do(store, kind):
     assert set(found) == {name for name, (is_flake, *_) in EXAMPLES.items() if is_flake}
 
 
+def test_the_full_run_after_a_stop_makes_no_flake(store):
+    def failed(commit, rule):
+        return ran(commit, result="failure", findings=(finding(signature=rule, rule=rule),))
+
+    jobs = failed(1, "stop.diverged"), ran(1, 2), failed(2, "other"), ran(2, 2)
+    assert set(flakes(store, *jobs, kind="signature")) == {"other"}
+
+
 def test_a_report_says_what_passed_even_in_a_job_that_failed(store):
     found = flakes(
         store,

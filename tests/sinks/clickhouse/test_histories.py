@@ -1,5 +1,6 @@
 """The histories of a branch, a test and a signature, embedded and over HTTP."""
 
+import pytest
 from msgspec.structs import replace
 
 from firstfault.core.identity import short_hash
@@ -9,7 +10,7 @@ from firstfault.sinks.clickhouse import occurrences
 from firstfault.sinks.clickhouse.branches import branch_history, branch_names
 from firstfault.sinks.clickhouse.occurrences import Subject
 from firstfault.sinks.clickhouse.pull_requests import jobs_of_cases
-from tests.support.clickhouse_events import LONG_AGO, write
+from tests.support.clickhouse_events import LONG_AGO, finding, verdict, write
 from tests.support.incidents import REPO
 from tests.support.long_history import DAY, job, main_run, pr_run, sha
 
@@ -58,11 +59,13 @@ def test_a_failure_is_counted_once_a_job_among_the_jobs_that_it_hits(store):
     assert occurrences.tests_named(store, [REPO], "TEST_A", 1) == ([(test, 3)], 2)
 
 
-def test_a_nightly_failure_before_the_commits_shown_keeps_the_branch_red(store):
+@pytest.mark.parametrize("rule", ["", "stop.nan"])
+def test_a_nightly_failure_before_the_commits_shown_keeps_the_branch_red(store, rule):
+    nightly = verdict("nightly", run=main_run(1), settled=True, findings=(finding(rule=rule),))
     write(
         store,
         *job(main_run(0), "retired", LONG_AGO - 9 * DAY, "gone"),
-        *job(main_run(1), "nightly", LONG_AGO, "boom"),
+        nightly,
         *(event for n in range(1, 5) for event in job(main_run(n), "unit", LONG_AGO + n)),
     )
     commits, jobs = branch_history(store, REPO, "main", "", 2)
