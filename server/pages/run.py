@@ -46,7 +46,9 @@ def run_page(site: Site, store: ReadOnlyStore) -> Routes:
             return visit.page("run_missing.html", 404, repo=repo, run=run, version=version, attempts=attempts)
         everything = latest_attempts([job for job in history if _attempt(job) <= run.attempt])
         chosen = [job for job in everything if job.job_key == job_key] or everything
-        summary, shown = stored_summary(store, chosen), {job.job.name: _attempt(job) for job in chosen}
+        summary = stored_summary(store, chosen)
+        # The oldest attempt that is shown, by name.
+        shown = {job.job.name: _attempt(job) for job in sorted(chosen, key=_attempt, reverse=True)}
         return visit.page(
             "run.html",
             repo=repo,
@@ -69,7 +71,7 @@ def run_page(site: Site, store: ReadOnlyStore) -> Routes:
             later={
                 job.job.name: job
                 for job in sorted(latest_attempts(history), key=_interest, reverse=True)
-                if job.job.name in shown and _attempt(job) > shown[job.job.name]
+                if job.job.name in shown and _attempt(job) > run.attempt
             },
         )
 

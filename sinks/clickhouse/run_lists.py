@@ -24,10 +24,26 @@ FROM (
 LEFT JOIN (SELECT host, repo, pr, author FROM pull_requests WHERE {OF_REPOS}) AS p USING (host, repo, pr)
 """
 _OF_LISTED = "(host, repo, run_id) IN {runs:Array(Tuple(String, String, String))}"
+_RANK = "if(result = 'skip', 0, exp2(32)) + attempt"
+
+
+def _not_replaced(of_runs: str) -> str:
+    """The ranks that count for each job's name, by the rule of streams/report/summary/attempts.py."""
+    return f"""
+    WITH {_RANK} AS rank, result = 'success' AND hasAll({sorted(PASSING)}, `losses.verdict`) AS passed
+    SELECT host, repo, run_id, job, arrayJoin(arrayFilter(one -> one >= oldest, arrayDistinct(ranks)))
+    FROM (
+        SELECT host, repo, run_id, job, groupArray(rank) AS ranks, max(rank) AS last,
+            groupArrayIf(rank, has_failed OR result = 'success' AND NOT passed) AS failures,
+            groupArrayIf(rank, passed) AS passes,
+            arrayMin(arrayPushBack(arrayFilter(
+                one -> countEqual(failures, one)
+                    > countEqual(ranks, last) + arrayCount(pass -> pass > one AND pass < last, passes),
+                arrayDistinct(failures)), last)) AS oldest
+        FROM job_rows FINAL WHERE {of_runs} GROUP BY host, repo, run_id, job)"""
 
 
 def _outcomes(of_runs: str) -> str:
-    """It chooses jobs as `latest_attempts` does, in streams/report/summary/run.py."""
     return f"""
     WITH {LEADING_FINDING} AS lead,
         arrayFilter(one -> one NOT IN {tuple(sorted(PASSING))}, `losses.verdict`) AS failed_checks
@@ -50,9 +66,7 @@ def _outcomes(of_runs: str) -> str:
             lead > 0
         ) AS cause
     FROM job_rows FINAL
-    WHERE {of_runs} AND (host, repo, run_id, job, (result != 'skip', attempt)) IN (
-        SELECT host, repo, run_id, job, max((result != 'skip', attempt)) FROM job_rows FINAL WHERE {of_runs}
-        GROUP BY host, repo, run_id, job)
+    WHERE {of_runs} AND (host, repo, run_id, job, {_RANK}) IN ({_not_replaced(of_runs)})
     GROUP BY host, repo, run_id"""
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from firstfault.core.identity import FAILED
 from firstfault.sinks.clickhouse.branches import BranchJob, Commit
+from firstfault.streams.report.summary.attempts import Leg, not_replaced
 
 COLOURS = 8  # later causes share a grey, and differ by their labels
 
@@ -112,6 +113,9 @@ def _cell(jobs: Sequence[BranchJob]) -> Cell:
         tries.setdefault((job.run, job.attempt), job)
     ended = [job for job in tries.values() if _cause_key(job) or job.result == "success"]
     last_of_run = {job.run: job for job in ended or tries.values()}
+    # A rerun of some of the legs that failed leaves the others failing.
+    counting = not_replaced(jobs, lambda job: Leg(job.run, job.attempt, job.result, bool(job.case)))
+    last_of_run |= {job.run: job for job in ended if _cause_key(job) and job in counting}
     last = max(last_of_run.values(), key=lambda job: (job.started_at, len(job.run), job.run))
     earlier = next((job for job in ended if job is not last and _cause_key(job)), None)
     return Cell(last, _cause_key(last), earlier)

@@ -16,6 +16,7 @@ from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.report.comment.head_runs import Scope
+from firstfault.streams.report.summary.attempts import Leg, not_replaced
 from firstfault.streams.report.summary.summary import Summary, summarise
 from firstfault.streams.report.summary.views import LIGHTER, JobView, RerunView, worth_of
 
@@ -167,15 +168,13 @@ def _last_reruns(known: list[RerunView], news: ShardChanged) -> list[RerunView]:
 
 
 def _latest(views: dict[str, JobView], scope: Scope) -> dict[str, JobView]:
-    """The latest wins, but a skipped job undoes no result, and a runner can claim any run or attempt."""
+    """The latest wins, but a runner can claim any run or attempt."""
     order = {run: place for place, run in enumerate(scope.runs)}
-    ranked = {
-        key: (
-            (scope.runs[view.run_id], view.workflow, view.name),
-            (view.result != "skip", view.ci_reported, order[view.run_id], view.attempt),
-        )
-        for key, view in views.items()
-        if view.run_id in order
-    }
-    latest = dict(sorted(ranked.values()))
-    return {key: views[key] for key, (job, rank) in ranked.items() if latest[job] == rank}
+
+    def as_leg(key: str) -> Leg:
+        view = views[key]
+        name = scope.runs[view.run_id], view.workflow, view.name
+        precedence = view.ci_reported, order[view.run_id]
+        return Leg(name, view.attempt, view.result, bool(view.losses), precedence, view.copies)
+
+    return {key: views[key] for key in not_replaced((k for k in views if views[k].run_id in order), as_leg)}

@@ -12,6 +12,7 @@ from firstfault.core.findings import Finding, Language, Role
 from firstfault.core.identity import Run
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
+from firstfault.streams.report.summary.attempts import Leg, not_replaced
 from firstfault.streams.report.summary.headlines import (
     Headline,
     Standing,
@@ -92,10 +93,10 @@ def as_shown(verdict: Verdict) -> Verdict:
 
 
 def latest_attempts(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """A job that was not rerun stays as it was, and a skipped one undoes no result."""
+    """A job that was not rerun stays as it was."""
 
-    def rank(verdict: Verdict) -> tuple[bool, int]:
-        return verdict.result != "skip", verdict.job.run.attempt
+    def as_leg(verdict: Verdict) -> Leg:
+        is_off = any(check.verdict not in PASSING for check in verdict.loss_checks)
+        return Leg(verdict.job.name, verdict.job.run.attempt, verdict.result, is_off)
 
-    latest = {verdict.job.name: rank(verdict) for verdict in sorted(verdicts, key=rank)}
-    return [verdict for verdict in verdicts if rank(verdict) == latest[verdict.job.name]]
+    return not_replaced(verdicts, as_leg)

@@ -40,6 +40,26 @@ def test_a_result_counts_each_jobs_latest_attempt_as_the_summary_does(store):
     assert listed(store, result="failure").items == [one for one in found if one.result == "failure"]
 
 
+def test_legs_that_share_a_name_pass_only_when_as_many_were_rerun_as_failed(store):
+    """Each word is an attempt, and each sign a leg: `x` failed, `~` exited with 0 and drifted, `.` passed."""
+    drift = LossCheck(case="sft", hardware="", verdict="drift", stream="")
+    legs = {"x": {}, ".": {"result": "success"}, "~": {"result": "success", "loss_checks": (drift,)}}
+    passing, failing = ("x.. .", "xx ..", "xx . .", "xx xx ..", "x x ."), ("xx .", "~~ .", "xx x .", "xx ~ .")
+    runs = {
+        story: [
+            verdict(f"{attempt}-{n}", run=Run(REPO, story, attempt), name="unit", **legs[sign])
+            for attempt, signs in enumerate(story.split(), 1)
+            for n, sign in enumerate(signs)
+        ]
+        for story in passing + failing
+    }
+    write(store, *(job for jobs in runs.values() for job in jobs))
+    assert {one.run for one in listed(store, result="success").items} == set(passing)
+    for one in listed(store).items:
+        summary = summary_of(latest_attempts(runs[one.run]))
+        assert (summary.standing == "passed", len(summary.jobs)) == (one.run in passing, one.jobs)
+
+
 def test_a_failed_loss_check_is_no_success_and_an_excused_failure_does_not_lead(store):
     verdicts = ("drift", "drift", "diverged", "identical")
     checks = tuple(LossCheck(case="sft", hardware="", verdict=one, stream="") for one in verdicts)

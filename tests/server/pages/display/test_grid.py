@@ -65,6 +65,8 @@ def test_only_a_pass_counts_as_passing():
     [
         ([job("x"), job(".", attempt=2)], "", True),
         ([job("x"), job(".")], "x", False),
+        ([job("x"), job("y"), job(".", attempt=2)], "x", False),
+        ([job("x"), job("y"), job(".", attempt=2), job(".", attempt=3)], "", True),
         ([job("x"), job("-", attempt=2)], "x", False),
         ([job("x"), job("/", run="2", started=1)], "x", False),
         ([job("."), job("x", run="2", started=1)], "x", False),

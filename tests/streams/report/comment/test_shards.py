@@ -55,6 +55,15 @@ def test_one_error_in_many_jobs_is_one_cause_until_the_last_has_passed(repo, nam
     assert comment(repo).startswith("### ✅ All 260 jobs passed")
 
 
+def test_legs_that_share_a_name_pass_only_when_as_many_were_rerun_as_failed(repo):
+    run = repo.run(7)
+    repo.in_batches([replace(repo.verdict(run, BOOM), job_key=str(n)) for n in range(3)])
+    for attempt in (2, 3, 4):
+        assert comment(repo).startswith("### ❌")
+        repo.send(repo.verdict(replace(run, attempt=attempt)))
+    assert comment(repo).startswith("### ✅")
+
+
 def test_every_rerun_is_counted(repo):
     run = repo.run(7)
     repo.in_batches([repo.verdict(run, fault(f"e{n}"), name=f"leg {n}") for n in range(30)])
