@@ -32,22 +32,26 @@ _CORRECTED = "uniqExactIf(voice, source = 'correction')"
 _BORNE_OUT = "countIf(source = 'outcome' AND is_right)"
 _REFUTED = "countIf(source = 'outcome' AND NOT is_right)"
 
+# Both read the columns `agreed` and `judged`.
+_WILSON = """WITH 1.96 AS z, agreed + z * z / 2 AS centre,
+            z * sqrt(agreed * (judged - agreed) / judged + z * z / 4) AS spread"""
+_SCORE = f"""judged AS "Judged", if(judged >= {FEWEST}, agreed / judged, NULL) AS "Accuracy",
+            if(judged > 0, greatest(0, (centre - spread) / (judged + z * z)), NULL) AS "At least",
+            if(judged > 0, least(1, (centre + spread) / (judged + z * z)), NULL) AS "At most\""""
+_RATIOS = dict.fromkeys(("Accuracy", "At least", "At most"), Unit.RATIO)
+_BOUNDS = f"The bounds are 95% Wilson bounds. {_TOO_FEW}"
+
 
 def _scores(heading: str, column: str, order: str, description: str) -> Panel:
     # A rule covers all of its own jobs, which says nothing.
     covered = "" if column == "rule" else ', known_jobs / nullIf(jobs, 0) AS "Coverage"'
-    ratios = ("Accuracy", "At least", "At most", *(["Coverage"] if covered else []))
     return Panel(
         f"By {heading.lower()}",
         Kind.TABLE,
         f"""
-        WITH 1.96 AS z, agreed + z * z / 2 AS centre,
-            z * sqrt(agreed * (judged - agreed) / judged + z * z / 4) AS spread
+        {_WILSON}
         SELECT
-            name AS "{heading}", judged AS "Judged",
-            if(judged >= {FEWEST}, agreed / judged, NULL) AS "Accuracy",
-            if(judged > 0, greatest(0, (centre - spread) / (judged + z * z)), NULL) AS "At least",
-            if(judged > 0, least(1, (centre + spread) / (judged + z * z)), NULL) AS "At most",
+            name AS "{heading}", {_SCORE},
             up AS "Up", down AS "Down", corrected AS "Corrected", borne_out AS "Borne out",
             refuted AS "Refuted", jobs AS "Failed jobs"{covered}
         FROM (
@@ -62,10 +66,10 @@ def _scores(heading: str, column: str, order: str, description: str) -> Panel:
             FROM {_FAILED_JOBS} GROUP BY name
         ) AS seen USING name
         WHERE name != '' ORDER BY {order}, name {ROWS}""",
-        f"{description} The bounds are 95% Wilson bounds. {_TOO_FEW}",
+        f"{description} {_BOUNDS}",
         _NO_FAILURES,
         width=24,
-        column_units=dict.fromkeys(ratios, Unit.RATIO),
+        column_units=_RATIOS | ({"Coverage": Unit.RATIO} if covered else {}),
     )
 
 
@@ -126,6 +130,24 @@ _PANELS = (
     _scores("Rule", "rule", _WORST_FIRST, "The most surely wrong come first."),
     _scores(
         "Version", "analysis", "last_used DESC", "Versions of the rules and the ranker, the latest first."
+    ),
+    Panel(
+        "By language model",
+        Kind.TABLE,
+        f"""
+        {_WILSON}
+        SELECT model AS "Model", {_SCORE}, up AS "Up", down AS "Down"
+        FROM (
+            SELECT
+                model, uniqExactIf(pr, voter, vote > 0) AS agreed, uniqExact(pr, voter, vote) AS judged,
+                countIf(vote > 0) AS up, countIf(vote < 0) AS down
+            FROM model_votes WHERE {OF_REPO} AND $__timeFilter(at) AND vote != 0 GROUP BY model
+        )
+        ORDER BY judged DESC, model {ROWS}""",
+        f"Thumbs that were given while a comment showed the model's guess, in any workflow. {_BOUNDS}",
+        "No thumb in this period was for a language model's guess. `[model]` turns those on.",
+        width=24,
+        column_units=_RATIOS,
     ),
     Panel(
         "Most disputed analyses",

@@ -198,7 +198,8 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT
-            started_at AS "Started", job AS "Job", result AS "Result", branch AS "Branch",
+            started_at AS "Started", job AS "Job",
+            if(result = 'success', 'loss check', result) AS "Result", branch AS "Branch",
             category AS "Category", replaceAll(blame, '_', ' ') AS "Blame", text AS "Failure",
             {ci_link("url")}, {job_page()}
         FROM {_FAILURES} ORDER BY started_at DESC, job_key, place {ROWS}""",

@@ -62,7 +62,7 @@ def kpi_change(key, at, name, version=1, status="open", repo=REPO, **series):
     return KpiChanged(at=at, repo=repo, version=version, series=series, rule=_RULE, change=change)
 
 
-def comment(job, pr, votes):
+def comment(job, pr, votes, model=""):
     """A comment on the job's first finding, and then each person's thumb: true for up."""
     found, at, repo = job.findings[0], job.started_at, job.repo
     about = {"analysis": job.analysis, "workflow": job.job.run.workflow, "url": job.job.url}
@@ -71,7 +71,7 @@ def comment(job, pr, votes):
         Thumb(user=person, content="+1" if up else "-1", created_at=at + 60) for person, up in votes.items()
     )
     return [
-        AnalysisChanged(at=at, repo=repo, pr=pr, version=1, causes=1, claims=(claim,)),
+        AnalysisChanged(at=at, repo=repo, pr=pr, version=1, causes=1, claims=(claim,), model=model),
         Attempted(at=at, destination=f"comment/{repo.key}/{pr}", version=1, outcome="delivered"),
         Reactions(at=at + 60, repo=repo, pr=pr, comment_id=pr, thumbs=thumbs),
     ]

@@ -17,8 +17,8 @@ def known(scene):
     doubted = failed(scene, 2, noon(1) + HOUR, "network", "net.reset", "v1")
     wrong = failed(scene, 3, noon(2), "exception", "python.error", "v2")
     return [
-        *(right, *made.comment(right, 1, {A: True, B: True, C: True}), made.outcome(right, True)),
-        *(doubted, *made.comment(doubted, 2, {A: True, C: False}), made.outcome(doubted, False)),
+        *(right, *made.comment(right, 1, {A: True, B: True, C: True}, "model-a"), made.outcome(right, True)),
+        *(doubted, *made.comment(doubted, 2, {A: True, C: False}, "model-a"), made.outcome(doubted, False)),
         *(wrong, *made.comment(wrong, 3, {A: False, B: False})),
         made.correction(wrong, 3, A, "dependency", "A wheel is missing"),  # one voice with A's thumb
         failed(scene, 4, noon(2) + HOUR, "unknown", "", "v2"),
@@ -51,6 +51,7 @@ def expected(scene):
         ],
         "By rule": [("python.error", *exception, 1), ("net.reset", *network, 2)],
         "By version": [("v2", *exception, 3, 1 / 3), ("v1", *network, 2, 1)],
+        "By language model": [("model-a", 5, 4 / 5, *wilson(4, 5), 4, 1)],
         "Most disputed analyses": [
             (
                 "error 3",

@@ -91,7 +91,16 @@ def expected(scene):
             (TWO + 1000, "unit", "error", MAIN, "unknown", "unknown", "", *links(5, "unit")),
             (TWO, "unit", "timeout", TOPIC, "network", "flaky", "reset 2", *to_4),
             (TWO, "unit", "timeout", TOPIC, "loss_diff", "unknown", "a loss_diff", *to_4),
-            (ONE + 3000, "train", "success", MAIN, "loss_nan", "unknown", "a loss_nan", *links(3, "train")),
+            (
+                ONE + 3000,
+                "train",
+                "loss check",
+                MAIN,
+                "loss_nan",
+                "unknown",
+                "a loss_nan",
+                *links(3, "train"),
+            ),
             (
                 ONE + 2000,
                 "unit",
