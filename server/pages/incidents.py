@@ -102,6 +102,7 @@ def incident_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Setti
         return visit.page(
             "incidents.html",
             repo=chosen_repo,
+            repos=[chosen_repo] if chosen_repo else [*{one.repo.key: one.repo for one in incidents}.values()],
             version=version,
             is_live=False,
             open=[one for one in incidents if one.status not in CLOSED],

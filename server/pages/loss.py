@@ -13,7 +13,8 @@ from firstfault.server.api.routing import Routes
 from firstfault.server.errors import HttpError
 from firstfault.server.pages.display import trends as display
 from firstfault.server.pages.display.charts import ChartMark
-from firstfault.server.pages.display.trends import Point, Stretch, loss_tone
+from firstfault.server.pages.display.states import loss_state, tone_of
+from firstfault.server.pages.display.trends import Point, Stretch
 from firstfault.server.pages.run_losses import check_charts
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit
@@ -59,7 +60,7 @@ def loss_page(site: Site, store: ReadOnlyStore) -> Routes:
         chart = stretch.chart(
             "Largest difference from the baseline",
             Unit.EXACT,
-            lambda result: Point(result.difference, loss_tone(result), link(result.run)),
+            lambda result: Point(result.difference, tone_of(loss_state(result)), link(result.run)),
             marks,
         )
         return visit.page(
@@ -78,7 +79,6 @@ def loss_page(site: Site, store: ReadOnlyStore) -> Routes:
             chart=chart,
             **_chosen_check(store, repo, case, here.hardware, stretch.chosen),
             link=link,
-            tone=loss_tone,
             MOVED=MOVED,
             compare_url=display.compare_url,
         )

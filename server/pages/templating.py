@@ -11,19 +11,21 @@ from firstfault.core.identity import FAILED, Repo
 from firstfault.core.losses import PASSING
 from firstfault.dashboards.panel import Dashboard, Unit
 from firstfault.server.pages.assets import asset, unwanted_styles
-from firstfault.server.pages.display import formats
+from firstfault.server.pages.display import formats, states
 from firstfault.streams.history import bisection_wording
 from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, advice
 from firstfault.streams.report.comment.losses import sizes
-from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.labels import category_label
 from firstfault.streams.report.summary.losses import verdict_counts
 
 # Pages say things in the words of comments.
 _WORDING = {
     "category_label": category_label,
-    "result_label": result_label,
+    "label_of": states.label_of,
+    "tone_of": states.tone_of,
+    "loss_state": states.loss_state,
     "verdict_counts": verdict_counts,
     "advice": advice,
     "bisection_summary": bisection_wording.summary,

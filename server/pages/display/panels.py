@@ -13,6 +13,7 @@ from firstfault.server.pages.display import charts
 from firstfault.server.pages.display.charts import Chart, ChartMark, Rows
 from firstfault.server.pages.display.formats import instant, is_number, is_own_path, is_web_address, show
 from firstfault.server.pages.display.selection import Select, Selection
+from firstfault.server.pages.display.states import label_of, tone_of
 
 FIRST_ROWS = 10  # of a table on its dashboard
 MAX_MARKS = 50
@@ -20,14 +21,6 @@ LONG_TEXT = 30  # characters, beyond which a cell may wrap
 
 # A cell of these columns is a badge, in the tone of its word.
 _STATE_COLUMNS = ("Result", "Verdict", "Status")
-_TONES = {
-    **dict.fromkeys(("success", "resolved", "recovered"), "good"),
-    **dict.fromkeys(("identical", "equal as printed", "within tolerance"), "good"),
-    **dict.fromkeys(("failure", "error", "timeout", "diverged", "non finite", "incomplete"), "bad"),
-    **dict.fromkeys(("open", "reopened"), "bad"),
-    **dict.fromkeys(("drift", "no baseline", "too coarse", "mitigated"), "warn"),
-    **dict.fromkeys(("running", "acknowledged"), "busy"),
-}
 
 
 class Cell(NamedTuple):
@@ -127,7 +120,10 @@ def _table(panel: Panel, columns: Sequence[str], rows: Rows, most_rows: int) -> 
             target = str(record[link.target])
             url = target if (is_web_address if link.outside else is_own_path)(target) else ""
         text = show(record[column], panel.column_units.get(column, panel.unit))
-        return Cell(text, url, styles[column], _TONES.get(text, "") if column in _STATE_COLUMNS else "")
+        if column in _STATE_COLUMNS:
+            state = text.replace(" ", "_")
+            return Cell(label_of(state), url, styles[column], tone_of(state))
+        return Cell(text, url, styles[column])
 
     cells = [[cell(record, column) for column in shown] for record in records]
     return PanelTable([Cell(column, "", styles[column]) for column in shown], cells, len(rows) > most_rows)

@@ -88,10 +88,6 @@ def loss_badness(result: LossResult) -> tuple[float, ...]:
     return severity, result.too_coarse, result.difference or 0
 
 
-def loss_tone(result: LossResult) -> str:
-    return "bad" if result.verdict in MOVED else "good" if _passed(result) else "warn"
-
-
 def drifts(results: Iterable[LossResult]) -> list[Drift]:
     found: list[Drift] = []
     last_pass = None

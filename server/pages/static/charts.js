@@ -17,6 +17,11 @@ function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+// The amber of text is so dark that a dot of it would pass for a green one.
+function dotColour(tone) {
+  return colour(tone === "warn" ? "series-1" : tone);
+}
+
 // Plotly reads tags, links among them, in any label.
 function asText(label, limit = 80) {
   const short = label.length > limit ? `${label.slice(0, limit - 1)}…` : label;
@@ -47,7 +52,7 @@ function trace(chart, series, index, scale) {
     ...shared,
     mode: dotted || series.links.length ? "lines+markers" : "lines",
     line: series.tones.length ? { color: colour("edge"), width: 1.5 } : { color, width: series.reference ? 5 : 1.75 },
-    marker: series.tones.length ? { size: 8, color: series.tones.map(colour) } : { size: series.reference ? 11 : series.links.length ? 6 : 4 },
+    marker: series.tones.length ? { size: 8, color: series.tones.map(dotColour) } : { size: series.reference ? 11 : series.links.length ? 6 : 4 },
     customdata: series.links,
     hovertext: series.notes.map((note) => asText(note)),
     hoverinfo: !chart.x_labels.length ? "all" : series.reference ? "skip" : "y+text",
@@ -59,7 +64,14 @@ function trace(chart, series, index, scale) {
 function labelledTicks({ x_labels: labels }, width) {
   const step = Math.ceil(labels.length / Math.max(1, Math.floor(width / 90)));
   const tickvals = [...labels.keys()].filter((x) => (labels.length - 1 - x) % step === 0);
-  return { ticks: "outside", tickcolor: colour("edge"), tickvals, ticktext: tickvals.map((x) => asText(labels[x])), range: [-0.7, labels.length - 0.3] };
+  return { ticklabeloverflow: "allow", ticks: "outside", tickcolor: colour("edge"), tickvals, ticktext: tickvals.map((x) => asText(labels[x])), range: [-0.7, labels.length - 0.3] };
+}
+
+// Plotly would mark fractions of a job.
+function isFewCounted({ style, unit, series }) {
+  const heights = {};
+  for (const { x, y } of series) x.forEach((at, place) => (heights[at] = (heights[at] ?? 0) + y[place]));
+  return style === "stacks" && unit === "number" && Object.values(heights).every((height) => height < 4);
 }
 
 function layout(chart, scale, width) {
@@ -71,7 +83,7 @@ function layout(chart, scale, width) {
   const chosen = chart.chosen === null ? [] : [{ ...band, x0: chart.chosen - 0.4, x1: chart.chosen + 0.4 }];
   return {
     font,
-    margin: { t: chart.marks.length ? 16 : 6, r: 10, b: 24, l: 10 },
+    margin: { t: chart.marks.length ? 16 : 6, r: chart.x_labels.length ? 24 : 10, b: 24, l: 10 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     showlegend: false,
@@ -98,6 +110,7 @@ function layout(chart, scale, width) {
       rangemode: chart.unit === "exact" || chart.marks.length || chart.x_labels.length ? "normal" : "tozero",
       exponentformat: chart.unit === "exact" ? "e" : "SI",
       tickformat: scale.ticks,
+      ...(isFewCounted(chart) ? { dtick: 1 } : {}),
       hoverformat: scale.hover,
       ticksuffix: scale.suffix,
       ticklabelstandoff: 4,

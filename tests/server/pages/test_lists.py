@@ -137,3 +137,12 @@ def test_the_api_lists_runs_a_page_at_a_time(pages):
         for name, value in {"before": "x", "pr": "x", "result": "red", "limit": 0}.items():
             refusal = get(**{name: value})
             assert refusal.status_code == 400 and name in refusal.json()["error"]
+
+
+def test_a_page_of_part_of_a_run_says_so_and_a_leg_that_was_not_rerun_still_fails(pages):
+    run, at = pr_run("43", 10), time.time()
+    legs = [replace(job(run, "unit", at, f"error {n}")[0], job_key=f"leg-{n}") for n in range(2)]
+    pages.write(*legs, *job(run, "lint", at), *job(replace(run, attempt=2), "unit", at))
+    alone, whole = (pages.get(links.run_path(run, key)).text for key in ("lint", ""))
+    assert "This is attempt 1 of 2" in alone and "Showing only <b>lint</b>" in alone
+    assert "2 separate failures" in whole and "fewer jobs of this name were rerun than failed" in whole
