@@ -16,15 +16,22 @@ def relocated_command(command: Sequence[str], here: Path, top: Path, worktree: P
         is_path = number > 0 or "/" in word
         if not (is_path and word and os.path.exists(path)):  # noqa: PTH110 (a long word is no error to it)
             words.append(word)
-        elif not path.is_relative_to(top):
-            words.append(str(path))
+            continue
+        path = (
+            path.resolve()
+            if path.is_dir() and Path(word).is_absolute()
+            else path.parent.resolve() / path.name
+        )
+        if not path.is_relative_to(top):
+            words.append(str(path) if word.startswith("..") else word)
         elif (moved := worktree / path.relative_to(top)).exists() or _is_tracked(top, path):
             words.append(str(moved) if Path(word).is_absolute() else word)
         elif number == 0:
             words.append(str(path))  # such as a virtual environment's Python, which must stay where it is
         elif path.is_file():
             moved.parent.mkdir(parents=True, exist_ok=True)
-            words.append(str(shutil.copy(path, moved)))
+            shutil.copy(path, moved)
+            words.append(str(moved) if Path(word).is_absolute() else word)
         else:
             words.append(word)
     return words

@@ -33,7 +33,7 @@ def _faults(verdict: Verdict) -> list[Fault]:
     for finding in findings:
         if member := listed.get(verdict.failures.quoted.get(finding.id, b"")):
             faults.append(_of_member(member))
-        elif finding.sure_category != "loss_diff":  # the losses themselves say more
+        else:
             key = failure_of(verdict, finding)
             faults.append(Fault(key.key, shorten(finding.text, 200), key.values))
     return faults + [_of_member(member) for member in listed.values() if verdict.result in FAILED]

@@ -126,11 +126,13 @@ def test_a_test_that_failed_all_along_is_not_the_difference(repo):
 
 
 def test_runs_the_commits_package_with_a_script_that_is_not_committed(repo):
-    repo.good = repo.commit({"src/library.py": ""})
+    repo.good = repo.commit({"src/library.py": "", "tools/helper.py": ""})
     culprit = repo.commit({"src/library.py": "raise OSError('no such device')"})
     repo.commit()
-    repo.write({"tools/check.py": "import library"})
-    command = [sys.executable, "-S", str(repo.folder / "tools/check.py")]
+    repo.write({"tools/check.py": "import library, helper"})
+    (link := repo.folder.with_name("link")).symlink_to(repo.folder)
+    command = [sys.executable, "-S", str(link / "tools/check.py")]
+    repo.write({"tools/helper.py": "an edit that is not committed"})
     installed = {"PYTHONPATH": str(repo.folder / "src")}
     assert_confirms(repo.bisect(command=command, env=installed, cwd="tools"), culprit)
 
