@@ -41,7 +41,8 @@ def code(value: str, limit: int = 160) -> str:
 def prose(words: str, limit: int = 160) -> str:
     """Render one language of a `Words`, where backticks mark code."""
     parts = printable(words).split("`")  # whole, since a name may stand outside its value's backticks
-    return "".join(code(part, limit) if index % 2 else text(part) for index, part in enumerate(parts))
+    # Without the space, empty code would join the halves of a mention or a link, each harmless alone.
+    return "".join(code(part, limit) or " " if index % 2 else text(part) for index, part in enumerate(parts))
 
 
 def fence(lines: Iterable[str], kind: str = "text") -> str:

@@ -152,7 +152,7 @@ def test_a_changed_loss_is_explained_too(model):
 def test_no_question_for_a_running_job_a_closed_pull_request_no_diff_or_another_repository(model):
     running = Asking(model)
     push(running)
-    Command(running, make_job()).print("RuntimeError: CUDA error: out of memory\n" + "more\n" * 30)
+    Command(running, make_job()).print("RuntimeError: CUDA error: out of memory\n")
     running.wait(10)
     assert "still running" in comment(running)
     closed, bare = Asking(model), Asking(model)

@@ -76,3 +76,7 @@ def test_plain_text_mentions_and_links_nothing():
 def test_only_web_addresses_become_links():
     assert md.link("log", "javascript:alert(1)") == "log"
     assert md.link("log", "https://ci.example/a b)#step:2:3") == "[log](https://ci.example/a%20b%29#step:2:3)"
+
+
+def test_empty_code_does_not_join_the_halves_of_a_mention_or_a_link():
+    assert md.prose("ask @``reviewer-a at https:` `//a.example") == "ask @ reviewer-a at https: //a.example"
