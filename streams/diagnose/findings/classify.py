@@ -42,6 +42,7 @@ _TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "che
 _NOT_INSTALLED = frozenset({"package.module_missing", "package.binary_mismatch", "gpu.wrong_build"})
 # The same message means another failure in another test or place.
 _LOCAL = frozenset({"exception", "test_failure", "compile_error", "lint", "crash", "timeout", "loss_diff"})
+_OPENS_A_MESSAGE = re.compile(r": *$|: Failure$|Exception encountered when calling ")
 _CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
 
 
@@ -51,7 +52,7 @@ def classify(block: Block, line: int, rules: RuleSet, failed_tests: Sequence[str
     block = list(takewhile(lambda row: row[0] <= line or "Exception ignored " not in row[1], block))
     meaning = _classify(block, line, rules, failed_tests)
     meaning = replace(meaning, own_code=meaning.own_code or own_code(block, meaning.line))
-    return meaning if meaning.rule in rules.team_names else with_facts(meaning, block)
+    return meaning if meaning.rule in rules.team_names else with_facts(meaning, block, line)
 
 
 def _classify(block: Block, line: int, rules: RuleSet, failed_tests: Sequence[str]) -> Classification:
@@ -128,7 +129,9 @@ def _read_in_context(
     # Pytest marks errors with an E also while it imports a test file, when no test is running yet.
     importing = any("ERROR collecting" in text or text.endswith(": in <module>") for _, text in block)
     marked = match.text.startswith("E   ") and not importing
-    owned = category in _TEST_OWNS and rule.name not in _NOT_INSTALLED
+    # A test's own servers speak plain HTTP.
+    is_remote = category == "network" and "https" in match.text.lower()
+    owned = category in _TEST_OWNS and rule.name not in _NOT_INSTALLED and not is_remote
     if is_loss_check(block, match.line, test or ("test" if marked else None)):
         category = "loss_diff"
     elif (test or marked) and (owned or rule.name == "crash.panic"):
@@ -144,6 +147,8 @@ def _read_in_context(
         identity.append(normalise(telling))
     elif rule.name == "test.failed" and match.line != line and "message" not in values:
         values |= said(dict(block)[line])
+    elif match.line < line and _OPENS_A_MESSAGE.search(match.text) and all(m.line != line for m in matches):
+        values["message"] = message_of(dict(block)[line])
     if is_library(values.get("file", "")):
         del values["file"]
     if places and values.get("file", places[0].file).endswith(places[0].file.rpartition("/")[2]):
@@ -176,7 +181,9 @@ def _read(match: RuleMatch, category: str, values: dict[str, str], identity: Seq
         parts = [] if identity and rule.strength != "cause" else [normalise(match.text)]
     else:
         parts = [_stable(name, captured[name]) for name in rule.signature if name in captured]
-    bare = rule.name == "assert.expectation" or (rule.name == "exception.raised" and "message" not in values)
+    bare = rule.name == "assert.expectation" or (
+        rule.name == "exception.raised" and "message" not in captured
+    )
     if "message" not in values and "test" not in captured:
         values = values | said(match.text)
     # A workflow command escapes the line breaks of its message.
@@ -208,7 +215,8 @@ def _unmatched(block: Block, line: int) -> Classification:
     stack = frames(block, line)
     # Rust gives many errors no code. Only the arrow to the source, on the next line, marks them.
     arrow = texts.get(line + 1, "").lstrip().startswith("--> ")
-    category = "compile_error" if arrow and stack and without_prefix(text).startswith("error") else "unknown"
+    is_rust = arrow and stack and stack[0].file.endswith(".rs")
+    category = "compile_error" if is_rust and without_prefix(text).startswith("error") else "unknown"
     values = {"file": str(next(iter(own_code(block, line)), "")), "message": message_of(text)}
     normalised = normalise(text)
     return Classification(

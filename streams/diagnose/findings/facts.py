@@ -39,9 +39,11 @@ def said(line: str) -> dict[str, str]:
     return raised.groupdict() if raised else {"message": text.removeprefix("Error: ")}
 
 
-def with_facts(meaning: Classification, block: Block) -> Classification:
+def with_facts(meaning: Classification, block: Block, quoted: int) -> Classification:
     """Add what the block shows and the rule's sentences have left out."""
-    details = [fact for fact in _details(block, meaning.line) if as_code(fact) not in meaning.cause.en]
+    is_told = quoted > meaning.line and as_code(message_of(dict(block)[quoted])) in meaning.cause.en
+    below = _details(block, quoted if is_told else meaning.line)
+    details = [fact for fact in below if as_code(fact) not in meaning.cause.en]
     adds = _ADDS.fill(dict(zip(("first", "second"), details, strict=False))) if details else None
     in_test = _IN_TEST.fill({"test": meaning.test})
     unnamed = meaning.test and as_code(meaning.test)[:100] not in meaning.cause.en

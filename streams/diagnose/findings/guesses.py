@@ -47,6 +47,7 @@ class Signs(Struct, frozen=True, forbid_unknown_fields=True):
     block: tuple[str, ...] = ()  # in any line of its block
     tool: tuple[str, ...] = ()  # in the step's script, or else its name
     wording: tuple[str, ...] = ()  # in the error's line, where nothing else tells
+    topic: tuple[str, ...] = ()  # single words in the line of a shell script or an action
 
 
 @cache
@@ -77,7 +78,7 @@ def guess(finding: Finding, block: Block, section: Section, failed_tests: Sequen
     found = _first("error", line) or _first("block", lines) or tested or tool or _first("wording", line)
     # A program that prints a sentence and exits has only chosen another way to raise.
     own_words = finding.rule == "launcher.exit" or (not finding.rule and _PROGRAM.search(section.script))
-    return found or ("exception" if own_words else "")
+    return found or ("exception" if own_words else _first("topic", line))
 
 
 @lru_cache(maxsize=64)

@@ -7,6 +7,7 @@ from itertools import dropwhile, takewhile
 from firstfault.core.findings import SourcePlace
 from firstfault.streams.diagnose.findings.signatures import message_of
 from firstfault.streams.diagnose.prefixes import LAUNCHER
+from firstfault.streams.diagnose.ranking.unwrapping import without_quoted_code
 
 Block = Sequence[tuple[int, str]]
 
@@ -91,13 +92,15 @@ def in_checkout(path: str) -> str:
 
 
 def without_source(block: Block) -> Block:
-    """Drop the code that Python and pytest quote, since an error message in it is not an error."""
+    """Drop the code that Python, pytest and diffs quote, since an error message in it is not an error."""
     from_pytest = any(text.startswith(("E   ", ">   ")) for _, text in block)
     below_a_frame = {number + 1 for number, text in block if _PYTHON_FRAME.search(text[:_MAX_LINE])}
+    lines = "\n".join(text[:_MAX_LINE].replace("\n", " ") for _, text in block)
+    rests = without_quoted_code(lines.encode(errors="replace")).split(b"\n")
     return [
         (number, text)
-        for number, text in block
-        if not ((from_pytest or number in below_a_frame) and _INDENTED.match(text))
+        for (number, text), rest in zip(block, rests, strict=False)
+        if rest and not ((from_pytest or number in below_a_frame) and _INDENTED.match(text))
     ]
 
 

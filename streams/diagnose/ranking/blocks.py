@@ -92,6 +92,8 @@ class Blocks:
         chain = self.chains.get(row + 1)
         if chain is None or table.strength(chain.head) not in ("", "cause"):
             return None
+        if chain.uncaught and self._marks[chain.head] & bits("referral"):
+            return None
         rule = table.rules.get(row)
         stands_alone = rule is not None and rule.category not in ("exception", "dependency", "test_failure")
         return None if stands_alone else chain.head

@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 from firstfault.streams.diagnose.ranking.context_buffer import LineSpan
 from firstfault.streams.diagnose.ranking.cues import ALARM_SCANNER, HINT_SCANNER, bits
-from firstfault.streams.diagnose.ranking.unwrapping import without_launchers, without_loggers, without_samples
+from firstfault.streams.diagnose.ranking.unwrapping import (
+    without_launchers,
+    without_loggers,
+    without_quoted_code,
+    without_samples,
+)
 from firstfault.streams.diagnose.rules.ruleset import Rule, RuleSet
 
 Flags = NDArray[np.bool_]
@@ -22,6 +27,7 @@ _LEVEL = re.compile(rb"\b(?:(DEBUG|INFO|WARN|WARNING|[IW]\d{3,4}|[IW](?= \S+\]))
 _LEVEL_BYTES = len("[WARNING]")
 # Words such as "optional" or "ignored" in these are the code's or the argument's.
 _INEXCUSABLE = bits("compile", "link", "lint", "tools_error")
+_RAISED = bits("exception", "crash", "error_label", "error_level", "fatal", "refused")
 _IMPLIED = {
     "test.failed": bits("failed_test"),
     "lint.violation": bits("lint"),
@@ -53,6 +59,8 @@ class LineTable:
         for row in self.rows_with("listing"):  # an error in quoted code has not been raised
             self.cues[row] = bits("source")
             self.rules.pop(row, None)
+        if self.rows_with("diff", "source"):
+            self._set_code_aside()
         self.marks: list[int] = self.cues.tolist()
         self.words = list(map(bytes.lstrip, self.bodies))
         self.lengths = _lengths(self.words)  # 0 for a blank line
@@ -100,6 +108,13 @@ class LineTable:
         """Do the same for the consecutive lines of one section that a row is among."""
         index = bisect_right(self._run_starts, row)
         return self._run_starts[index - 1], self._run_starts[index]
+
+    def _set_code_aside(self) -> None:
+        rests = without_quoted_code(b"\n".join(self.bodies)).split(b"\n")
+        rows = [row for row, rest in enumerate(rests) if rest != self.bodies[row]]
+        self.cues[rows] &= ~_RAISED
+        for row in rows:
+            self.rules.pop(row, None)
 
     def _set_samples_aside(self, plain: bytes) -> set[int]:
         """Judge the lines that hold a sample by their other words, and return their rows."""

@@ -154,7 +154,8 @@ class Judge:
         if head < self._started <= last:
             return _EARLIER_RUN
         is_error = head in self._blocks.raised or not self._is_plain(head) or table.marks[head] & _RECOVERED
-        if not is_error or _TEAM in found or head in self._blocks.verdicts:
+        is_a_reason = head in self._blocks.verdicts and ground != "secondhand"
+        if not is_error or _TEAM in found or is_a_reason:
             return None
         if survival.is_probe(head):
             return _PROBE

@@ -24,6 +24,7 @@ _BANNER = re.compile(rb"[-=*#~]{3}.*[-=*#~]{3} *$")
 _NARRATION = re.compile(
     rb"\++ [a-z_\[.'/]|\$ |g?make(?:\[\d+\])?: \w+ directory |.*Traceback \(most recent call last\):? *$"
 )
+_BRANCHES = ("├─▶".encode(), "│".encode(), "╰─▶".encode())
 _WORD = re.compile(r"\w+")
 _STOCK_WORD = re.compile(
     r"\d*|an?|the|some|one|or|more|ha(?:s|ve)|w(?:as|ere|ith)|there|occurred|errors?|err|fail(?:ed|ures?|ing)?"
@@ -47,11 +48,18 @@ def is_hollow(table: LineTable, row: int) -> bool:
 
 
 def reason_for(table: LineTable, row: int) -> int | None:
-    marks, rule = table.marks[row], table.rules.get(row)
+    rule = table.rules.get(row)
     if rule and rule.name == "package.not_found":
         return _outage_before(table, row)
     if rule and rule.name == "lint.docs":
         return _first_warning(table, row)
+    if rule and rule.category == "network" and b"curl" in table.words[row]:
+        return _end_of_wait(table, row) or _reason_by_layout(table, row)
+    return _reason_by_layout(table, row)
+
+
+def _reason_by_layout(table: LineTable, row: int) -> int | None:
+    marks = table.marks[row]
     if marks & bits("crash", "relay", "failed") and _ABORTED.search(table.words[row]):
         return _reason_to_abort(table, row)
     if table.words[row].startswith(b"--- FAIL") and row > table.run(row)[0]:  # with -v, messages come first
@@ -60,6 +68,8 @@ def reason_for(table: LineTable, row: int) -> int | None:
         return row + 1 if row + 1 < table.run(row)[1] and table.words[row + 1] else None
     if marks & bits("failed") and not marks & bits("colon") and is_hollow(table, row):
         return _complaint_above(table, row)
+    if marks & bits("cross") and (last := _last_branch(table, row)):
+        return last
     if marks & bits("relay") and marks & bits("error_label"):
         below = range(row + 1, min(row + 1 + _NEAR, table.run(row)[1]))
         return next((r for r in below if table.marks[r] & bits("compile", "relay") == bits("compile")), None)
@@ -118,6 +128,13 @@ def _outage_before(table: LineTable, row: int) -> int | None:
     return None
 
 
+def _end_of_wait(table: LineTable, row: int) -> int | None:
+    """A script that polls a server is refused until that is up. What fails it is its own time limit."""
+    stop = table.span(row)[1]
+    closing = range(max(row + 1, stop - _REACH), stop)
+    return next((r for r in closing if r in table.rules and table.rules[r].name == "ci.waited"), None)
+
+
 def _first_warning(table: LineTable, row: int) -> int | None:
     """Where warnings fail a build of documents, the closing line only counts them."""
     above = range(max(row - _FAR, table.span(row)[0]), row)
@@ -141,6 +158,13 @@ def _reason_to_abort(table: LineTable, row: int) -> int | None:
             return above
         others += 1
     return None
+
+
+def _last_branch(table: LineTable, row: int) -> int | None:
+    """uv draws its reasons as a tree under the error, with the innermost last."""
+    below = range(row + 1, min(row + _REACH, table.run(row)[1]))
+    branches = list(takewhile(lambda inner: table.words[inner].startswith(_BRANCHES), below))
+    return branches[-1] if branches and table.strength(branches[-1]) == "cause" else None
 
 
 def _last_reason(table: LineTable, row: int) -> int | None:

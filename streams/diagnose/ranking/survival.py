@@ -1,10 +1,12 @@
 """Tells from what followed an error whether the program survived it."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.ranking.blocks import Blocks
 from firstfault.streams.diagnose.ranking.cues import bits
@@ -24,6 +26,10 @@ _ENDING = bits("exit", "stalled", "time_limit")
 _LASTING_CATEGORIES = ("test_failure", "loss_nan", "loss_diff", "kpi_regression", "approval_missing", "lint")
 _LASTING_STATES = ("disk_full", "timeout", "hang")
 _IGNORED = re.compile(rb"\] Error \d+ \(ignored\)")
+# What a test runner prints after a test's own output.
+_VERDICT = re.compile(
+    rb"(?:(?P<passed>PASSED|XFAIL|ok)|FAILED|FAIL|ERROR)(?: +\[ *\d+%\])?$|(?P<ok>\[ +OK \] )"
+)
 _AFTERWORD = SUMMARY | bits("command", "ruler", "warning", "timing", "bare", "tidying", "advice")
 _ROUTINE = bits("passed", "none_failed", "progress", "frame", "source", "secondhand")
 _COMPLAINT = bits("wrong", "negation", "request", "unable", "refused", "fatal", "error_label", "error_level")
@@ -56,6 +62,11 @@ class Survival:
         self._forgiving = [row for row in table.rows_with("excused") if _IGNORED.search(table.words[row])]
         self._probes = table.rows_with("probe")
         self._configured = table.rows_with("configured")
+        self._verdicts = [
+            row
+            for row in table.rows_with("passed", "failed", "failed_test", "error_level", "excused")
+            if table.marks[row] & bits("failed_test") or _VERDICT.match(table.words[row])
+        ]
         self._last_words = {index: self._last_word(index) for index in set(table.sections.tolist())}
 
     def went_on(self, row: int) -> bool:
@@ -72,7 +83,8 @@ class Survival:
         if self._lasts(head):
             return False
         ran_to_its_limit = self._section(head) in self.timed_out and head not in self._blocks.raised
-        return ran_to_its_limit or self.recovered(head) or self.worked_on(head) or self._fell_quiet(head)
+        went_on = self.recovered(head) or self.worked_on(head) or self._passed_anyway(head)
+        return ran_to_its_limit or went_on or self._fell_quiet(head)
 
     def gave_way(self, head: int) -> bool:
         """Say whether the program outlived this error, and went on to another or to a last word."""
@@ -82,6 +94,8 @@ class Survival:
         recovered, worked_on, was_logged = self.recovered(head), self.worked_on(head), self._was_logged(head)
         if (recovered or worked_on) and was_logged and self._last_error.get(section, 0) > end + 1:
             return True
+        if self._passed_anyway(head) and self._last_error.get(section, 0) > end + 1:
+            return True
         last = self._last_words[section]
         if last is None or last <= end + 1:
             return False
@@ -90,8 +104,13 @@ class Survival:
             return recovered and was_logged
         if recovered or worked_on:
             return True
-        if not was_logged or head not in self._blocks.raised or not self._complains(last):
+        if not was_logged or not self._complains(last):
             return False
+        if head not in self._blocks.raised:
+            rule = table.rules.get(head)
+            is_slight = rule is None or rule.category not in FATAL | {"merge_conflict"}
+            is_own = table.marks[last] & bits("wrong") and last >= self.last_trouble.get(section, 0)
+            return is_slight and bool(is_own) and self._fell_quiet(head)
         is_fatal = table.marks[last] & bits("fatal", "tools_error") and not self._blocks.chains[head].uncaught
         return self._fell_quiet(head) or (bool(is_fatal) and last > end + 2)
 
@@ -150,6 +169,14 @@ class Survival:
         return head not in self._blocks.raised and bool(
             table.marks[head] & (_LASTING | _ENDING | bits("assertion"))
         )
+
+    def _passed_anyway(self, head: int) -> bool:
+        """Tests provoke errors on purpose. A runner that shows their output then says that they passed."""
+        later = bisect_right(self._verdicts, head)
+        if later == len(self._verdicts) or self._verdicts[later] >= self._table.span(head)[1]:
+            return False
+        verdict = _VERDICT.match(self._table.words[self._verdicts[later]])
+        return bool(verdict and verdict.lastgroup)
 
     def _was_logged(self, head: int) -> bool:
         if head not in self._blocks.raised or not self._blocks.chains[head].uncaught:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from firstfault.streams.diagnose.ranking.cues import bits
@@ -191,22 +192,25 @@ def _chain(table: LineTable, linked: list[_Traceback], speaker: bytes) -> Chain:
 
 
 def _message(table: LineTable, raised: int) -> int | None:
-    """Find the rest of a message that ends in a colon. Paddle's and a notebook's follow another traceback."""
+    """Find the rest of a message that ends in a colon. It may follow another traceback, or quoted code."""
     said = table.words[raised].rstrip()
-    if not said.endswith(b":") or table.strength(raised) == "wrapper":
+    is_keras = b"Exception encountered when calling " in said
+    if not (said.endswith(b":") or is_keras) or table.strength(raised) == "wrapper":
         return None
     below = range(raised + 1, min(raised + _MAX_SUMMARY, table.span(raised)[1]))
     rows = [row for row in below if table.words[row] and table.speaker(row) == table.speaker(raised)]
-    summing_up = in_cell = False
-    for row in rows:
+    summing_up, in_cell = False, said.endswith(b" raised:")
+    for previous, row in pairwise([raised, *rows]):
         words = table.words[row].rstrip()
         if _is_header(words):
             break
         if (summing_up and b" " in words) or (in_cell and _WELL_NAMED.match(words)):
             return row
-        summing_up |= words == b"Error Message Summary:"
+        if words.startswith(b"[[{{node "):  # TensorFlow's
+            return previous
+        summing_up |= words == b"Error Message Summary:" or (words == b"^" and b"CompilationError" in said)
         in_cell |= words.endswith(b"Traceback (most recent call last)")
-    is_next = rows and b" " not in said and table.numbers[rows[0]] - table.numbers[raised] <= 2
+    is_next = rows and (b" " not in said or is_keras) and table.numbers[rows[0]] - table.numbers[raised] <= 2
     return rows[0] if is_next and not table.marks[rows[0]] & bits("exit", "ruler", "trace") else None
 
 

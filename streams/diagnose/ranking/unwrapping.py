@@ -1,4 +1,4 @@
-"""Takes off what launchers and loggers put before a line, and sets printed samples aside."""
+"""Takes off what launchers and loggers put before a line, and sets printed samples and code aside."""
 
 import re
 
@@ -27,6 +27,11 @@ _SAMPLE = re.compile(
     + rb"|```(?:python|output)\n(?s:.{0,5000}?)```",
     re.IGNORECASE | re.MULTILINE,
 )
+# A diff's hunk, a changed line whose hunk starts out of sight, and a numbered line of a listing.
+_QUOTED_CODE = re.compile(
+    rb"^@@ -\d.*(?:\n\n?(?!--- FAIL|-----)[-+ \\].*)*|^[-+](?:    |\t).*|^[ >]*\d+ +\|  +[^ |\n].*",
+    re.MULTILINE,
+)
 
 
 def without_launchers(text: bytes) -> bytes:
@@ -44,6 +49,15 @@ def without_loggers(text: bytes) -> bytes:
     return text[1:]
 
 
+def without_quoted_code(text: bytes) -> bytes:
+    """An error that a diff or a listing quotes has not been raised. No line is lost."""
+    return _QUOTED_CODE.sub(_line_breaks, text)
+
+
 def without_samples(text: bytes) -> bytes:
     """Empty the prompts and a model's answers, which may quote any error. No line is lost."""
-    return _SAMPLE.sub(lambda sample: b"\n" * sample[0].count(b"\n"), text)
+    return _SAMPLE.sub(_line_breaks, text)
+
+
+def _line_breaks(found: re.Match[bytes]) -> bytes:
+    return b"\n" * found[0].count(b"\n")

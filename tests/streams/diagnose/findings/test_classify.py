@@ -47,6 +47,11 @@ IndexError: row 12 is out of range"""
         ("conftest.py:1: in <module>\n▶9 E   ModuleNotFoundError: No module named 'x'", "dependency", False),
         ("▶9 ____ test_retry ____\nlog: Connection reset by peer\nE   assert 1 == 2", "test_failure", False),
         ("▶9 FAILED a.py::test_x - assert 'Connection timed out' == ''", "test_failure", False),
+        (
+            "__ test_a __\n▶9 E   ReadTimeout: HTTPSConnectionPool(host='hub'): Read timed out.",
+            "network",
+            True,
+        ),
         (f"fetch: Connection timed out\n{TRACEBACK}▶9 ValueError: bad size", "exception", False),
         (f"ReadTimeoutError: Read timed out.\n{TRACEBACK}▶9 OSError: no model", "network", True),
         ("▶9 OSError: 127.0.0.1:5432: Connection refused", "network", False),

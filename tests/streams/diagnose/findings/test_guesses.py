@@ -5,6 +5,7 @@ import pytest
 from firstfault.streams.diagnose.rules.patterns import check_pattern
 from firstfault.streams.diagnose.rules.ruleset import builtin_file
 from firstfault.streams.history.failures import failure_of
+from tests.support.clickhouse_events import verdict
 from tests.support.marked_logs import concluded, first_finding, read_marked
 
 LIBRARY = '  File "/opt/venv/lib/python3.12/site-packages/a/b.py", line 1, in <module>\n'
@@ -31,6 +32,15 @@ OWN = '  File "train.py", line 1, in <module>\n'
         ("▶9 ValueError: the version field is a string", "exception"),
         ("__ test_a __\n▶9 E   ModuleNotFoundError: No module named 'einops'", "dependency"),
         ("__ test_a __\n▶9 E   TimeoutError: slow", "test_failure"),
+        ("▶9 InvalidArgumentError: the shapes are unlike", "exception"),
+        ("▶9 ValueError: no loss was returned. For reference, the keys are a and b", "exception"),
+        ("▶9 the loss of step 4 differs from the baseline", "loss_diff"),
+        ("▶9 RuntimeError: TPU initialization failed", "gpu_fault"),
+        ("▶9 RuntimeError: the CUDA extension is not available", "exception"),
+        ("▶9 This needs the label 'run-ci', which is missing", "approval_missing"),
+        ("▶9 the pod was evicted", "runner_lost"),
+        ("▶9 the credentials were not accepted", "permission"),
+        ("▶9 an artifact of this name exists", "workflow_config"),
     ],
 )
 def test_an_errors_type_and_words_suggest_its_category(log, category):
@@ -65,7 +75,7 @@ def test_a_guess_says_that_it_is_one_and_only_a_steps_first_finding_gets_it():
     first, second = concluded(read_marked(log, script="make lint\n"))
     assert first.cause.en.startswith("This looks like")
     assert (first.category, first.sure_category, second.category) == ("lint", "unknown", "unknown")
-    assert failure_of(None, first).category == "unknown"
+    assert failure_of(verdict(), first).category == "unknown"
     assert first.signature == first_finding(log).signature
 
 

@@ -60,3 +60,65 @@ def test_a_harness_only_reports_its_servers_error(report):
 def test_a_log_that_is_cut_off_in_a_silent_step_quotes_an_earlier_one():
     said = ["##[error]Error saving the cache", "##[error]Access to the bucket was denied"]
     assert suspects_of_steps((said, "success"), (["", ""], "unknown"))[0].text == said[1]
+
+
+POLLS = ["curl: (56) Recv failure: Connection reset by peer"] * 3
+GAVE_UP = "Timed out waiting for the server"
+BAD_FLAG = "serve.py: error: argument --dtype: invalid choice: 'int3'"
+TREE = [
+    "  × Failed to download `torch==2.7.0`",
+    "  ├─▶ Failed to extract archive",
+    "  ╰─▶ Failed to download distribution due to network timeout.",
+]
+NO_KERNEL = "[builder] [E] could not find a kernel for the node mul_3"
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason", "category"),
+    [
+        ([*POLLS, GAVE_UP], GAVE_UP, "timeout"),
+        ([BAD_FLAG, *POLLS, GAVE_UP], BAD_FLAG, "workflow_config"),
+        (TREE, TREE[-1], "network"),
+        ([NO_KERNEL, *traceback("AssertionError: no engine, check the error log")], NO_KERNEL, None),
+    ],
+)
+def test_a_report_leads_to_its_reason(lines, reason, category):
+    rig = diagnosis_rig()
+    import_log(rig, make_job(), "\n".join([*lines, ""]), result="failure")
+    first = rig.last(Verdict).findings[0]
+    assert first.text == reason
+    assert category in (None, first.category)
+
+
+@pytest.mark.parametrize(
+    ("raised", "between"),
+    [
+        ("a.InvalidArgumentError: Graph execution error:", ["", "Detected at node 'mul'", "Node: 'mul'"]),
+        ("a.CompilationError: at 2:11:", ["def add(x, n):", "    at = arange(0, n)", "         ^"]),
+        ("ValueError: Exception encountered when calling Dense.call().", [""]),
+        ("AssertionError: ", []),
+    ],
+)
+def test_a_message_below_its_exception_is_quoted_and_told(raised, between):
+    rig, message = diagnosis_rig(), "the sizes 10 and 12 are unlike"
+    lines = [*traceback(raised), *between, message, "\t [[{{node mul}}]]", ""]
+    import_log(rig, make_job(), "\n".join(lines), result="failure")
+    first = rig.last(Verdict).findings[0]
+    assert (first.text, first.category) == (message, "exception")
+    assert first.cause.en.endswith(f"Error`: `{message}`.")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        ["diff --git a/a.py b/a.py", "@@ -1,2 +1,2 @@", " A = 'CUDA error: out of memory'", "-b=1", "+b = 1"],
+        ["--- a.py", "+++ a.py", "@@ -1 +1 @@", "-fail('No space left on device')", "+fail(FULL)"],
+        ["    >>> 13  |    fail('CUDA error: out of memory')"],
+    ],
+)
+def test_an_error_in_a_diff_or_a_listing_was_not_raised(code):
+    rig = diagnosis_rig()
+    import_log(rig, make_job(), "\n".join(["would reformat a.py", *code, ""]), result="failure")
+    findings = rig.last(Verdict).findings
+    assert findings[0].category == "lint"
+    assert {finding.category for finding in findings} <= {"lint", "unknown"}

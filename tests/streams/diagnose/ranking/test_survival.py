@@ -158,3 +158,31 @@ def test_a_failure_that_make_ignores_is_no_cause():
     error = "a.py:3: error: Incompatible return value type"
     ignored = ["a.py:1:1: F401 'os' imported but unused", "make: [Makefile:2: lint] Error 1 (ignored)"]
     assert winner([*ignored, error]).text == error
+
+
+@pytest.mark.parametrize("verdict", ["PASSED", "ok", "[       OK ] Model.Rejects (2 ms)"])
+def test_an_error_in_the_output_of_a_test_that_passed_was_provoked(verdict):
+    rig = diagnosis_rig()
+    command = Command(rig, make_job()).print(text_of([*caught(OUT_OF_MEMORY), verdict]))
+    assert findings_of(rig) == []
+    command.print(text_of([*caught("KeyError: 'size'"), "FAILED", verdict]))
+    assert findings_of(rig) == ["KeyError: 'size'"]
+
+
+def test_a_trackers_closing_report_does_not_show_that_the_program_survived():
+    rig, report = diagnosis_rig(), [f"wandb:   train/metric{n} 0.{n}" for n in range(30)]
+    Command(rig, make_job()).print(text_of([*traceback("KeyError: 'size'"), *report]))
+    assert findings_of(rig) == ["KeyError: 'size'"]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_the_cause"),
+    [
+        ("ERROR: could not reach the cache: Connection timed out", False),
+        ("CONFLICT (content): Merge conflict in a.py", True),
+        ("cp: error writing 'a.bin': No space left on device", True),
+    ],
+)
+def test_only_a_slight_error_gives_way_to_a_much_later_complaint(error, is_the_cause):
+    last = "2 of the exports differ from their source"
+    assert winner([error, *TIDYING, last]).text == (error if is_the_cause else last)
