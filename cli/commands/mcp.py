@@ -25,5 +25,8 @@ def main(parser: Parser) -> None:
     from firstfault.cli.mcp.tools import Tools, mcp_server
 
     pattern_cache.install()
-    local = Local(load_settings(args.config), [Path.cwd(), Path(tempfile.gettempdir()), *args.allow])
+    # Some agents start their servers in / or at home, which would open the user's keys to a log's words.
+    home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 - Path's own raises where there is none
+    usual = [one for one in (Path.cwd(), Path(tempfile.gettempdir())) if not home.is_relative_to(one)]
+    local = Local(load_settings(args.config), [*usual, *args.allow])
     mcp_server(Tools(local, Remote(given(args, os.environ, "server"), args.repo, args.host))).run()

@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
@@ -32,15 +32,20 @@ _FILE_ENDING = re.compile(r"(_gt_loss)?(\.(txt|log|csv|tsv|jsonl?))?(\.gz|\.zst)
 
 
 def load_series(
-    source: str, *, metric: str = "", training: int | None = None, patterns: tuple[LossPattern, ...] = ()
+    source: str,
+    *,
+    metric: str = "",
+    training: int | None = None,
+    patterns: tuple[LossPattern, ...] = (),
+    vet: Callable[[str], str] = str,
 ) -> Series:
-    """Read `-`, an http(s) URL or a path. Any file may hold gzip or zstd."""
+    """Read `-`, an http(s) URL or a path. Any file may hold gzip or zstd. `vet` may refuse one."""
     try:
         if source == "-" or is_url(source):
             return parse_series(_blocks(source), metric=metric, training=training, patterns=patterns)
         if not source:
             raise InputError("the path is empty")
-        return RunFiles(_blocks, metric, training, patterns).read(Path(source))
+        return RunFiles(lambda file: _blocks(vet(file)), metric, training, patterns).read(Path(source))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from error
     except InputError as error:

@@ -4,8 +4,9 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -39,7 +40,11 @@ class Local:
     def diagnosis(self, path: str) -> RunJson:
         with self._reading:
             verdicts = verdicts_of(self._stage, self._jobs(path))
-        return run_json(summary_of(verdicts, self._settings.diagnosis.depends_on, guess=True))
+        summary = partial(summary_of, verdicts, self._settings.diagnosis.depends_on)
+        found, sure = run_json(summary(guess=True)), run_json(summary())["summary"]
+        # Any log has a likeliest line, which does not show that it failed.
+        found["summary"]["standing"], found["summary"]["headlines"] = sure["standing"], sure["headlines"]
+        return found
 
     def lines(self, path: str, first: int, last: int) -> list[tuple[int, str]]:
         """They come as the diagnosis read them, so numbers agree and earlier lines' masks hold."""
@@ -61,7 +66,9 @@ class Local:
         rules = replace(precision.comparison(case, hardware), **overrides)
         with self._reading:
             ours, theirs = (
-                load_series(self._allowed(path), metric=rules.metric, patterns=precision.patterns)
+                load_series(
+                    self._allowed(path), metric=rules.metric, patterns=precision.patterns, vet=self._allowed
+                )
                 for path in (observed, baseline)
             )
         notes = [*ours.notes, *theirs.notes]
@@ -73,9 +80,7 @@ class Local:
     def _jobs(self, path: str) -> list[Found]:
         if is_url(path):
             return find_logs([path], self._settings)
-        jobs = find_jobs([self._allowed(path)], LOCAL_RUN)
-        for file in (file for job in jobs for file in (*job.reports, *(log for _, log in job.logs))):
-            self._allowed(file.path)  # a folder may hold links
+        jobs = find_jobs([self._allowed(path)], LOCAL_RUN, vet=self._allowed)  # a folder may hold links
         secrets = secret_values(os.environ)
         return [(one.job, job_events(one, origin="import", at=time.time(), secrets=secrets)) for one in jobs]
 
@@ -86,7 +91,9 @@ class Local:
         events = (event for _, own in self._jobs(str(archive or source)) for event in own)
         return (event for event in events if isinstance(event, LogChunk) and event.stream.source == source)
 
-    def _allowed(self, path: str | PurePath) -> str:
+    def _allowed(self, path: str) -> str:
+        if not path or "\0" in path:
+            raise InputError(f"{path!r} is not a path")
         found = Path(os.path.realpath(path))
         if not any(map(found.is_relative_to, self._folders)):
             raise InputError(f"{path} leads outside the folders that may be read; the user can add `--allow`")

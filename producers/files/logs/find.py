@@ -1,7 +1,7 @@
 """Turns PATH arguments into jobs and their streams."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -27,9 +27,17 @@ class ImportedJob:
         return sum(file.size for _, file in self.logs) + sum(file.size for file in self.reports)
 
 
-def find_jobs(paths: Sequence[str], run: Run, name: str | None = None) -> list[ImportedJob]:
-    """Check every path, and name the jobs. With `name`, all logs that no job list claims are one job."""
-    groups = group_files(find_files(paths))
+def find_jobs(
+    paths: Sequence[str], run: Run, name: str | None = None, vet: Callable[[str], object] = str
+) -> list[ImportedJob]:
+    """Check every path, and name the jobs. With `name`, all logs that no job list claims are one job.
+
+    `vet` may refuse any file that was found, by its path.
+    """
+    files = list(find_files(paths))
+    for file in files:
+        vet(str(file.path))
+    groups = group_files(files)
     if not groups:
         raise InputError(f"there are no jobs or logs in {encodable(', '.join(paths))}")
     listed = [group for group in groups if group.listed]

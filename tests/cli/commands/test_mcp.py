@@ -147,7 +147,33 @@ def test_only_the_allowed_folders_are_read(agent, folder, tmp_path):
     assert "--allow" in agent.refusal("loss_diff", observed=str(outside), baseline="unit.log")
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "tool", "arguments"),
+    [
+        ("metrics.csv", "step,loss\n1,4.25\n", "loss_diff", ("observed", "baseline")),
+        ("jobs.json", '{"jobs": [{"id": 1, "name": "private"}]}', "diagnose_file", ("path",)),
+    ],
+)
+def test_no_file_of_a_folder_leads_outside(agent, folder, tmp_path, name, text, tool, arguments):
+    (tmp_path / name).write_text(text)
+    (folder / tool).mkdir()
+    (folder / tool / "1.log").write_text(LOG)
+    (folder / tool / name).symlink_to(tmp_path / name)
+    assert "--allow" in agent.refusal(tool, **dict.fromkeys(arguments, tool))
+
+
+def test_being_started_at_home_does_not_open_it(folder):
+    with agent_in(folder, HOME=str(folder)) as agent:
+        assert "--allow" in agent.refusal("log_lines", path="unit.log", line=1)
+
+
+def test_a_guess_does_not_say_that_a_log_failed(agent, folder):
+    (folder / "calm.log").write_text("fine\nall good\n")
+    assert agent.ask("diagnose_file", path="calm.log")["standing"] == "undecided"
+
+
 def test_a_refusal_names_its_cause(agent):
+    assert "not a path" in agent.refusal("diagnose_file", path="a\0b")
     assert "No such file" in agent.refusal("diagnose_file", path="-")  # which must not eat the protocol
     assert "near 900" in agent.refusal("log_lines", path="unit.log", line=900)
     assert "`path` and `line`" in agent.refusal("log_lines", path="unit.log")
