@@ -9,7 +9,7 @@ from firstfault.core.events.baselines import BaselineChanged, PromotionRefused, 
 from firstfault.core.events.bisection import CulpritConfirmed
 from firstfault.core.events.effects import CommitStatus, Wanted
 from firstfault.core.events.explanations import ModelAnswered
-from firstfault.core.events.github import RunEnded
+from firstfault.core.events.github import ReadPull, RunEnded
 from firstfault.core.events.pull_requests import (
     GateOverridden,
     PullRequestChanged,
@@ -40,6 +40,7 @@ from firstfault.streams.report.gate.watch import Reconsider
 
 KEEP_OPEN_GATE = 180 * 86400.0  # longer than the rest of a pull request, since no push repeats its approvals
 MAX_NOT_KEPT = 100
+TEAMS_EVERY = 900.0  # no event of a repository says that somebody has left a team
 
 News = (
     PullRequestChanged
@@ -90,7 +91,12 @@ class Gates(Processor[Gate, News]):
             return Outcome(None, list(_forget(state, context)))
         # Only silence that we were there to hear counts.
         state.activity.at = max(state.activity.at, tick.since)
-        return self._decided(state, state.change.origin, context, routine=True)
+        outcome, now = self._decided(state, state.change.origin, context, routine=True), context.now
+        if not (_rests_on_teams(state) and now >= state.people.teams_at + TEAMS_EVERY):
+            return outcome
+        read = ReadPull(repo=state.repo, pr=state.pr, heard_at=now)
+        again = Wanted(at=now, effect=read, version=int(now * 1_000_000))
+        return Outcome(state, [*outcome.emit, again], outcome.deadline)
 
     def _decided(self, state: Gate, origin: Origin, context: Context, *, routine: bool) -> Outcome[Gate]:
         now = context.now
@@ -103,8 +109,17 @@ class Gates(Processor[Gate, News]):
             emit += promote(state, state.change, view, now)
             view = decide(state, rules, now, shows=False) if emit else view
         emit += _publish(state, view, origin, context, routine)
-        times = (state.refuse_at or 0.0, state.activity.give_up_at(view.head) if state.change else 0.0)
+        times = [state.refuse_at or 0.0, state.activity.give_up_at(view.head) if state.change else 0.0]
+        if _rests_on_teams(state):
+            times += [state.people.teams_at + TEAMS_EVERY, now + TEAMS_EVERY]
         return Outcome(state, emit, min([_expiry(state), *(time for time in times if time > now)]))
+
+
+def _rests_on_teams(gate: Gate) -> bool:
+    """Whether it may be open only because somebody was a member."""
+    people, is_open = gate.people, gate.change is not None and gate.change.state == "open"
+    spoke = {*people.reviews, *(comment.author for comment in people.comments.values())}
+    return is_open and gate.shows_success and not all(map(spoke.isdisjoint, people.teams.values()))
 
 
 def _number(news: News) -> int | None:
@@ -129,7 +144,7 @@ def _apply(gate: Gate, news: News, policy: GateSettings, expected: Container[str
             gate.not_kept = list(dict.fromkeys([*gate.not_kept, news.recording]))[-MAX_NOT_KEPT:]
         case BaselineChanged() | PromotionRefused():
             apply_promotion_outcome(gate, news)
-    if not isinstance(news, Reconsider | NotKept):
+    if not isinstance(news, Reconsider | NotKept | TeamsRead):
         gate.heard_at = now
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from firstfault.cli.doctor.github_reads import check_teams
 from firstfault.core.identity import Repo
+from firstfault.streams.report.gate.gates import TEAMS_EVERY
 from firstfault.streams.report.gate.reviews import MAX_COMMENTS, MAX_OUTSIDERS
 from tests.support.gates import DIVERGED, DRIFTED, OLD, proposal, training
 from tests.support.github_sources import REPO, Source, job_log
@@ -64,6 +65,16 @@ def test_an_approval_counts_only_while_its_reviewer_is_a_member(source, github):
     assert review.by("outsider-a", "COMMENTED")
     github.teams.members[TEAM].remove("reviewer-c")
     assert not review.by("outsider-a", "COMMENTED")
+
+
+def test_a_removed_members_approval_ends_though_nothing_happens_to_the_pull_request(source, github):
+    review = Review(source)
+    assert review.by("reviewer-a")
+    source.later(TEAMS_EVERY + 60)
+    assert review.is_open
+    github.teams.members[TEAM].remove("Reviewer-A")
+    source.later(TEAMS_EVERY + 60)
+    assert not review.is_open
 
 
 def test_an_outage_of_the_look_up_opens_nothing_and_loses_no_approval(source, github):
