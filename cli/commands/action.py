@@ -3,14 +3,17 @@
 import logging
 import os
 import posixpath
+import re
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.inputs.repository_files import BaselineFiles, read_settings
@@ -21,14 +24,14 @@ from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.effects import Comment, Wanted
 from firstfault.core.events.pull_requests import PullRequestDiff
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import Run
+from firstfault.core.identity import Job, Run
 from firstfault.core.messages import Event
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.core.settings.root import Settings
 from firstfault.producers.github import runs
 from firstfault.producers.github.contents import Contents
 from firstfault.producers.github.repositories import read_default_branch
-from firstfault.producers.github.snapshot import Snapshot
+from firstfault.producers.github.snapshot import Expected, Snapshot
 from firstfault.sinks.github.comments import send_comment
 from firstfault.streams.diagnose.rules.ruleset import RuleSet, builtin_rules
 from firstfault.streams.report.comment.annotations import annotations
@@ -45,6 +48,9 @@ T = TypeVar("T")
 PAUSES = (2.0, 4.0, 8.0)
 LONGEST_PAUSE = 60.0
 MAX_REREADINGS = 3
+INCOMPLETE = (
+    "**This report is not complete:** firstfault could not finish reading {}. Its job's log says why."
+)
 
 log = logging.getLogger(__name__)
 
@@ -103,18 +109,25 @@ def _report(args: Namespace) -> None:
     client, repo = connect(github, os.environ), github.repo(_variable("GITHUB_REPOSITORY"))
     run_id = str(args.run or _variable("GITHUB_RUN_ID"))
     is_within = run_id == os.environ.get("GITHUB_RUN_ID")
-    run = _retried(lambda _: runs.describe(client, repo, runs.read_run(client, repo, run_id))).run
-    tables = _retried(lambda _: read_default_branch(client, repo, time.time()))
+    try:
+        run = _retried(lambda _: runs.describe(client, repo, runs.read_run(client, repo, run_id))).run
+        tables = _retried(lambda _: read_default_branch(client, repo, time.time()))
+    except (Refused, Unavailable):
+        _write_summary(INCOMPLETE.format("this run"))
+        raise
+    if is_within and (merge := re.fullmatch(r"refs/pull/(\d+)/merge", os.environ.get("GITHUB_REF", ""))):
+        # The runner knows what the API leaves to a search, for a fork or a branch with two pull requests.
+        run = replace(run, pr=int(merge[1]), base_branch=os.environ.get("GITHUB_BASE_REF") or run.base_branch)
     base = run.base_branch or default_branch(repo, Settings().precision, tables_from(tables))
     # Never the pull request's own files, or it could choose what it is judged by.
     contents = Contents(client, repo, run.branch if is_branch_run(run) else base)
-    settings, rules, baselines = _retried(lambda _: _configuration(contents, args))
+    settings, rules, baselines = _retried(partial(_configuration, contents, args))
     runner = os.environ.get("RUNNER_NAME", "") if is_within else ""
-    snapshot = Snapshot(client, run, base, runner, baselines.of_job if baselines else lambda *_: ())
+    snapshot = Snapshot(client, run, base, runner, baselines)
     pipeline = _Pipeline(settings, rules)
     pipeline.feed(tables)
     _read(snapshot, pipeline)
-    _tell(client, pipeline, run, is_head=snapshot.head == run.sha, is_within=is_within)
+    _tell(client, pipeline, snapshot, is_within=is_within)
 
 
 def _read(snapshot: Snapshot, pipeline: _Pipeline) -> None:
@@ -123,35 +136,46 @@ def _read(snapshot: Snapshot, pipeline: _Pipeline) -> None:
 
     _retried(read_news)
     # Another workflow may have ended meanwhile, and its comment must not be replaced by an older one.
-    try:
-        for _ in range(MAX_REREADINGS):
-            if not _retried(read_news):
-                return
-    except (Refused, Unavailable) as error:
-        log.warning("going on without the latest news: %s", error)
+    for _ in range(MAX_REREADINGS):
+        if snapshot.missing or not _retried(read_news):
+            return
 
 
-def _configuration(contents: Contents, args: Namespace) -> tuple[Settings, RuleSet, BaselineFiles | None]:
+def _configuration(
+    contents: Contents, args: Namespace, patient: bool
+) -> tuple[Settings, RuleSet, Callable[[Job, Sequence[str]], Expected]]:
     """Without the settings' tolerances and names, baselines would give wrong verdicts."""
     try:
         settings, rules = read_settings(contents, args.config)
-        return settings, rules, BaselineFiles(contents, args.baselines, settings.precision)
-    except (InputError, Refused) as error:
+        return settings, rules, BaselineFiles(contents, args.baselines, settings.precision).of_job
+    except (InputError, Refused, Unavailable) as error:
+        if patient and isinstance(error, Unavailable):
+            raise
         log.warning("going on without the settings and baselines of %s: %s", contents.branch, error)
-        return Settings(), builtin_rules(), None
+        return Settings(), builtin_rules(), lambda *_: Expected(unread=(args.config, args.baselines))
 
 
-def _tell(client: GitHubClient, pipeline: _Pipeline, run: Run, *, is_head: bool, is_within: bool) -> None:
+def _tell(client: GitHubClient, pipeline: _Pipeline, snapshot: Snapshot, *, is_within: bool) -> None:
+    run, is_head = snapshot.run, snapshot.head in ("", snapshot.run.sha)
     languages, own = pipeline.settings.report.languages, pipeline.summary(lambda other: other.id == run.id)
     if is_within:  # or they would be put on the default branch's commit
         print_annotations(annotations(own, pipeline.diff if is_head else None, languages[0]))
-    if not (run.pr and is_head):
-        _write_summary(comment_bodies(own, run.sha, languages)[0])
-        return
+    shown = pipeline.summary(lambda other: other.pr == run.pr) if run.pr and is_head else own
     # Where nothing has failed the editor starts no comment, but an earlier push may have left a red one.
-    calm = partial(comment_bodies, pipeline.summary(lambda other: other.pr == run.pr), run.sha, languages)
-    comment = pipeline.comment or Comment(repo=run.repo, pr=run.pr, bodies=calm(), create=False)
-    _write_summary(comment.bodies[0])
+    bodies = (
+        pipeline.comment.bodies if pipeline.comment and is_head else comment_bodies(shown, run.sha, languages)
+    )
+    if snapshot.missing:
+        # Some of the jobs can show a failure, but neither a pass nor that the change is excused.
+        warning = INCOMPLETE.format(", ".join(snapshot.missing))
+        if not (shown.unexcused or shown.unexplained or shown.losses):
+            _write_summary(warning)
+            return
+        bodies = tuple(f"{body}\n\n{warning}" for body in bodies)
+    _write_summary(bodies[0])
+    if not (run.pr and is_head):
+        return
+    comment = Comment(repo=run.repo, pr=run.pr, bodies=bodies, create=pipeline.comment is not None)
     try:
         _retried(lambda _: send_comment(client, comment, ""))
     except Refused as error:
@@ -179,7 +203,7 @@ def _retried(work: Callable[[bool], T]) -> T:
             return work(True)
         except Unavailable as error:
             if (wait := max(pause, error.retry_after or 0.0)) >= LONGEST_PAUSE:
-                raise
+                break
             time.sleep(wait)
     return work(False)
 

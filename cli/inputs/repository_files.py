@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from firstfault.cli.inputs.series_source import case_name, unpacked
 from firstfault.core.baselines import BASELINES, Baseline, baseline_key, pack_import
-from firstfault.core.errors import InputError
-from firstfault.core.global_tables import TableUpdate
+from firstfault.core.errors import InputError, Refused
 from firstfault.core.identity import Job
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.root import Settings, parse_settings
 from firstfault.core.text.decoding import decode_file
 from firstfault.producers.github.contents import Contents, Entry
+from firstfault.producers.github.snapshot import Expected
 from firstfault.server.rule_files import rules_from
 from firstfault.streams.diagnose.losses.diff import numbered
 from firstfault.streams.diagnose.losses.files import parse_series
@@ -50,25 +50,27 @@ class BaselineFiles:
         for entry in contents.files_in(folder, depth=1):
             hardware, name = posixpath.split(posixpath.relpath(entry.path, folder))
             self._files[case_name(name), hardware] = entry
-        self._read: dict[tuple[str, str], list[TableUpdate]] = {}
+        self._read: dict[tuple[str, str], Expected] = {}
 
-    def of_job(self, job: Job, steps: Sequence[str]) -> list[TableUpdate]:
+    def of_job(self, job: Job, steps: Sequence[str]) -> Expected:
         cases = dict.fromkeys(self._settings.name_case(job, step) for step in (*steps, None))
         for case, hardware in cases.keys() - self._read.keys():
-            self._read[case, hardware] = self._updates(job, case, hardware)
-        return [update for case in cases for update in self._read[case]]
+            self._read[case, hardware] = self._of_case(job, case, hardware)
+        found = [self._read[case] for case in cases]
+        return Expected(sum((one.baselines for one in found), ()), sum((one.unread for one in found), ()))
 
-    def _updates(self, job: Job, case: str, hardware: str) -> list[TableUpdate]:
+    def _of_case(self, job: Job, case: str, hardware: str) -> Expected:
         entry = self._files.get((case, hardware)) or self._files.get((case, ""))
         if entry is None:
-            return []
+            return Expected()
         rules, branch = self._settings.comparison(case, hardware), self._contents.branch
         try:
             blocks = unpacked(io.BytesIO(self._contents.read(entry)))
             series = parse_series(blocks, metric=rules.metric, patterns=self._settings.patterns)
             losses = pack_import(numbered(series, None, rules))
-        except InputError as error:
+        except (InputError, Refused) as error:
             log.warning("%s is not checked: cannot read %s: %s", case, entry.path, error)
-            return []
+            return Expected(unread=(entry.path,))
         row = Baseline(branch=branch, case=case, hardware=hardware, version=1, losses=losses)
-        return [BASELINES.update(baseline_key(job.run.repo, branch, case, hardware), row, version=1, at=0.0)]
+        key = baseline_key(job.run.repo, branch, case, hardware)
+        return Expected((BASELINES.update(key, row, version=1, at=0.0),))

@@ -66,6 +66,9 @@ class JobFinished(JobEvent, frozen=True, kw_only=True, tag="JobFinished"):
     result: Result = "unknown"  # unknown: work it out from the commands
 
 
+LOG = "log"
+
+
 class JobReported(JobEvent, frozen=True, kw_only=True, tag="JobReported"):
     """The CI's or an importer's account of a job. It overrules the runner's."""
 
@@ -75,3 +78,4 @@ class JobReported(JobEvent, frozen=True, kw_only=True, tag="JobReported"):
     started_at: float | None = None
     finished_at: float | None = None
     streams: tuple[str, ...] = ()  # the ids of the logs that belong to this account
+    unread: tuple[str, ...] = ()  # what should have been read for it: `LOG`, or the name of a file

@@ -53,6 +53,7 @@ class Verdict(RepoEvent, frozen=True, kw_only=True, tag="Verdict"):
     versions: Versions = {}  # only of a branch's pass, and from the CI's own log
     version_changes: VersionChanges | None = None  # only if something failed
     analysis: str = ""  # the versions of the rules and the ranker
+    unread: tuple[str, ...] = ()  # as in `JobReported`
 
     @property
     def failed_test_count(self) -> int:

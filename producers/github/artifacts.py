@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.errors import InputError, Refused, Unavailable
-from firstfault.core.events.jobs import JobEvent, LogChunk, StreamEnded
+from firstfault.core.events.jobs import JobEvent, JobReported, LogChunk, StreamEnded
 from firstfault.core.identity import ARTIFACT_PREFIX, Job, Run, Stream
 from firstfault.core.messages import Origin
 from firstfault.core.settings.github import GitHubSettings
@@ -33,12 +33,12 @@ from firstfault.producers.files.logs import content
 from firstfault.producers.files.logs.files import Allowance, extract
 from firstfault.producers.files.logs.github_jobs import GitHubJob, seconds
 from firstfault.producers.github.logs import job_batches
-from firstfault.producers.github.optional import optional
 from firstfault.producers.github.runs import list_jobs
 from firstfault.transport.github.client import GitHubClient
 
 MAX_BYTES = 256 * 1024**2  # of one artifact, packed or not, and of all that is read for one job
 MAX_ARTIFACTS = 32  # of one job
+ALL = "artifacts"
 _SLACK = 2.0  # GitHub's times are whole seconds
 # What actions/upload-artifact prints. Nothing else says which job and attempt an artifact is from.
 _UPLOADED = b" has been successfully uploaded! "
@@ -73,7 +73,7 @@ class Artifacts:
     ) -> Batches:
         """The log's end comes last, so that the job does not settle on part of its evidence."""
         uploads: dict[int, str] = {}
-        end = None
+        report = end = None
         for batch in job_batches(client, run, listed, now, origin, patient):
             for event in batch:
                 if isinstance(event, LogChunk) and _UPLOADED in event.data and len(uploads) <= MAX_ARTIFACTS:
@@ -83,17 +83,22 @@ class Artifacts:
                     uploads |= {id: name for id, name in found if self._is_wanted(name)}
                 elif isinstance(event, StreamEnded) and event.stream.kind == "finished":
                     end = event
+                elif isinstance(event, JobReported):
+                    report = event
             yield [event for event in batch if event is not end]
-        if end is None:  # with no log to hold them against, they could excuse what it would not have
+        if not (report and end):  # with no log to hold them against, they could excuse what it would not have
             return
+        unread: list[str] = []
         try:
-            with optional(f"the artifacts of job {listed.id}"):
-                yield from self._batches(client, self._own(client, run, listed, uploads, patient), end)
+            with _or_left_out(ALL, end.job, unread):
+                own = self._own(client, run, listed, uploads, patient)
+                unread += [artifact.name for artifact in own[MAX_ARTIFACTS:]]
+                yield from self._batches(client, own[:MAX_ARTIFACTS], end, unread)
         except Exception:
-            if not patient:
-                yield [end]  # the diagnosis waits no longer, and a later try adds to it
+            if not patient:  # the diagnosis waits no longer, and a later try adds to it
+                yield [replace(report, unread=(ALL,)), end]
             raise
-        yield [end]
+        yield [replace(report, unread=tuple(unread)), end] if unread else [end]
 
     def _is_wanted(self, name: str) -> bool:
         return _fits_any(name, (*self.settings.junit_artifacts, *self.settings.loss_artifacts))
@@ -114,19 +119,19 @@ class Artifacts:
             jobs = list_jobs(client, run.repo, int(run.id), run.attempt)
             others = [one for one in jobs if str(one.id) != str(job.id) and one.runner_name]
             own = [one for one in timely if not any(map(one.made_during, others))]
-        if len(own) > MAX_ARTIFACTS:
-            log.warning("job %s has over %d artifacts to read; the rest are left out", job.id, MAX_ARTIFACTS)
-        return sorted(own, key=lambda one: one.id)[:MAX_ARTIFACTS]
+        return sorted(own, key=lambda one: one.id)
 
-    def _batches(self, client: GitHubClient, artifacts: list[_Artifact], end: StreamEnded) -> Batches:
+    def _batches(
+        self, client: GitHubClient, artifacts: list[_Artifact], end: StreamEnded, unread: list[str]
+    ) -> Batches:
         job, reports = end.job, list[JUnitReport]()
         blocks = partial(_blocks, Allowance("what the job uploaded", MAX_BYTES))
         for artifact in artifacts:
-            with tempfile.TemporaryDirectory() as name, _or_left_out(artifact.name, job):
+            with tempfile.TemporaryDirectory() as name, _or_left_out(artifact.name, job, unread):
                 files = _unpacked(client, job, artifact, folder := Path(name, "files"))
                 for file in files if _fits_any(artifact.name, self.settings.junit_artifacts) else ():
                     source = f"{artifact.name}/{file.relative_to(folder)}"
-                    with _or_left_out(source, job):
+                    with _or_left_out(source, job, unread):
                         _add_report(reports, blocks(str(file)), source)
                 if step := _step_named(artifact.name, self.settings.loss_artifacts):
                     lines = self.loss_lines(files[0] if len(files) == 1 else folder, blocks, job, step)
@@ -141,12 +146,13 @@ class Artifacts:
 
 
 @contextmanager
-def _or_left_out(name: str, job: Job) -> Iterator[None]:
+def _or_left_out(name: str, job: Job, unread: list[str]) -> Iterator[None]:
     """What has expired or cannot be read costs the job nothing else."""
     try:
         yield
     except (InputError, Refused) as error:
         log.warning("going on without the artifact %r of job %s: %r", name, job.id, str(error))
+        unread.append(name)
 
 
 def _unpacked(client: GitHubClient, job: Job, artifact: _Artifact, folder: Path) -> list[Path]:

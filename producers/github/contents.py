@@ -17,6 +17,7 @@ class Entry(Struct):
     type: str
     path: str
     sha: str
+    content: str = ""  # not in a folder's listing, and not of a file over 1 MB
 
 
 class _Blob(Struct):
@@ -43,8 +44,9 @@ class Contents:
                 yield from self.files_in(entry.path, depth - 1)
 
     def read(self, entry: Entry) -> bytes:
-        """As a blob, since the contents of a file stop at 1 MB."""
-        return b64decode(self._client.get(self._repo, f"git/blobs/{entry.sha}", _Blob).content)
+        return b64decode(
+            entry.content or self._client.get(self._repo, f"git/blobs/{entry.sha}", _Blob).content
+        )
 
     def _find(self, path: str) -> Entry | list[Entry] | None:
         if path.startswith("/") or ".." in path.split("/"):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.errors import Refused, Unavailable
-from firstfault.core.events.jobs import JobEvent
+from firstfault.core.events.jobs import LOG, JobEvent
 from firstfault.core.identity import FAILED, Job, Run, Stream, short_hash
 from firstfault.core.messages import Origin
 from firstfault.core.text.redaction import Redactor
@@ -62,7 +62,8 @@ def job_batches(
             # Not "finished", since these must add to a live console, not replace it.
             stream = Stream(short_hash("annotations", job.id), "rank", source="annotations", step=step)
             blocks = [f"{note}\n".encode() for note in notes]
-        yield [replace(report, streams=(stream.id,) if blocks else ())]
+        unread = (LOG,) if report.result == "success" and not blocks else ()  # a loss may be NaN all the same
+        yield [replace(report, streams=(stream.id,) if blocks else (), unread=unread)]
         if blocks:
             chunker = Chunker(job, stream, Redactor(), origin)
             for text in codecs.iterdecode(blocks, "utf-8", errors="replace"):  # as GitHub's runner writes it

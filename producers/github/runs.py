@@ -108,7 +108,12 @@ class RunAttempt:
 
 
 def read_run(client: GitHubClient, repo: Repo, run_id: int | str, attempt: int | None = None) -> GitHubRun:
-    return client.get(repo, f"actions/runs/{run_id}" + (f"/attempts/{attempt}" if attempt else ""), GitHubRun)
+    return client.get(repo, _path(run_id, attempt), GitHubRun)
+
+
+def _path(run_id: int | str, attempt: int | None) -> str:
+    """With no attempt, that of the latest."""
+    return f"actions/runs/{run_id}" + (f"/attempts/{attempt}" if attempt else "")
 
 
 def newest_runs(
@@ -118,8 +123,8 @@ def newest_runs(
     return client.items(repo, "actions/runs", GitHubRun, query, "workflow_runs", _MAX_RUN_PAGES)
 
 
-def list_jobs(client: GitHubClient, repo: Repo, run_id: int | str, attempt: int) -> list[GitHubJob]:
-    listing = client.items(repo, f"actions/runs/{run_id}/attempts/{attempt}/jobs", GitHubJob, inside="jobs")
+def list_jobs(client: GitHubClient, repo: Repo, run_id: int | str, attempt: int | None) -> list[GitHubJob]:
+    listing = client.items(repo, f"{_path(run_id, attempt)}/jobs", GitHubJob, inside="jobs")
     # Pages overlap when a job is added while they are fetched.
     return list({job.id: replace(job, run_id=run_id, run_attempt=attempt) for job in listing}.values())
 

@@ -21,7 +21,7 @@ from firstfault.core.events.github import RunEnded
 from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobReported, LogChunk, StreamEnded
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
-from firstfault.core.events.pull_requests import PullRequestCommented, PullRequestReviewed
+from firstfault.core.events.pull_requests import PullRequestCommented, PullRequestReviewed, TeamsRead
 from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.test_results import JUnitFailure, JUnitSummary
 from firstfault.core.events.verdicts import StreamSummary, Verdict
@@ -45,6 +45,8 @@ from tests.upgrades.story import END, REPO, job_of
 LENGTH = 8 if os.environ.get("FULL_LIMITS") else 1
 JOB, ON_MAIN = job_of(1, "sft"), job_of(2, "sft", pr=False)
 ABOUT = {"at": END, "repo": REPO, "pr": 1}
+TEAMS = ["@example/kernels", "@example/training"]
+SETTINGS = story.SETTINGS.replace('members = ["reviewer-a"]', f"members = {['reviewer-a', *TEAMS]}")
 
 
 class Chance(random.Random):
@@ -100,7 +102,9 @@ def commands_that_never_end(chance):
 def accounts_of_one_job(chance):
     for _ in range(10 * LENGTH):
         steps = tuple(Step(name, "failure") for name in chance.names(30))
-        yield JobReported(at=END, job=JOB, result="failure", steps=steps, streams=chance.names(30))
+        yield JobReported(
+            at=END, job=JOB, result="failure", steps=steps, streams=chance.names(30), unread=chance.names(30)
+        )
 
 
 def reports_of_one_job(chance):
@@ -204,6 +208,15 @@ def comments_and_reviews(chance):
         )
         yield PullRequestCommented(**ABOUT, id=f"{n}", author=author, commands=commands, insider=True)
         yield PullRequestReviewed(**ABOUT, id=f"{n}", reviewer=author, state="approved", sha=story.sha(1))
+
+
+def reviews_by_teams_and_outsiders(chance):
+    yield story.pull_request(1, "open", END)
+    for n in range(3 * LENGTH):
+        members = {team: chance.names(1_000, 13) for team in TEAMS}  # as long as logins get
+        yield TeamsRead(**ABOUT, members=members)
+        for login in (*members[TEAMS[0]][:20], *chance.names(20, 13)):
+            yield PullRequestReviewed(**ABOUT, id=f"{n}", reviewer=login, state="approved", sha=story.sha(1))
 
 
 def cases_that_need_approval(chance):
@@ -314,6 +327,7 @@ FLOODS = [
     *(ids_of_one_run, pushes, comments_and_reviews, cases_that_need_approval, versions_of_a_baseline),
     steps_of_one_training,
     diffs_to_explain,
+    reviews_by_teams_and_outsiders,
 ]
 
 
@@ -331,7 +345,7 @@ class Watched(Checked):
 
 @cache
 def largest_states(flood):
-    settings, peaks = replace(parse_settings(story.SETTINGS, "firstfault.toml"), model=story.MODEL), {}
+    settings, peaks = replace(parse_settings(SETTINGS, "firstfault.toml"), model=story.MODEL), {}
     every = [
         topology.diagnose_stage(settings, builtin_rules),
         topology.report_stage(settings),

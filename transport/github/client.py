@@ -158,7 +158,7 @@ class GitHubClient:
             try:
                 self._login = decode(self._call("GET", repo, f"{self._api}/user").content, User).login
             except Refused as error:
-                if error.status != 403:
+                if error.status not in (403, 404):
                     raise
                 self._login = self._app_login(repo)
         return self._login
@@ -168,7 +168,12 @@ class GitHubClient:
 
     def _app_login(self, repo: Repo) -> str:
         """An App's token, such as a workflow's GITHUB_TOKEN, may not read /user. GraphQL answers it."""
-        answer = self.graphql(repo, "{viewer{login}}", {}, _Viewer)
+        try:
+            answer = self.graphql(repo, "{viewer{login}}", {}, _Viewer)
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return WORKFLOW_LOGIN  # a host that serves only what workflows need
         if not answer or not answer.viewer:
             raise Unavailable("GitHub did not say whose token this is")
         return answer.viewer.login.removesuffix("[bot]") + "[bot]"

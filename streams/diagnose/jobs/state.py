@@ -21,6 +21,7 @@ from firstfault.streams.diagnose.jobs.messages import StreamRead
 from firstfault.streams.diagnose.jobs.reading import Reading
 
 MAX_SHAPES = 4_000
+MAX_UNREAD = 3
 
 Described = TypeVar("Described", Job, Run)
 
@@ -102,6 +103,7 @@ def _apply_command(
 
 def _apply_report(state: JobState, report: JobReported) -> None:
     """Accounts arrive in any order. A trusted one silences all others; among equals, the most final holds."""
+    report = replace(report, unread=tuple(name[:80] for name in report.unread[:MAX_UNREAD]))
     known = state.report or report
     if report.trusted != known.trusted:
         state.report = report if report.trusted else known

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from firstfault.core.events.jobs import LOG
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import ARTIFACT_PREFIX, FAILED, Result, Step
 from firstfault.core.losses import MOVED, PASSING, LossCheck
@@ -57,6 +58,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
         tests_reported=sum(reading.tests_reported for reading in readings),
         loss_checks=tuple(checks),
         analysis=next((reading.analysis for reading in readings), ""),
+        unread=_unread(state, readings),
     )
     findings = job_findings(verdict, state, readings, settings)
     truncated = verdict.truncated or len(findings) == MAX_FINDINGS
@@ -71,7 +73,7 @@ def verdict_of(state: JobState, job_key: str, settings: DiagnosisSettings) -> Ve
 
 def _counted_readings(state: JobState) -> list[Reading]:
     """The finished log replaces the live consoles; rank files add to either."""
-    readings = list(state.readings.values())
+    readings = _without_second_copy(list(state.readings.values()))
     if has_finished_log(readings):
         kept = quarantined_consoles(state)  # the log has them as having passed, if it has them at all
         readings = [one for one in readings if one.stream.kind != "console" or one.stream.id in kept]
@@ -106,6 +108,23 @@ def _loss_checks(readings: list[Reading]) -> list[LossCheck]:
         if is_silent or (known.verdict in PASSING and check.verdict in MOVED):
             chosen[check.case, check.hardware] = check
     return list(chosen.values())
+
+
+def _without_second_copy(readings: list[Reading]) -> list[Reading]:
+    """A job may send its reports with `--junit`, and upload the same ones."""
+
+    def tests(reports: list[Reading]) -> tuple[int, set[str]]:
+        return sum(one.tests_reported for one in reports), {t for one in reports for t in one.failed_tests}
+
+    uploaded = [one for one in readings if one.is_report and one.stream.id.startswith(ARTIFACT_PREFIX)]
+    others = [one for one in readings if one not in uploaded]
+    return others if uploaded and tests(uploaded) == tests([o for o in others if o.is_report]) else readings
+
+
+def _unread(state: JobState, readings: list[Reading]) -> tuple[str, ...]:
+    """The agent may have streamed the log that the CI could not give."""
+    has_log = any(reading.ended and reading.stream.kind != "rank" for reading in readings)
+    return tuple(name for name in state.report.unread if name != LOG or not has_log) if state.report else ()
 
 
 def _source(readings: list[Reading]) -> str:

@@ -131,9 +131,17 @@ def _notes(jobs: Summary, language: Language) -> list[str]:
     names = say.LIST_SEPARATOR(language).join(partial[:MAX_PARTIAL])
     return [
         *([say.PARTIAL(language, jobs=names)] if partial else []),
+        *([say.UNREAD(language, what=_unread(jobs, language))] if jobs.unread else []),
         *([say.MORE_LOSSES(language, n=jobs.losses)] if jobs.unshown_losses else []),
         *([say.INCOMPLETE(language)] if jobs.incomplete else []),
     ]
+
+
+def _unread(jobs: Summary, language: Language) -> str:
+    listed, named = say.LIST_SEPARATOR(language).join, [job for job in jobs.shown if job.unread][:MAX_PARTIAL]
+    parts = [f"{md.code(job.name, 80)} ({listed(md.code(one, 80) for one in job.unread)})" for job in named]
+    more = jobs.unread - sum(job.copies for job in named)
+    return listed([*parts, *([say.ALSO_IN(language, n=more)] if more else [])])
 
 
 def _footer(jobs: Summary, sha: str, language: Language) -> str:

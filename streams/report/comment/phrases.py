@@ -29,6 +29,10 @@ MORE_ROWS = Phrase(
     "{n} more problems are not shown.", "另有 {n} 个问题未显示。", "One more problem is not shown."
 )
 PARTIAL = Phrase("Some lines of {jobs} never arrived.", "{jobs} 的部分日志未能送达。")
+UNREAD = Phrase(
+    "Not read, so a bad loss or a failed test could be missing here: {what}.",
+    "以下内容未读取，其中的 Loss 异常或测试失败可能被遗漏：{what}。",
+)
 INCOMPLETE = Phrase(
     "There were too many results to count them all. See the CI's own list of jobs.",
     "结果过多，未能全部统计，请查看 CI 的任务列表。",

@@ -156,7 +156,7 @@ def _likeness(view: JobView) -> str:
         (view.run_id, view.attempt, view.workflow, view.name, view.ci_reported),
         (view.result, view.partial, view.unshown_fault, view.failed_test_count),
         [(f.signature, f.generic, f.step, f.role, f.caused_by, f.blame) for f in findings],
-        (view.version, view.url, view.losses) if view.losses else (),
+        (view.version, view.url, view.losses) if view.losses else view.unread,
     )
 
 

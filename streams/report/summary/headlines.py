@@ -34,6 +34,11 @@ ONLY_DRIFT = Phrase(
 )
 
 ALL_PASSED = Phrase("All {n} jobs passed", "{n} 个任务全部通过", "The job passed")
+PASSED_UNREAD = Phrase(
+    "All {n} jobs passed, but not everything was read",
+    "{n} 个任务全部通过，但有内容未能读取",
+    "The job passed, but not everything was read",
+)
 NONE_SO_FAR = Phrase("No failures so far", "暂未发现失败")
 NO_RESULT = Phrase("No failure found, but not every job passed", "未发现失败，但并非所有任务都已通过")
 UNCOUNTED = Phrase("Not every result could be counted", "未能统计全部结果")
@@ -80,6 +85,8 @@ def calm_headline(jobs: Summary, language: Language) -> Headline:
     if jobs.running or not jobs.results:
         return Headline("waiting", NONE_SO_FAR(language))
     if jobs.results.keys() - {"skip"} == {"success"}:
+        if jobs.unread:
+            return Headline("undecided", PASSED_UNREAD(language, n=jobs.results["success"]))
         return Headline("passed", ALL_PASSED(language, n=jobs.results["success"]))
     return Headline("undecided", NO_RESULT(language))
 

@@ -43,6 +43,7 @@ class Summary(Struct, kw_only=True, omit_defaults=True):
     generic: int = 0  # faults that only look alike, so each counts by itself
     unexcused: bool = False
     incomplete: bool = False  # something could not even be counted
+    unread: int = 0  # jobs of which something was not read
 
     @property
     def failing(self) -> bool:
@@ -90,6 +91,7 @@ def summarise(jobs: Iterable[JobView], reruns: Sequence[RerunView] = ()) -> Summ
         generic=sum(fault.struck for fault in faults if fault.finding.generic),
         unexcused=any(fault.finding.blame not in EXCUSES for fault in faults),
         incomplete=any(job.unshown_fault and job.failing for job in jobs),
+        unread=sum(job.copies for job in jobs if job.unread),
     )
 
 
@@ -110,6 +112,7 @@ def added(parts: Sequence[Summary]) -> Summary:
         generic=sum(part.generic for part in parts),
         unexcused=any(part.unexcused for part in parts),
         incomplete=any(part.incomplete for part in parts),
+        unread=sum(part.unread for part in parts),
     )
     for part in parts:
         _add(whole.places, part.places)
@@ -151,6 +154,7 @@ def _worth_showing(jobs: Sequence[JobView], faults: Sequence[Fault]) -> list[Job
         *islice((job for job in jobs if job.unexplained), MAX_ROWS),
         *islice((job for job in jobs if job.failed_test_count), MAX_EXCERPTS),
         *islice((job for job in jobs if job.partial and job.result != "success"), MAX_PARTIAL),
+        *islice((job for job in jobs if job.unread), MAX_PARTIAL),
     ]
     ids = set(map(id, chosen))
     return [job for job in jobs if job.losses or id(job) in ids]

@@ -57,6 +57,7 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unshown_fault: bool = False  # it may have more problems than these
     version_changes: VersionChanges | None = None
     copies: int = 1  # the legs of a matrix that it stands for
+    unread: tuple[str, ...] = ()
 
     @property
     def failing(self) -> bool:
@@ -139,6 +140,7 @@ def view_of(verdict: Verdict, depends_on: Mapping[str, Sequence[str]], pages: st
         losses=tuple(losses),
         version_changes=verdict.version_changes,
         cases=len(verdict.loss_checks),
+        unread=verdict.unread,
         unshown_fault=verdict.truncated and bool(_failed_steps(verdict) - {f.step for f in verdict.findings}),
     )
 

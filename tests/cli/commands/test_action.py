@@ -73,11 +73,12 @@ def report(github, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(action, "PAUSES", (0.0, 0.0))
     monkeypatch.setattr(action.pattern_cache, "install", lambda: None)
 
-    def run_action(run, *flags, may_write=True, name="firstfault"):
+    def run_action(run, *flags, may_write=True, name="firstfault", ref=""):
         summary = tmp_path / "summary.md"
         summary.write_text("")
         for variable, value in runner_environment(github, run, may_write).items():
             monkeypatch.setenv(variable, value)
+        monkeypatch.setenv("GITHUB_REF", ref)
         monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
         own = github.actions.start_job(run, name, RUNNER)
         with monkeypatch.context() as patched:
@@ -224,7 +225,33 @@ def test_losses_are_checked_against_the_base_branchs_files(github, pull, report,
 
 def test_a_baseline_that_cannot_be_read_is_named(github, pull, report):
     github.contents.put(".github/baselines/sft.txt", "no numbers\n")
-    assert "cannot read .github/baselines/sft.txt" in report(trained(github, pull, OLD)).trouble
+    told = report(trained(github, pull, OLD))
+    assert "cannot read .github/baselines/sft.txt" in told.trouble
+    assert "✅" not in told.summary and "`A100` (`.github/baselines/sft.txt`)" in told.summary
+
+
+@pytest.mark.parametrize(
+    ("status", "path", "unread"),
+    [
+        (404, "/logs", "log"),
+        (503, "/logs", "log"),
+        (403, "/contents/", "firstfault"),
+        (404, "/blobs/", ".git"),
+    ],
+)
+def test_a_loss_that_could_not_be_checked_is_no_pass(github, pull, report, status, path, unread):
+    github.contents.put(".github/baselines/sft.txt", training(OLD))
+    report(trained(github, pull, DIVERGED))
+    github.pulls.push(pull, "d" * 40)
+    github.fail(status, path=path, times=99)
+    report(trained(github, pull, DIVERGED))
+    assert comment_text(github).startswith("### ⚪ The job passed, but not everything was read")
+    assert f"`A100` (`{unread}" in comment_text(github)
+
+
+def test_the_late_log_of_a_job_that_passed_is_waited_for(github, pull, report):
+    github.fail(404, path="/logs")
+    assert "loss not finite" in report(trained(github, pull, [4.0, float("nan")])).summary
 
 
 def test_settings_and_rules_apply_but_not_those_of_a_server(github, pull, report):
@@ -276,14 +303,55 @@ def test_as_a_step_of_the_failed_job_it_gives_no_good_news(github, pull, report)
 def test_when_github_is_out_of_reach_it_only_warns(github, pull, report):
     github.use_up_quota(resets_in=7_200)
     told = report(finished(github, pull, CRASH))
-    assert told.summary == "" and "rate limit" in told.trouble
+    assert "not complete" in told.summary and "rate limit" in told.trouble
+
+
+@pytest.mark.parametrize("log", [None, CRASH], ids=["passed", "failed"])
+def test_without_the_other_workflows_only_a_failure_replaces_the_comment(github, pull, report, log):
+    report(other := finished(github, pull, type_errors(("new.py", 71)), workflow="Types"))
+    github.fail(503, path=f"runs/{other['id']}/", times=99)
+    told = report(finished(github, pull, log))
+    assert "reading the commit's other workflows" in told.summary and "✅" not in told.summary
+    assert ("KeyError" if log else "new.py:71") in comment_text(github)
+
+
+def test_a_rate_limit_midway_keeps_what_was_read(github, pull, report):
+    run = finished(github, pull, CRASH)
+    last = github.actions.run_job(run, "train")
+    github.secondary_limit(retry_after=600, path=f"jobs/{last['id']}/logs", times=99)
+    summary = report(run).summary
+    assert "KeyError" in summary and "not complete" in summary
+
+
+@pytest.mark.parametrize("paths", [["/attempts/"], ["/workflows/"], ["/user", "/graphql"]])
+def test_it_does_without_what_a_host_does_not_serve(github, pull, report, paths):
+    finished(github, log=CRASH)
+    for path in paths:
+        github.fail(404, path=path, times=99)
+    assert report(finished(github, pull, CRASH)).trouble == ""
+    assert "Already broken on the base branch" in comment_text(github)
+
+
+def test_a_failed_read_of_the_base_branch_is_tried_again(github, pull, report):
+    finished(github, log=CRASH)
+    github.fail(503, path="/logs")
+    assert "Already broken on the base branch" in report(finished(github, pull, CRASH)).summary
+
+
+def test_the_runner_says_which_of_a_branchs_pull_requests_it_is(github, pull, report):
+    github.pulls.open(REPO, 8, sha=SHA)
+    run = finished(github, pull, CRASH)
+    run["pull_requests"] = []
+    report(run, ref="refs/pull/7/merge")
+    assert "KeyError" in comment_text(github) and not github.comments(REPO, 8)
 
 
 def test_passing_jobs_cost_a_bounded_number_of_logs(github, pull, report):
     run = finished(github, pull, CRASH)
     for number in range(60):
         github.actions.run_job(run, f"leg {number}")
-    assert "1 failed, 60 passed" in report(run).summary
+    summary = report(run).summary
+    assert "1 failed, 60 passed" in summary and "(`log`), and 35 more." in summary
     assert len(github.actions.storage.requests) <= MAX_PASSING_LOGS + 1
 
 

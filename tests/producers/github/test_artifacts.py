@@ -3,7 +3,9 @@ import json
 import pytest
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.identity import Repo
+from firstfault.core.identity import ARTIFACT_PREFIX, Repo, Stream
+from firstfault.producers.files.junit.events import report_events
+from firstfault.producers.files.junit.report import read_report
 from firstfault.producers.github import artifacts
 from firstfault.producers.github.actions import PATIENCE
 from firstfault.producers.github.backfill import attempt_batches
@@ -56,6 +58,18 @@ def test_jobs_that_run_together_each_get_their_own_reports(source, github, run):
     assert all(v.tests_reported == 2 for v in source.all(Verdict) if v.settled and v.job.name != "lint")
 
 
+@pytest.mark.parametrize(("sent", "tests"), [("adds", 2), ("another", 4)])
+def test_reports_that_the_agent_sent_too_count_once(source, github, run, sent, tests):
+    said = github.artifacts.upload(run, "junit-a", report("adds"))
+    github.actions.run_job(run, "a", "failure", job_log(said))
+    source.hear()
+    own = read_report(iter([report(sent)["reports/unit.xml"].encode()]), "unit.xml")
+    source.publish(list(report_events([own], source.verdicts()[0].job, Stream("sent", "rank"), source.now)))
+    (verdict,) = source.verdicts()
+    assert verdict.tests_reported == tests
+    assert any(stream.id.startswith(ARTIFACT_PREFIX) for stream in verdict.streams) == (tests == 4)
+
+
 def test_a_job_that_ran_alone_needs_no_word_of_the_upload(source, github, run):
     github.artifacts.upload(run, "junit-a", report("adds")["reports/unit.xml"].encode())
     github.actions.run_job(run, "a", "failure", job_log(""))
@@ -96,9 +110,10 @@ def test_an_outage_of_artifacts_holds_the_diagnosis_only_briefly_and_loses_nothi
     github.fail(503, path="/zip", times=1_000)
     source.hear()
     source.later(PATIENCE + 1)
-    assert failed_tests(source) == [("a",)]
+    assert failed_tests(source) == [("a",)] and source.verdicts()[0].unread == ("artifacts",)
     github.recover()
     source.later(60)
+    assert source.verdicts()[0].unread == ()
     assert failed_tests(source) == [("a", "a.Sum.adds")]
 
 
@@ -124,6 +139,7 @@ def test_a_bad_artifact_costs_only_itself(source, github, run, caplog, monkeypat
     source.hear()
     assert failed_tests(source) == [("a", "a.Sum.adds")]
     assert name in caplog.text and cause in caplog.text
+    assert f"`a` (`{name}" in source.comment()["body"]
 
 
 def test_without_its_log_a_job_has_no_artifacts(source, github, run):
