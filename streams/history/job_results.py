@@ -9,6 +9,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import FAILED, Result, short_hash
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.streams.diagnose.failures.values import is_like
 from firstfault.streams.history.failures import (
     MAX_REST,
     FailureKey,
@@ -18,7 +19,6 @@ from firstfault.streams.history.failures import (
     rest_of,
     retried_failures,
 )
-from firstfault.streams.history.values import is_like
 
 HOUR = 3600.0
 DAY = 24 * HOUR

@@ -9,8 +9,8 @@ from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo, join_key
 from firstfault.core.quarantine import ENTRIES, KNOWN_ERRORS, Entry, KnownError
 from firstfault.core.settings.blame import KnownFlake
+from firstfault.streams.diagnose.failures.values import is_like
 from firstfault.streams.history.failures import key_of_test
-from firstfault.streams.history.values import is_like
 
 
 def key_of_entry(entry: Entry) -> str:

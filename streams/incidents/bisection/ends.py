@@ -9,7 +9,7 @@ from typing import NamedTuple
 from firstfault.core.bisection import Answer, Difference, Drift, Fault, Place, Probe
 from firstfault.core.kpis import worse_by
 from firstfault.core.settings.kpis import direction_of
-from firstfault.streams.history.values import is_like
+from firstfault.streams.diagnose.failures.values import is_like
 from firstfault.streams.incidents.bisection.likelihood import of_values
 
 MAX_ROUNDS = 10  # a failure that shows half of the time then goes unseen once in a thousand searches

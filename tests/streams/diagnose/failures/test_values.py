@@ -1,6 +1,6 @@
 import pytest
 
-from firstfault.streams.history.values import is_like
+from firstfault.streams.diagnose.failures.values import is_like
 
 
 @pytest.mark.parametrize(
