@@ -165,3 +165,5 @@ document.addEventListener("click", ({ target }) => {
   drawCharts(target.closest("figure"));
 });
 dark.addEventListener("change", () => drawCharts(document));
+// Fewer commits can be named on a narrow axis.
+matchMedia("(max-width: 860px)").addEventListener("change", () => drawCharts(document));

@@ -175,7 +175,7 @@ def test_a_failing_panel_leaves_the_others_and_filters_apply(visit):
     assert "no_such_column" in body("Broken").inner_text()
     assert body("Count").inner_text() == "2"
     assert body("None").inner_text() == "Nothing here yet."
-    assert body("Table").locator(".badge.bad").all_inner_texts() == ["failure"]
+    assert body("Table").locator(".badge.bad").all_inner_texts() == ["failed"]
     for title in ("Lines", "Bars", "Table"):
         assert HOSTILE in body(title).inner_text()
     assert tab.locator(".annotation-text").count() == 1
