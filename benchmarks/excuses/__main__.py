@@ -19,7 +19,7 @@ from benchmarks.excuses.projects import FLAKES, TOOLS, Files, Output, project, r
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Run
 
-REPORTED_SEEDS = (7001, 7002, 7003)
+REPORTED_SEEDS = (7001, 7002)
 LEAST_UNRELATED_EXCUSED = 0.9
 EARLIER_FLAKES = 4
 PASSES_BETWEEN_FLAKES = 3

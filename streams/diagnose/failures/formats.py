@@ -19,7 +19,7 @@ SCANNER = LineScanner(
         r"--> [^ \n]+:\d|\d:\d+ +(error|warning) |[Ww]ould reformat|Fixing [^ \n]+$|undefined reference",
         rf"multiple definition|UNEXPECTED SUCCESS|    assert |{_OTHER_ERRORS}",
         r"FAIL|Failed$|: Failure$|_test\.go:\d|panicked at|●|CMake Error|(^| )E   |RERUN ",
-        r"_ [^\n]+ _+$|― [^\n]+ ―|= (ERRORS|PASSES|short test|rerun test)",
+        r"_ [^\n]+ _+$|― [^\n]+ ―|[-=] [^\n]+ [-=]{3,}$",
         r"! (stopping|Interrupted|xdist|Keyboard)",
         r"\d (passed|failed|errors?)\b[^\n]* in [\d.]+ ?s|Found \d+ error|Ran \d+ tests? in|test result: ",
         r"make(\[\d+\])?: (\*\*\*|Target)|ninja: build stopped|Errors while running CTest",
@@ -60,7 +60,11 @@ END_OF_MESSAGE = re.compile(
     r"\[ +[A-Z]+ +\]| *(?:---|===) [A-Z]+|(?:FAIL|PASS|ok)\b|note: |\s+at | +stack: |[> ]+\d+ \|"
 )
 
-PYTEST_LIST = re.compile(r"=+ (\w.*) =+$")
+PYTEST_LIST = re.compile(
+    r"=+ (test session starts|X?FAILURES|ERRORS|X?PASSES|RERUNS|warnings|slowest|short test|rerun test).* =+$"
+)
+# Any other title that is as wide as the terminal.
+PYTEST_PLUGIN = re.compile(r"(?=.{80})(?:-+|=+) (?!Captured|generated|[Ll]ive log|.*coverage).* (?:-+|=+)$")
 PYTEST_HEADING = re.compile(
     r"[_―]+ (?:ERROR (?:collecting|at setup of|at teardown of) |\[doctest\] )?([^_ ].*|_\S.*) [_―]+$"
 )

@@ -12,6 +12,7 @@ from firstfault.streams.diagnose.failures.state import (
     tool_failed,
     tool_finished,
 )
+from firstfault.streams.diagnose.failures.tracebacks import MAX_TEXT
 
 MAX_MESSAGE_LINES = 12
 _FAILED_COUNT = re.compile(r"(?:^|= |, )(\d{1,9}) failed\b")
@@ -23,9 +24,13 @@ def read_report(state: Failures, line: str, number: int) -> bool:
     if formats.PYTEST_TOTALS.match(line) or line.startswith("FAILED ("):
         state.current.stated = max(state.current.stated, *map(int, _FAILED_COUNT.findall(line)), 0)
         tool_finished(state, line, number)
-    elif title and (state.listing or title[1].startswith(("FAILURES", "ERRORS", "short test", "rerun test"))):
+    elif title:
         end_traceback(state, number - 1)
-        state.listing, state.finished = title[1][:20], ""
+        state.listing, state.finished = title[1], ""
+    elif state.listing and formats.PYTEST_PLUGIN.match(line):
+        # A plugin can fail the session in any words, so they count like what follows the runner.
+        end_traceback(state, number - 1)
+        state.finished = line[:MAX_TEXT]
     elif heading := formats.PYTEST_HEADING.match(line):
         if state.listing not in ("FAILURES", "ERRORS") and not line.startswith("―"):
             return False
@@ -34,7 +39,7 @@ def read_report(state: Failures, line: str, number: int) -> bool:
         begin_traceback(state, "retried", rerun[1], number)
     elif is_rerun_list and formats.END_OF_RERUN.match(line):
         end_traceback(state, number - 1)
-    elif not state.listing and (heading := formats.UNITTEST_HEADING.match(line)):
+    elif state.listing not in ("FAILURES", "ERRORS") and (heading := formats.UNITTEST_HEADING.match(line)):
         begin_traceback(state, "test", heading[1], number)
     elif formats.PYTEST_STOP.match(line):
         add_failure(state, of_line("stop", line.strip("! "), number))

@@ -121,6 +121,16 @@ def test_an_ending_that_the_flake_had_too_is_no_doubt():
     assert not project.excuses(output + "make: *** [Makefile:5: export] Error 1\n", 2)
 
 
+def test_a_plugins_own_report_counts_like_what_follows_the_runner():
+    def with_report(output, line):
+        *above, totals = output.splitlines(keepends=True)
+        return "".join([*above, f"{' snapshot report ':-^80}\n{line}\n", totals])
+
+    project = Project(with_report(PASSING, "3 snapshots passed.")).flake()
+    assert project.excuses(with_report(FLAKE, "4 snapshots passed."))
+    assert not project.excuses(with_report(FLAKE, "3 snapshots passed. 1 snapshot unused."))
+
+
 def test_what_passing_runs_print_is_no_doubt():
     upload = "ConnectionError: no cache\nUploaded 12 files\n"
     assert Project(PASSING + upload).flake().excuses(FLAKE + upload.replace("12", "14"))
