@@ -67,7 +67,7 @@ def _details(block: Block, line: int) -> list[str]:
     """Many errors give their numbers on the lines below, and some their whole message."""
     texts = (message_of(text[:500]) for number, text in block if line <= number <= line + _REACH)
     error = next(texts, "")
-    below = list(takewhile(lambda text: not _RAISED.match(text) and not text.startswith("__"), texts))
+    below = list(takewhile(lambda text: not _RAISED.match(text) and not text.startswith(("__", "_ ")), texts))
     if found := [detail[0] for text in below if (detail := _DETAIL.search(text))]:
         return found
     return [text for text in below[:1] if error.endswith(":") and " " in text and not _TRACE.search(text)]

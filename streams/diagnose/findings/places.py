@@ -29,7 +29,7 @@ _DIAGNOSTIC = re.compile(
 )
 _ANNOTATION = re.compile(r"::error (?:[^:]*,)?file=([^,:]+),(?:[^:]*,)?line=(\d{1,9})()")
 
-_START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^__+ [^ _].* _+$|~ Stack of ")
+_START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^_+ [^ _].* _+$|~ Stack of ")
 _INDENTED = re.compile(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/[Ll]ib/python\d|/Python[\d.]*/.*Lib/|^<|node_modules/|^(?:node:)?internal/"

@@ -8,10 +8,10 @@ from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.tracebacks import Chain
 
 _MAX_LINES = 400  # pytest prints the source of every frame, and not all of it is kept
-_HEADER = re.compile(rb"__+ [^ _].* _+$")
-_END = re.compile(rb"__+ [^ _].* _+$|===+ |---+ .* ---|!!!")
+_HEADER = re.compile(rb"_+ [^ _].* _+$")  # a long name leaves room for only one at each end
+_END = re.compile(rb"_+ [^ _].* _+$|===+ |---+ .* ---|!!!")
 _PLACE = re.compile(rb"\S+:\d+: \w+$")
-_BARE = re.compile(rb"E +AssertionError: *$")
+_BARE = re.compile(rb"E +[\w.]+Error: *$")
 _EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
 
 
@@ -39,7 +39,7 @@ def _read(table: LineTable, header: int, chains: Mapping[int, Chain]) -> PytestR
     stop = int(table.numbers.searchsorted(table.numbers[header] + _MAX_LINES))
     for row in range(header + 1, min(stop, table.span(header)[1])):
         body = bodies[row]
-        if body.startswith(b"E  ") or body == b"E":
+        if body.startswith(b"E  ") or body == b"E" or body.startswith(b"[XPASS(strict)]"):
             if last != row - 1 or head == header or _says_more(body, bodies[head]):
                 head = row
             last = row
@@ -60,7 +60,7 @@ def _read(table: LineTable, header: int, chains: Mapping[int, Chain]) -> PytestR
 
 
 def _says_more(later: bytes, first: bytes) -> bool:
-    """A syntax error's run starts with the file and the code, and numpy's with a bare exception."""
+    """A syntax error's run starts with the file and the code, and some with a bare exception."""
     if _BARE.match(first):
         return bool(later[1:].strip())
     return b'File "' in first and _EXCEPTION.match(later) is not None

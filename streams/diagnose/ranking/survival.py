@@ -92,9 +92,8 @@ class Survival:
         if self._lasts(head):
             return False
         recovered, worked_on, was_logged = self.recovered(head), self.worked_on(head), self._was_logged(head)
-        if (recovered or worked_on) and was_logged and self._last_error.get(section, 0) > end + 1:
-            return True
-        if self._passed_anyway(head) and self._last_error.get(section, 0) > end + 1:
+        was_handled = ((recovered or worked_on) and was_logged) or self._passed_anyway(head)
+        if was_handled and self._last_error.get(section, 0) > end + 1:
             return True
         last = self._last_words[section]
         if last is None or last <= end + 1:
@@ -104,13 +103,10 @@ class Survival:
             return recovered and was_logged
         if recovered or worked_on:
             return True
+        if head not in self._blocks.raised:
+            return self._is_slighter(head, last) and self._fell_quiet(head)
         if not was_logged or not self._complains(last):
             return False
-        if head not in self._blocks.raised:
-            rule = table.rules.get(head)
-            is_slight = rule is None or rule.category not in FATAL | {"merge_conflict"}
-            is_own = table.marks[last] & bits("wrong") and last >= self.last_trouble.get(section, 0)
-            return is_slight and bool(is_own) and self._fell_quiet(head)
         is_fatal = table.marks[last] & bits("fatal", "tools_error") and not self._blocks.chains[head].uncaught
         return self._fell_quiet(head) or (bool(is_fatal) and last > end + 2)
 
@@ -169,6 +165,16 @@ class Survival:
         return head not in self._blocks.raised and bool(
             table.marks[head] & (_LASTING | _ENDING | bits("assertion"))
         )
+
+    def _is_slighter(self, error: int, last_word: int) -> bool:
+        """A request that failed may be a logger's or a tracker's, and blaming it would excuse the step."""
+        table, rule = self._table, self._table.rules.get(error)
+        if last_word < self.last_trouble.get(self._section(error), 0):
+            return False
+        if rule and rule.category in FATAL | {"merge_conflict"}:
+            return False
+        is_request = rule is not None and rule.transient and table.is_logged(error)
+        return is_request or bool(table.marks[last_word] & bits("wrong"))
 
     def _passed_anyway(self, head: int) -> bool:
         """Tests provoke errors on purpose. A runner that shows their output then says that they passed."""

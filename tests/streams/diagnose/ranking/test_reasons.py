@@ -122,3 +122,19 @@ def test_an_error_in_a_diff_or_a_listing_was_not_raised(code):
     findings = rig.last(Verdict).findings
     assert findings[0].category == "lint"
     assert {finding.category for finding in findings} <= {"lint", "unknown"}
+
+
+def test_pytests_bare_exception_leads_to_its_message():
+    message = "E       Tokenizer requires the SentencePiece library"
+    assert winner(["____ test_load ____", "E       ImportError: ", message]).text == message
+
+
+@pytest.mark.parametrize(("rule", "case"), [("_", "a-very-long-name"), ("______", "two words")])
+def test_a_report_is_read_whatever_its_test_is_called(rule, case):
+    rig, error, test = diagnosis_rig(), "E       ValueError: no such head", f"t.py::test_a[{case}]"
+    logged = ["---- Captured log call ----", "ERROR    root:t.py:4 no cache: KeyError: 'x'"]
+    summary = ["==== short test summary info ====", f"FAILED {test}", "==== 1 failed in 0.1s ===="]
+    lines = ["==== FAILURES ====", f"{rule} test_a[{case}] {rule}", error, *logged, *summary, ""]
+    import_log(rig, make_job(), "\n".join(lines), result="failure")
+    first = rig.last(Verdict).findings[0]
+    assert (first.text, first.reproduce) == (error, f"pytest '{test}'")

@@ -186,3 +186,9 @@ def test_a_trackers_closing_report_does_not_show_that_the_program_survived():
 def test_only_a_slight_error_gives_way_to_a_much_later_complaint(error, is_the_cause):
     last = "2 of the exports differ from their source"
     assert winner([error, *TIDYING, last]).text == (error if is_the_cause else last)
+
+
+def test_a_logged_request_that_failed_long_before_the_last_words_is_not_the_cause():
+    request = "2025-01-01 10:00:00,120 - ERROR - metrics: POST failed with 503 Service Unavailable"
+    assert winner([request, *TIDYING, "3 prompts gave empty answers"]).text == "3 prompts gave empty answers"
+    assert winner([request, *TIDYING]).text == request
