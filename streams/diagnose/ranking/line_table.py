@@ -24,6 +24,7 @@ Floats = NDArray[np.float32]
 # The part of a launcher's prefix that stays the same.
 _SPEAKER = re.compile(rb"\[\w*(?:,\d+)?\]|#\d+ |pid=\d+|^[\w.-]+ +\||\[pod/[^\]]+")
 _LEVEL = re.compile(rb"\b(?:(DEBUG|INFO|WARN|WARNING|[IW]\d{3,4}|[IW](?= \S+\]))|ERROR|CRITICAL|FATAL)\b")
+_AFTER_PASSES = re.compile(rb"=+ (?:short test|FAILURES|ERRORS)|(?:=+ )?\d+ (?:passed|failed)|FAILED ")
 _LEVEL_BYTES = len("[WARNING]")
 # Words such as "optional" or "ignored" in these are the code's or the argument's.
 _INEXCUSABLE = bits("compile", "link", "lint", "tools_error")
@@ -72,6 +73,7 @@ class LineTable:
         parted = (np.diff(self.numbers) != 1) | (np.diff(self.sections) != 0)
         self._run_starts: list[int] = [0, *(parted.nonzero()[0] + 1).tolist(), len(self)]
         _cover_lists(self)
+        _cover_passes(self)
 
     def rows_with(self, *cues: str) -> list[int]:
         rows: list[int] = (self.cues & bits(*cues)).nonzero()[0].tolist()
@@ -140,6 +142,17 @@ def _cover_lists(table: LineTable) -> None:
                 if not table.indents[row] and (table.lengths[row] or cue == "usage"):
                     break
                 table.marks[row] = table.cues[row] = bits(cue)
+                table.rules.pop(row, None)
+
+
+def _cover_passes(table: LineTable) -> None:
+    """pytest can report the tests that did not fail. Where lines were not kept, that may have ended."""
+    for first in table.rows_with("pending"):
+        if table.words[first].startswith(b"="):
+            below = range(first + 1, table.span(first)[1])
+            end = next((row for row in below if _AFTER_PASSES.match(table.bodies[row])), table.run(first)[1])
+            for row in range(first + 1, end):
+                table.marks[row] = table.cues[row] = bits("excused")
                 table.rules.pop(row, None)
 
 

@@ -39,7 +39,7 @@ def _read(table: LineTable, header: int, chains: Mapping[int, Chain]) -> PytestR
     stop = int(table.numbers.searchsorted(table.numbers[header] + _MAX_LINES))
     for row in range(header + 1, min(stop, table.span(header)[1])):
         body = bodies[row]
-        if body.startswith(b"E  ") or body == b"E" or body.startswith(b"[XPASS(strict)]"):
+        if body.startswith((b"E  ", b"[XPASS(strict)]")) or body == b"E":
             if last != row - 1 or head == header or _says_more(body, bodies[head]):
                 head = row
             last = row

@@ -192,3 +192,12 @@ def test_a_logged_request_that_failed_long_before_the_last_words_is_not_the_caus
     request = "2025-01-01 10:00:00,120 - ERROR - metrics: POST failed with 503 Service Unavailable"
     assert winner([request, *TIDYING, "3 prompts gave empty answers"]).text == "3 prompts gave empty answers"
     assert winner([request, *TIDYING]).text == request
+
+
+@pytest.mark.parametrize("part", ["PASSES", "XFAILURES"])
+def test_what_pytest_reports_of_tests_that_did_not_fail_is_no_cause(part):
+    error = "E       assert 3 == 4"
+    passed = [f"==== {part} ====", "____ test_b ____", *caught(OUT_OF_MEMORY)]
+    assert winner(["____ test_a ____", error, *passed, "==== 1 failed in 2s ===="]).text == error
+    later = [*routine(200), "1 passed in 2s", *routine(200), *traceback("KeyError: 'a'")]
+    assert winner([*passed, *later]).text == "KeyError: 'a'"
