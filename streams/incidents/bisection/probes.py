@@ -1,15 +1,21 @@
 """Cuts a job's verdict down to what a search compares."""
 
 import math
+import re
+from itertools import takewhile
 
 from firstfault.core.bisection import Fault, Probe
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failures import Failure
+from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, short_hash
 from firstfault.core.text.decoding import shorten
+from firstfault.streams.diagnose.failures.messages import steady
+from firstfault.streams.diagnose.findings.signatures import without_prefix
 from firstfault.streams.history.failures import failure_of, faults_of
 
 MAX_FAULTS = 200
+_NO_MESSAGE = re.compile(r"[\w.]+:?")  # such as a bare AssertionError
 
 
 def probe_of(verdict: Verdict, sha: str, most: int = MAX_FAULTS) -> Probe:
@@ -34,9 +40,22 @@ def _faults(verdict: Verdict) -> list[Fault]:
         if member := listed.get(verdict.failures.quoted.get(finding.id, b"")):
             faults.append(_of_member(member))
         else:
-            key = failure_of(verdict, finding)
-            faults.append(Fault(key.key, shorten(finding.text, 200), key.values))
+            faults.append(_of_finding(verdict, finding))
     return faults + [_of_member(member) for member in listed.values() if verdict.result in FAILED]
+
+
+def _of_finding(verdict: Verdict, finding: Finding) -> Fault:
+    """Where its own line would fit other failures too, what else is known tells them apart."""
+    key, text, details = failure_of(verdict, finding), finding.text, []
+    if finding.generic:
+        members = verdict.failures.members
+        details = [one.subject for one in members if (one.kind, one.step) == ("status", finding.step)]
+        text = f"{text} (exit status {details[0]})" if details else text or "no output"
+    elif _NO_MESSAGE.fullmatch(without_prefix(text)):
+        above = map(without_prefix, takewhile(finding.text.__ne__, finding.excerpt))
+        details = [line for line in above if re.search(r"\w", line)][-1:]
+        text = " at ".join([text, *details])
+    return Fault(short_hash(key.key, *map(steady, details)), shorten(text.strip(), 200), key.values)
 
 
 def _of_member(member: Failure) -> Fault:

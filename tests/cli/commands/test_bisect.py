@@ -220,3 +220,14 @@ def test_bad_input_names_its_cause(repo, flags, cause):
     before, done = repo.state(), repo.run(*flags)
     assert (done.returncode, repo.state()) == (2, before)
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "planted"),
+    [("assert 1 is None", "assert 1 > 5"), ("print('hi'); sys.exit(125)", "print('hi'); sys.exit(1)")],
+    ids=["statement", "status"],
+)
+def test_failures_with_no_message_are_told_apart(repo, other, planted):
+    suspects = [repo.commit({"train.py": f"import sys\n{line}\n"}) for line in (other, planted)]
+    answer = repo.bisect()
+    assert (answer["ending"], answer["suspects"]) == ("ambiguous", suspects)
