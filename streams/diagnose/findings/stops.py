@@ -56,7 +56,9 @@ def stop_findings(state: Surroundings, sections: Sequence[Section], stream: str)
         if stop := context.stop:
             category, cause, advice = _MEANINGS[stop.reason]
             section = sections[index]
-            when = circumstances(None, context.training_step, finished=context.finished_before(stop.line))
+            # A command that ignores SIGTERM goes on training.
+            reached = context.training_step if context.training_line < stop.line else None
+            when = circumstances(None, reached, finished=context.finished_before(stop.line))
             finding = Finding(
                 category=category,
                 signature=short_hash(STOP_RULE, stop.reason, section.step),

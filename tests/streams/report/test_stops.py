@@ -76,6 +76,11 @@ def test_the_reason_is_the_one_finding(pr, reason, values, category):
     assert ("/firstfault full-run" in pr.comments[-1]) == (reason == "diverged")
 
 
+def test_a_stop_is_not_dated_by_steps_that_came_after_it(pr):
+    pr.log([3.0, "nan"], after=stopped("nan") + "loss: nan, global_step: 327\n", result="failure")
+    assert "327" not in pr.rig.last(Verdict).findings[0].cause.en
+
+
 def test_an_error_before_a_hang_is_kept_and_named(pr):
     oom = "[rank1]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
     pr.log(LONG[:5], after=oom + stopped("hang"), result="failure")
