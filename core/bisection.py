@@ -75,6 +75,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     evidence: tuple[Tested, ...] = ()  # oldest first
     probes: int = 0
     noisy_losses: bool = False  # they differ between runs of one commit
+    unread_losses: bool = False  # the ends' losses were not compared
     moved_again: str = ""  # a later commit that gave the losses the bad end's values
 
     @property

@@ -32,11 +32,18 @@ _NOISY = Words(
     "The losses differ between runs of one commit, and by no more between the ends. Seed the training.",
     "同一提交的多次运行 loss 也不同，两端的差异未超出该范围。请固定随机种子。",
 )
+_UNREAD = Words(
+    "The two ends showed no difference, but their losses were not compared. "
+    "For that, print each with its step, and name no KPI.",
+    "两端未见差异，但 loss 未参与比较。如需比较，请连同步数一起打印 loss，且不要指定 KPI。",
+)
 _MOVED_AGAIN = Words("{later} changed those losses again.", "{later} 再次改变了这些 loss。")
 
 
 def conclusion(answer: Answer) -> Words:
-    sentences = [_NOISY if answer.noisy_losses else _ENDINGS[answer.ending]]
+    sentences = [
+        _NOISY if answer.noisy_losses else _UNREAD if answer.unread_losses else _ENDINGS[answer.ending]
+    ]
     sentences += [_LIKELIEST] * (answer.ending == "unconfirmed" and bool(answer.suspects))
     sentences += [_MOVED_AGAIN] * bool(answer.moved_again)
     commits = ", ".join(map(short, answer.suspects[:_NAMED]))

@@ -50,7 +50,8 @@ def compare_ends(good: str, bad: str, ends: Ends, kpi: str) -> Difference | Next
     is_in_doubt = odds > 0 or any(run.faults for run in ends.bad)
     if len(ends.bad) < MAX_ROUNDS * (1 + is_in_doubt):
         return Next(behind)
-    return Answer(ending="no_difference", noisy_losses=drift is not None)
+    unread = bool(kpi) or not any(run.reached for run in ends.bad)
+    return Answer(ending="no_difference", noisy_losses=drift is not None, unread_losses=unread)
 
 
 def shows_fault(probe: Probe, fault: Fault, ends: Ends) -> bool | None:

@@ -9,17 +9,18 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from statistics import fmean
 
-_RATES = [(tenth + 0.5) / 10 for tenth in range(10)]
-# How often good code shows a failure all the same, and how likely each rate is.
+# How often bad code shows the difference, and how likely each rate is. More trust in "always" saves a few
+# runs, and confirms an innocent commit whenever a flake happens to look steady for that long.
+_RATES = ((1.0, 0.5), *(((tenth + 0.5) / 10, 0.05) for tenth in range(10)))
+# The same for good code.
 _BACKGROUND = ((0.0, 0.94), (0.03, 0.04), (0.15, 0.02))
 _SHIFTS = (1.0, 3.0, 10.0, 100.0, 10_000.0)  # of a KPI, in units of its noise
 
 
-def of_failures(before: Sequence[float], after: Sequence[float], flaky: float) -> float:
-    """A run is 1 if it showed the difference. `flaky` is the chance that bad code shows it only at times."""
-    rates = ((1.0, 1 - flaky), *((rate, flaky / len(_RATES)) for rate in _RATES))
+def of_failures(before: Sequence[float], after: Sequence[float]) -> float:
+    """A run is 1 if it showed the difference."""
     good, bad, every = ((sum(runs), len(runs) - sum(runs)) for runs in (before, after, [*before, *after]))
-    return _of_rates(*good, _BACKGROUND) + _of_rates(*bad, rates) - _of_rates(*every, rates)
+    return _of_rates(*good, _BACKGROUND) + _of_rates(*bad, _RATES) - _of_rates(*every, _RATES)
 
 
 def of_values(before: Sequence[float], after: Sequence[float]) -> float:

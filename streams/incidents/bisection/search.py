@@ -28,7 +28,6 @@ from firstfault.streams.incidents.bisection.ends import (
 DOUBT = 1 / 3000  # that is left when the search ends
 _NOT_IN_CODE, _SURE_NOT_IN_CODE = 0.1, 0.98  # its chance at first, and when that is the answer
 _LIKELY, _SHOWN_ENOUGH = 0.9, 10
-_FLAKY_FAULT, _FLAKY_DRIFT = 0.5, 0.01  # losses are searched only once both ends have repeated them
 
 
 def search(commits: CommitRange, probes: Sequence[Probe], budget: int, kpi: str = "") -> Next | Answer:
@@ -133,9 +132,7 @@ class _Evidence:
             sides: tuple[list[float], list[float]] = [], []
             for side, (_, results) in zip(bad, tested, strict=True):
                 sides[side].extend(results)
-            if self.difference.kpi:
-                return likelihood.of_values(*sides)
-            return likelihood.of_failures(*sides, _FLAKY_FAULT if self.difference.fault else _FLAKY_DRIFT)
+            return (likelihood.of_values if self.difference.kpi else likelihood.of_failures)(*sides)
 
         count = len(self.commits.commits)
         prior = math.log((1 - _NOT_IN_CODE) / count)

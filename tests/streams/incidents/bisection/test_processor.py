@@ -92,7 +92,7 @@ def test_a_drift_is_traced_to_its_pull_request_and_the_probes_count_for_nothing_
     night.order()
     bisection = night.assert_found()
     assert all_else() == before
-    assert bisection.probes == len(night.nightly.probe_ids()) <= 14
+    assert bisection.probes == len(night.nightly.probe_ids()) <= 20
     assert [one.sha for one in bisection.answer.evidence if one.skipped] == [COMMITS[10]]
     assert night.incident.status == "open"
     assert "first differ at step 4" in (entry := night.incident.history[-1]).text

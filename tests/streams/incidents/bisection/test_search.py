@@ -1,7 +1,10 @@
+from collections import Counter
+
 import pytest
 
 from benchmarks.bisection import KINDS, history
 from firstfault.core.bisection import Commit, Drift, Fault, Probe
+from firstfault.streams.history.bisection_wording import conclusion
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
 from firstfault.streams.incidents.bisection.search import search
@@ -71,6 +74,22 @@ def test_of_two_drifts_at_one_step_both_are_named():
 def test_a_commit_that_unseeds_the_training_is_found():
     values = iter(range(100))
     assert searched(lambda n: drifting(1, str(next(values))) if n >= 6 else drifting()).culprit == "6"
+
+
+@pytest.mark.parametrize("shown", [failing("new"), drifting(5)], ids=["failure", "drift"])
+def test_a_flake_that_looks_steady_at_first_blames_no_later_commit(shown):
+    runs = Counter()
+
+    def run(n):
+        runs[n] += 1
+        return shown if n >= 13 or (n >= 6 and runs[n] > 3) else drifting()
+
+    assert searched(run).culprit == "6"
+
+
+def test_losses_that_were_never_read_are_not_called_alike():
+    assert "losses were not compared" in conclusion(searched(lambda n: {"passed": True})).en
+    assert "no difference in a failure or the losses" in conclusion(searched(lambda n: drifting())).en
 
 
 def test_a_kpi_that_crept_has_no_culprit():
