@@ -1,6 +1,6 @@
 """What a flake is: a failure whose rerun passes. The view `flake_failures_of` says the same in SQL."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from firstfault.streams.history.job_results import HOUR
@@ -31,16 +31,22 @@ class Attempt(Protocol):
 A = TypeVar("A", bound=Attempt)
 
 
-def has_flaked(failed: Attempt, history: Iterable[Attempt]) -> bool:
+def has_flaked(failed: Attempt, history: Sequence[Attempt]) -> bool:
     """`history` holds the results of the same job that the caller believes."""
     return any(rerun.passed for rerun in reruns_of(failed, history))
 
 
-def reruns_of(first: Attempt, history: Iterable[A]) -> list[A]:
-    """An attempt has passed only if all of its legs have, so the passing legs of others are left out."""
+def reruns_of(first: Attempt, history: Sequence[A]) -> list[A]:
+    """Nothing says which leg a rerun is of. So passes count only in attempts whose legs have all passed,
+    and only once they are as many as the legs that failed.
+    """
     reruns = [later for later in history if is_rerun(later, first)]
     not_passed = {(leg.run, leg.attempt) for leg in reruns if not leg.passed}
-    return [leg for leg in reruns if not leg.passed or (leg.run, leg.attempt) not in not_passed]
+    reruns = [leg for leg in reruns if not leg.passed or (leg.run, leg.attempt) not in not_passed]
+    failed = sum(not leg.passed and (leg.run, leg.attempt) == (first.run, first.attempt) for leg in history)
+    return (
+        reruns if sum(leg.passed for leg in reruns) >= failed else [leg for leg in reruns if not leg.passed]
+    )
 
 
 def is_rerun(later: Attempt, first: Attempt) -> bool:

@@ -76,6 +76,8 @@ EXAMPLES = {
     "push of a pull request's commit": (False, FAILS._replace(pr=3), Leg(run="10")),
     "leg beside it": (False, FAILS, Leg()),
     "all legs": (True, FAILS, Leg(attempt=2), Leg(attempt=2)),
+    "two legs fail, one is rerun": (False, FAILS, FAILS, Leg(attempt=2)),
+    "two legs fail, and are rerun in turn": (True, FAILS, FAILS, Leg(attempt=2), Leg(attempt=3, hours=2)),
     "one leg of two": (False, FAILS, Leg(attempt=2), Leg("failure", attempt=2)),
 }
 

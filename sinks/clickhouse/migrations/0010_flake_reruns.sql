@@ -10,7 +10,7 @@ WITH
     -- The jobs of each place that had a failure. Names are hashed.
     legs AS (
         SELECT
-            place, run_id, attempt, started_at, wanted, decided, result = 'success' AS green,
+            place, run_id, attempt, job_key, started_at, wanted, decided, has_failed, result = 'success' AS green,
             if(with_tests, arrayMap(t -> cityHash64(t), failed_tests), emptyArrayUInt64()) AS named,
             if(with_steps OR with_signatures, step_hashes, emptyArrayUInt64()) AS step_names,
             if(with_steps OR with_signatures, steps_not_passed, emptyArrayUInt64()) AS bad_steps,
@@ -29,6 +29,7 @@ WITH
         SELECT
             place, run_id, attempt, min(started_at) AS began,
             any(wanted) AS tests, min(decided) AS over, min(green) AS all_green,
+            uniqExact(job_key) AS leg_count, uniqExactIf(job_key, has_failed) AS failed_legs,
             groupArrayArray(step_names) AS all_steps, groupArrayArray(bad_steps) AS not_passed,
             groupArrayArray(arrayIntersect(wanted, ran)) AS tests_run,
             groupArrayArray(arrayIntersect(wanted, skipped)) AS tests_skipped,
@@ -40,7 +41,8 @@ WITH
         RIGHT JOIN legs USING report
         GROUP BY place, run_id, attempt
     ),
-    -- A tuple for each try: run, attempt, start, passed tests, passed steps, whether it passed, and lists no steps.
+    -- A tuple for each try: run, attempt, start, passed tests, passed steps, whether it passed, and lists no steps,
+    -- and its number of legs.
     passes AS (
         SELECT place, groupArrayIf((
             run_id, attempt, began,
@@ -48,7 +50,8 @@ WITH
                 t -> NOT has(tests_failed, t) AND (has(tests_run, t) OR all_green AND NOT has(tests_skipped, t)),
                 tests),
             arrayFilter(s -> NOT has(not_passed, s), all_steps),
-            all_green, empty(all_steps)), over) AS outcomes
+            all_green, empty(all_steps), leg_count), over) AS outcomes,
+            groupArray((run_id, attempt, failed_legs)) AS failures_by_try
         FROM tries GROUP BY place HAVING count() > 1
     ),
     -- Each list holds tuples: kind, name, step, text, and whether the job itself went on to pass it.
@@ -86,16 +89,17 @@ WITH
 SELECT
     run_id, attempt, job_key, workflow, job, url, runner, sha, branch, hardware, started_at, slot, place,
     kind, name, text, in_job,
-    toBool(in_job OR arrayExists(
-        t -> if(
+    -- Nothing says which leg a rerun is of, so as many must pass as have failed.
+    toBool(in_job OR arraySum(
+        t -> t.8 * (if(
             t.1 = run_id,
             -- A job that is rerun for one test tries the others twice, which only their reports can show.
             t.2 > attempt OR kind = 'test' AND NOT t.6 AND started_at <= addHours(t.3, 36),
             (t.3, length(t.1), t.1) > (started_at, length(run_id), run_id) AND t.3 <= addHours(started_at, 36)
         ) AND if(
             kind = 'test', has(t.4, cityHash64(name)),
-            has(t.5, cityHash64(step)) OR t.6 AND (kind = 'signature' OR t.7)),
-        outcomes)) AS flaky,
+            has(t.5, cityHash64(step)) OR t.6 AND (kind = 'signature' OR t.7))),
+        outcomes) >= greatest(1, arraySum(t -> t.3 * (t.1 = run_id AND t.2 = attempt), failures_by_try))) AS flaky,
     if(in_job, retry_seconds, flaky * failed_seconds / shares) AS seconds_lost
 FROM (
     SELECT

@@ -90,13 +90,7 @@ class JobRecord:
         # Only a maintainer can rerun, but anyone can set off a new run, which merges with a newer base.
         if job.pr is not None and job.source == "ci":
             same = [other for other in same if other.run == job.run]
-        same = [one for one in same if one.work == job.work and (one.failed or self._is_trusted(one))]
-        # Until as many legs have passed as failed, a pass may be that of another leg of the same name.
-        attempt = job.run, job.attempt, job.source
-        legs = sum(one.failed and (one.run, one.attempt, one.source) == attempt for one in same)
-        if legs > 1 and sum(one.passed and is_rerun(one, job) for one in same) < legs:
-            return [one for one in same if not (one.passed and is_rerun(one, job))]
-        return same
+        return [one for one in same if one.work == job.work and (one.failed or self._is_trusted(one))]
 
     def _flaked(self, job: JobResult) -> bool:
         return job.failed and has_flaked(job, self._believed(job))
