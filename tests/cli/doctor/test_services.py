@@ -151,7 +151,7 @@ def hook(port):
 def test_a_channel_is_connected_to_and_sent_nothing(doctor, listener):
     report = doctor(ROTATION + CHAT + PERSON + ROUTE, HOOK=hook(listener.getsockname()[1]))
     report.says()
-    assert "oncall-a is on duty for ci" in report.at("ok")
+    assert "oncall-a is on duty for ci, unless shifts were swapped" in report.at("ok")
     with listener.accept()[0] as connection:
         assert connection.recv(1) == b""
 
