@@ -39,7 +39,8 @@ def failure_set(verdict: Verdict, readings: Sequence[Reading], whole: bool) -> F
     whole &= all(failure.error for failure in members if failure.kind == "test")
     whole &= all(_is_read(finding, members) for finding in roots)
     whole &= all(reading.failures_whole for reading in readings)
-    quoted = {f.id: member.id for f in roots if (member := _quoted_by(f, members))}
+    reported = [failure for failure in members if failure.kind in ("test", "diagnostic") and failure.error]
+    quoted = {f.id: member.id for f in roots if (member := _quoted_by(f, reported))}
     return FailureSet(packed, whole, quoted)
 
 
@@ -97,7 +98,8 @@ def _joined(test: str, errors: Sequence[Failure]) -> Failure:
         return Failure(kind="test", subject=stable_test_id(test), error="", text="")
     firsts = {failure.error: failure for failure in reversed(errors)}
     # Another line's numbers may be times. A test's own, if unlike its first, are another failure.
-    unlike = [f for f in errors if f.kind == "test" and not is_like(f.values, [firsts[f.error].values])]
+    others = (f for f in errors if f.kind == "test" and f.values != firsts[f.error].values)
+    unlike = [f for f in others if not is_like(f.values, [firsts[f.error].values])]
     different = sorted({*firsts.values(), *unlike}, key=lambda failure: (failure.error, failure.values))
     values = [value for failure in different for value in failure.values]
     return replace(
@@ -127,11 +129,10 @@ def _is_read(finding: Finding, members: Sequence[Failure]) -> bool:
     )
 
 
-def _quoted_by(finding: Finding, members: Sequence[Failure]) -> Failure | None:
+def _quoted_by(finding: Finding, reported: Sequence[Failure]) -> Failure | None:
     is_transient = finding.transient and finding.sure_category != "test_failure"
     if finding.sure_category in _NEVER_QUOTED or is_transient or finding.is_stop:
         return None
-    reported = [f for f in members if f.kind in ("test", "diagnostic") and f.error]
     first, last = finding.lines
     near = [f for f in reported if f.stream == finding.stream and f.lines[0] <= last and first <= f.lines[1]]
     text = without_prefix(finding.text)
