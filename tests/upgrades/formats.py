@@ -13,6 +13,7 @@ from msgspec import inspect
 
 from firstfault.core.events import codec
 from firstfault.core.events.verdicts import Verdict
+from firstfault.core.failures import Failure
 from firstfault.core.global_tables import GlobalTable
 from firstfault.core.settings.root import Settings
 from firstfault.server.rule_files import watched_rules
@@ -22,7 +23,11 @@ from firstfault.transport.embedded.database import MIGRATIONS
 from firstfault.transport.engine import StateRow
 
 # Bytes that hold deflated MessagePack, by their class and field. Recording refuses one that is not listed.
-PACKED = {"HeldVerdict.packed": Verdict, "Gate.paths": list[str]}
+PACKED = {
+    "HeldVerdict.packed": Verdict,
+    "Gate.paths": list[str],
+    **dict.fromkeys(("FailureSet.packed", "Reading.failures", "Collection.batches"), list[Failure]),
+}
 
 _RECORDS = inspect.StructType | inspect.NamedTupleType | inspect.DataclassType | inspect.TypedDictType
 
