@@ -96,6 +96,9 @@ def _joined(test: str, errors: Sequence[Failure]) -> Failure:
     """A test can fail more than once: on several ranks, in several steps, or in its teardown as well."""
     if not errors:
         return Failure(kind="test", subject=stable_test_id(test), error="", text="")
+    if len(errors) == 1:  # as nearly always, and there may be thousands
+        error = short_hash(errors[0].error, length=10)
+        return replace(errors[0], kind="test", subject=stable_test_id(test), error=error)
     firsts = {failure.error: failure for failure in reversed(errors)}
     # Another line's numbers may be times. A test's own, if unlike its first, are another failure.
     others = (f for f in errors if f.kind == "test" and f.values != firsts[f.error].values)
