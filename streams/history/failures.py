@@ -14,8 +14,8 @@ from firstfault.core.findings import Finding
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures.formats import DIFFERENCE
 from firstfault.streams.diagnose.failures.messages import message_of
-from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
+from firstfault.streams.diagnose.rules.categories import FATAL
 
 MAX_TESTS = 30  # a job's further failed tests are compared as one set
 MAX_REST = 500

@@ -9,9 +9,9 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding, Words, as_code
-from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.traces import SectionTrace
 from firstfault.streams.diagnose.findings.wording import category_cause, joined
+from firstfault.streams.diagnose.rules.categories import MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
 
 # No missing file leads to these.

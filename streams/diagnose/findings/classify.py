@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import SourcePlace
 from firstfault.core.identity import short_hash
-from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.findings.classification import Classification, RuleMatch
 from firstfault.streams.diagnose.findings.dataloaders import classify_worker
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
@@ -30,6 +29,7 @@ from firstfault.streams.diagnose.findings.signatures import (
 )
 from firstfault.streams.diagnose.findings.tolerances import is_loss_check
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
+from firstfault.streams.diagnose.rules.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.rules.rule import MAX_LINE
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Job, Result, Step, short_hash
 from firstfault.streams.diagnose.findings.cascades import link_cascades
-from firstfault.streams.diagnose.findings.categories import RESULT_CHECKS
 from firstfault.streams.diagnose.findings.guesses import with_guesses
 from firstfault.streams.diagnose.findings.precedence import settle_loss_checks
 from firstfault.streams.diagnose.findings.ranks import TELLING_SCORE, merge_ranks
 from firstfault.streams.diagnose.findings.traces import Traces
+from firstfault.streams.diagnose.rules.categories import RESULT_CHECKS
 
 _ROLES = ("root_cause", "knock_on", "forgiven")
 

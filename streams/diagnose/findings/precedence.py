@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
-from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.traces import Traces, after_training
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
+from firstfault.streams.diagnose.rules.categories import FATAL
 
 
 def settle_loss_checks(findings: Sequence[Finding], traces: Mapping[str, Traces]) -> list[Finding]:

@@ -7,10 +7,10 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding, Words
-from firstfault.streams.diagnose.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
 from firstfault.streams.diagnose.findings.traces import Traces, after_training, trace_of
 from firstfault.streams.diagnose.findings.wording import about_ranks, joined
+from firstfault.streams.diagnose.rules.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 
 _RAISED = re.compile(r"\w(?:Error|Exception)\b")

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT, Finding
 from firstfault.core.identity import Stream
-from firstfault.streams.diagnose.findings.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.classification import Classification
 from firstfault.streams.diagnose.findings.classify import classify
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
@@ -21,6 +20,7 @@ from firstfault.streams.diagnose.findings.wording import circumstances, joined
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.prefixes import RANK
 from firstfault.streams.diagnose.ranking.suspect import Suspect
+from firstfault.streams.diagnose.rules.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 _CERTAIN_SCORE = 0.5

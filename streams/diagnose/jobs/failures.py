@@ -13,9 +13,9 @@ from firstfault.streams.diagnose.failures import formats
 from firstfault.streams.diagnose.failures.collection import MAX_LISTED, repeat_key
 from firstfault.streams.diagnose.failures.messages import MAX_VALUES
 from firstfault.streams.diagnose.failures.values import is_like
-from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS, MACHINE_FAULTS, RESULT_CHECKS
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
 from firstfault.streams.diagnose.jobs.reading import Reading
+from firstfault.streams.diagnose.rules.categories import DIAGNOSTICS, MACHINE_FAULTS, RESULT_CHECKS
 
 MAX_BYTES = 200 * 1024
 # A failure of its own even where a test or a compiler reports it, since blame has other rules for it.

@@ -14,7 +14,6 @@ from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.diagnose.failures.formats import END_OF_MESSAGE
 from firstfault.streams.diagnose.failures.messages import message_of
-from firstfault.streams.diagnose.findings.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.findings.places import own_code
 from firstfault.streams.diagnose.findings.reproduce import reproducing
 from firstfault.streams.diagnose.findings.signatures import normalise, stable_test_id, without_prefix
@@ -22,6 +21,7 @@ from firstfault.streams.diagnose.findings.traces import Traces
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
 from firstfault.streams.diagnose.jobs.messages import StreamRead
 from firstfault.streams.diagnose.jobs.reading import Reading
+from firstfault.streams.diagnose.rules.categories import MACHINE_FAULTS
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 from firstfault.streams.diagnose.tests.counts import HashedTests
 

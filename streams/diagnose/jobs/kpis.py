@@ -14,11 +14,11 @@ from firstfault.core.identity import FAILED, Job
 from firstfault.core.kpis import KPI_LEVELS, Kpi, KpiSeries, level_key, worse_by
 from firstfault.core.settings.kpis import KpiSettings
 from firstfault.core.settings.precision import PrecisionSettings
-from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.job import with_id
 from firstfault.streams.diagnose.findings.wording import category_advice
 from firstfault.streams.diagnose.jobs.reading import Reading
 from firstfault.streams.diagnose.kpis.reader import MAX_KPIS
+from firstfault.streams.diagnose.rules.categories import FATAL
 
 JOB_DURATION, STEP_DURATION = "job_duration", "step_duration"
 SHORTEST_SECONDS = 10.0  # anything quicker is mostly the clock's rounding

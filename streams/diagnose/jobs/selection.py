@@ -8,7 +8,6 @@ from firstfault.core.identity import FAILED
 from firstfault.core.losses import LossCheck
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.findings import silent
-from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.findings.job import conclude, with_id
 from firstfault.streams.diagnose.findings.stops import with_stops
 from firstfault.streams.diagnose.findings.time_limits import with_time_limits
@@ -17,6 +16,7 @@ from firstfault.streams.diagnose.jobs.reading import Reading, has_finished_log
 from firstfault.streams.diagnose.jobs.state import JobState
 from firstfault.streams.diagnose.jobs.tests import without_repeats
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
+from firstfault.streams.diagnose.rules.categories import FATAL
 
 MAX_FINDINGS = 50
 

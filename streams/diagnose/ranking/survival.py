@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from firstfault.streams.diagnose.findings.categories import FATAL
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.ranking.blocks import Blocks
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.shapes import shape
 from firstfault.streams.diagnose.ranking.traits import ALARM, LOUD, PLAYED_DOWN, SUMMARY
+from firstfault.streams.diagnose.rules.categories import FATAL
 
 _QUIET_LINES = 15  # without an alarm, after which a step has evidently gone on
 _WORK_LINES = 5  # alike but for their numbers, which cleaning up after a crash does not print

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from firstfault.core.failures import Failure
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Job
-from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS
 from firstfault.streams.diagnose.findings.job import with_id
 from firstfault.streams.diagnose.findings.reproduce import reproducing
 from firstfault.streams.diagnose.findings.wording import category_advice, category_cause
+from firstfault.streams.diagnose.rules.categories import DIAGNOSTICS
 from firstfault.streams.report.blame import wording as say
 
 NEW_RULE = "blame.new"

@@ -10,8 +10,8 @@ from firstfault.core.events.pull_requests import PullRequestDiff
 from firstfault.core.findings import EXCUSES, Finding, Language, SourcePlace
 from firstfault.core.identity import Repo
 from firstfault.core.text.decoding import shorten
-from firstfault.streams.diagnose.findings.categories import DIAGNOSTICS
 from firstfault.streams.diagnose.findings.places import in_checkout
+from firstfault.streams.diagnose.rules.categories import DIAGNOSTICS
 from firstfault.streams.report.change.files import repository_file
 from firstfault.streams.report.change.places import changed_place
 from firstfault.streams.report.comment import markdown as md
