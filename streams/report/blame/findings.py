@@ -58,15 +58,18 @@ def _blamed_step(
     ]
     if any(finding.is_stop for finding in findings):
         return [(finding, _unexcused(opinion)) for finding, opinion in blamed]
-    excused = [one for one in failures if one.is_excused and one.count]
-    if not (doubts and excused) or first.is_machines or verdict.job.run.pr is None:
+    # What the base branch shows too is not new, even where a changed file keeps it from being excused.
+    unknown = [one for one in doubts if not one.opinion.cites("base_fails")]
+    known = [one for one in failures if one.count and (one.is_excused or one.opinion.cites("base_fails"))]
+    if not (unknown and known) or first.is_machines or verdict.job.run.pr is None:
         return blamed
-    new = doubts[0]
+    new = unknown[0]
     is_quoted = new.findings and new.is_exact
     finding = new.findings[0] if is_quoted else finding_for(new.member, findings[0], verdict.job)
-    on_base = all(one.opinion.blame == "broken_on_base" for one in excused)
-    counts = max(1, sum(one.count for one in doubts)), sum(one.count for one in excused)
-    among = say.new_among(*counts, verdict.job.run.base_branch if on_base else None)
+    on_base = all(one.opinion.cites("base_fails") for one in known)
+    others = sum(one.count for one in known if on_base or one.is_excused)
+    count = max(1, sum(one.count for one in unknown))
+    among = say.new_among(count, others, verdict.job.run.base_branch if on_base else None)
     lead = finding, replace(new.opinion, evidence=(among, *new.opinion.evidence))
     return [lead, *(pair for pair in blamed if pair[0] is not finding)]
 

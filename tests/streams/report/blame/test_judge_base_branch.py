@@ -18,6 +18,16 @@ def test_the_base_branchs_failure_counts_while_it_is_recent_unfixed_and_in_the_s
     assert repo.fail(5)[0] == "unknown"
 
 
+def test_what_the_base_branch_shows_too_is_not_called_new_for_being_in_a_changed_file(repo):
+    other, new = fault("other", file="src/model.py", certain=True), fault("new", file="a.py", certain=True)
+    repo.job(repo.run(), BOOM, other)
+    for pr in (1, 2):
+        repo.change(pr, ["src/loader.py"])
+    assert repo.fail(1, BOOM, other) == ("unknown", "base_fails", "changed_file")
+    lead = repo.newest(repo.job(repo.run(2, base_branch="main"), BOOM, other, new)).findings[0]
+    assert (lead.signature, lead.evidence[0].says.en) == ("new", "1 new error; 2 others also fail on main.")
+
+
 def test_rerunning_an_old_base_commit_does_not_break_the_branch_again(repo):
     old = repo.job(repo.run(), BOOM)
     repo.job(repo.run())
