@@ -31,9 +31,12 @@ def _not_replaced(of_runs: str) -> str:
     """The ranks that count for each job's name, by the rule of streams/report/summary/attempts.py."""
     return f"""
     WITH {_RANK} AS rank, result = 'success' AND hasAll({sorted(PASSING)}, `losses.verdict`) AS passed
-    SELECT host, repo, run_id, job, arrayJoin(arrayFilter(one -> one >= oldest, arrayDistinct(ranks)))
+    SELECT host, repo, run_id, job, arrayJoin(if(
+        arrayExists(one -> one >= oldest, failures),
+        arrayFilter(one -> one >= oldest, arrayDistinct(ranks)), [newest]))
     FROM (
-        SELECT host, repo, run_id, job, groupArray(rank) AS ranks, max(rank) AS last,
+        SELECT host, repo, run_id, job, max(rank) AS newest,
+            groupArrayIf(rank, result != 'cancellation') AS ranks, arrayMax(ranks) AS last,
             groupArrayIf(rank, has_failed OR result = 'success' AND NOT passed) AS failures,
             groupArrayIf(rank, passed) AS passes,
             arrayMin(arrayPushBack(arrayFilter(

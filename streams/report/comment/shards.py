@@ -134,14 +134,17 @@ class Shards(Processor[Shard, ShardChanged]):
         if view := message.joins:
             alike = state.views.get(likeness := _likeness(view))
             state.views[likeness] = replace(view, copies=alike.copies + 1) if alike else view
-        views = _latest(state.views, scope)
+        # What a running rerun replaces is kept, since it counts again if that is cancelled.
+        ended = {key: view for key, view in state.views.items() if view.result != "running"}
+        kept = _latest(state.views, scope).keys() | _latest(ended, scope).keys()
+        views = {key: view for key, view in state.views.items() if key in kept}
         state.views = trimmed(views, MAX_VIEWS_BYTES, *LIGHTER, drop, worth=worth_of)
         state.overflowed |= {views[key].run_id for key in views.keys() - state.views.keys()}
         state.overflowed &= set(scope.runs)
         state.reruns = first_that_fit(_last_reruns(state.reruns, message), MAX_RERUNS_BYTES)
         of_head = {run for run, sha in scope.runs.items() if sha == scope.head}
         summary = summarise(
-            (view for view in state.views.values() if view.run_id in of_head),
+            (view for view in _latest(state.views, scope).values() if view.run_id in of_head),
             [rerun for rerun in state.reruns if rerun.run_id in of_head],
         )
         summary.incomplete |= bool(state.overflowed & of_head)

@@ -39,8 +39,17 @@ def not_replaced(jobs: Iterable[T], as_leg: Callable[[T], Leg]) -> list[T]:
     named = defaultdict(list)
     for _, leg in pairs:
         named[leg.name].append(leg)
-    oldest = {name: _oldest_that_counts(legs) for name, legs in named.items()}
-    return [job for job, leg in pairs if leg.rank >= oldest[leg.name]]
+    counting = {name: _ranks_that_count(legs) for name, legs in named.items()}
+    return [job for job, leg in pairs if leg.rank in counting[leg.name]]
+
+
+def _ranks_that_count(legs: Sequence[Leg]) -> set[tuple[int, ...]]:
+    """A cancelled rerun undoes no failure."""
+    if tried := [leg for leg in legs if leg.result != "cancellation"]:
+        oldest = _oldest_that_counts(tried)
+        if any(leg.failed and leg.rank >= oldest for leg in tried):
+            return {leg.rank for leg in tried if leg.rank >= oldest}
+    return {max(leg.rank for leg in legs)}
 
 
 def _oldest_that_counts(legs: Sequence[Leg]) -> tuple[int, ...]:

@@ -41,23 +41,31 @@ def test_a_result_counts_each_jobs_latest_attempt_as_the_summary_does(store):
 
 
 def test_legs_that_share_a_name_pass_only_when_as_many_were_rerun_as_failed(store):
-    """Each word is an attempt, and each sign a leg: `x` failed, `~` exited with 0 and drifted, `.` passed."""
+    """Each word is an attempt, and each sign a leg: `x` failed, `~` exited with 0 and drifted, `.` passed.
+
+    `-` was cancelled.
+    """
     drift = LossCheck(case="sft", hardware="", verdict="drift", stream="")
     legs = {"x": {}, ".": {"result": "success"}, "~": {"result": "success", "loss_checks": (drift,)}}
-    passing, failing = ("x.. .", "xx ..", "xx . .", "xx xx ..", "x x ."), ("xx .", "~~ .", "xx x .", "xx ~ .")
+    legs["-"] = {"result": "cancellation"}
+    passing = ("x.. .", "xx ..", "xx . .", "xx xx ..", "x x .", "x - .", "xx .- .")
+    failing = ("xx .", "~~ .", "xx x .", "xx ~ .", "x -", "~ -", "x- --", "xx .-", "xx - .")
+    cancelled = ("-", ". -", "x . -")
     runs = {
         story: [
             verdict(f"{attempt}-{n}", run=Run(REPO, story, attempt), name="unit", **legs[sign])
             for attempt, signs in enumerate(story.split(), 1)
             for n, sign in enumerate(signs)
         ]
-        for story in passing + failing
+        for story in passing + failing + cancelled
     }
     write(store, *(job for jobs in runs.values() for job in jobs))
     assert {one.run for one in listed(store, result="success").items} == set(passing)
+    assert {one.run for one in listed(store, result="cancellation").items} == set(cancelled)
     for one in listed(store).items:
         summary = summary_of(latest_attempts(runs[one.run]))
         assert (summary.standing == "passed", len(summary.jobs)) == (one.run in passing, one.jobs)
+        assert summary.totals.failing == (one.run in failing)
 
 
 def test_a_failed_loss_check_is_no_success_and_an_excused_failure_does_not_lead(store):

@@ -64,6 +64,20 @@ def test_legs_that_share_a_name_pass_only_when_as_many_were_rerun_as_failed(repo
     assert comment(repo).startswith("### ✅")
 
 
+@pytest.mark.parametrize("again", [{"attempt": 2}, {"id": "999999"}])
+def test_a_cancelled_rerun_undoes_no_failure_even_if_it_was_seen_running(repo, again):
+    run = repo.run(7)
+    repo.send(repo.verdict(run, BOOM))
+    rerun = repo.verdict(replace(run, **again))
+    repo.send(replace(rerun, result="running", settled=False))
+    assert comment(repo).startswith("### ⏳")
+    repo.send(replace(rerun, result="cancellation", version=rerun.version + 1))
+    assert comment(repo).startswith("### ❌ Exception in `test`")
+    assert "RuntimeError: boom" in comment(repo)
+    repo.send(repo.verdict(replace(rerun.job.run, attempt=3)))
+    assert comment(repo).startswith("### ✅")
+
+
 def test_every_rerun_is_counted(repo):
     run = repo.run(7)
     repo.in_batches([repo.verdict(run, fault(f"e{n}"), name=f"leg {n}") for n in range(30)])
