@@ -30,6 +30,7 @@ from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit, Visit, redirect, unchanged
 from firstfault.server.requests import AnyRequest
 from firstfault.sinks.clickhouse import browsing, occurrences
+from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
@@ -56,6 +57,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
         tallies = occurrences.tallies(store, subject, visit.now - WEEK)
         jobs = occurrences.jobs_with(store, subject, before, PAGE_SIZE)
         flakes = occurrences.flaky_jobs(store, subject)
+        rates = worst_flakes(store, subject.repo, subject.kind) if flakes else []
         is_test = subject.kind == "test"
         signatures = occurrences.signatures_beside(store, subject) if is_test else {subject.name}
         return visit.page(
@@ -67,6 +69,7 @@ def failure_pages(site: Site, host: Host, store: ReadOnlyStore, settings: Settin
             subject=subject,
             tallies=tallies,
             flakes=flakes,
+            flake=next((one for one in rates if one.name == subject.name), None),
             chart=_chart(tallies["day"], flakes.values(), visit.now),
             incidents=[one for one in incidents if signatures.intersection(one.problem.signatures)],
             entry=entry,

@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import partial
 from html import unescape
 
 import httpx
@@ -13,6 +14,7 @@ from firstfault.core.identity import Repo
 from firstfault.server.api.runs import run_routes
 from firstfault.server.app import web_app
 from firstfault.server.auth.access import Access
+from tests.support.flakes import ran
 from tests.support.gate_api import TOKENS, bearer
 from tests.support.http import serving
 from tests.support.incidents import REPO
@@ -107,6 +109,22 @@ def test_a_failure_names_its_incident(pages):
     assert links.incident_path(REPO, incident.id) not in addresses(
         pages.get(links.path_of_test(REPO, RETRIED)).text
     )
+
+
+def test_a_tests_flake_rate_is_the_boards(pages):
+    """A job that failed before its tests is no run of them, and a failure that was not rerun is no flake."""
+    leg = partial(ran, name="rated")
+    history = [leg(1, failed=["t"]), leg(1, 2), leg(2), leg(3), leg(4, failed=["t", "u"])]
+    history += [leg(commit, result="failure") for commit in (5, 6, 7)]
+    pages.write(
+        *(
+            replace(one, repo=REPO, job=replace(one.job, run=replace(one.job.run, repo=REPO)))
+            for (one,) in history
+        )
+    )
+    flaky, broken = (pages.get(links.path_of_test(REPO, test)).text for test in "tu")
+    assert all(part in flaky for part in ("Flake rate", "25.0%", "1 in 4 runs. Seen in 2 of 8 runs"))
+    assert all(part in broken for part in ("Failure rate", "12.5%", "1 of 8 runs"))
 
 
 def test_a_failure_that_is_old_or_unknown_has_a_page_that_says_so(pages):
