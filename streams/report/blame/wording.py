@@ -12,8 +12,8 @@ def _evidence(kind: str, en: str, zh: str, url: str = "") -> Evidence:
 
 NO_HISTORY = _evidence(
     "no_history",
-    "The base branch has no recent passing run of this job to compare with.",
-    "基线分支上没有该任务近期通过的记录可供对比。",
+    "No recent passing run of this job on the base branch is known, so none was compared.",
+    "未获取到该任务在基线分支上近期通过的记录，因此未作对比。",
 )
 GENERIC = _evidence(
     "generic",

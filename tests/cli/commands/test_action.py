@@ -338,6 +338,14 @@ def test_a_failed_read_of_the_base_branch_is_tried_again(github, pull, report):
     assert "Already broken on the base branch" in report(finished(github, pull, CRASH)).summary
 
 
+def test_nothing_is_claimed_of_a_base_branch_whose_runs_cannot_be_read(github, pull, report):
+    passed = finished(github)
+    github.fail(403, path=f"/runs/{passed['id']}/", times=99)
+    told = report(finished(github, pull, CRASH.replace("train.py", "other.py")))
+    assert "going on without the runs of main" in told.trouble
+    assert "No recent passing run of this job on the base branch is known" in comment_text(github)
+
+
 def test_the_runner_says_which_of_a_branchs_pull_requests_it_is(github, pull, report):
     github.pulls.open(REPO, 8, sha=SHA)
     run = finished(github, pull, CRASH)
