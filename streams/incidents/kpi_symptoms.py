@@ -84,7 +84,8 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
     )
     if not isinstance(news, KpiChange):
         return symptom
-    name, levels = as_code(series.name), f"{news.before:.4g} → {news.after:.4g} {series.unit[:20]}".strip()
+    name = as_code(series.name)
+    levels = f"{_level(news.before)} → {_level(news.after)} {series.unit[:20]}".strip()
     return replace(
         symptom,
         source="kpi",
@@ -103,6 +104,11 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
         runner=news.runner[:100],
         bad_runner=news.cause == "runner",
     )
+
+
+def _level(value: float) -> str:
+    """As the pages show it."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _refusal(event: PromotionRefused) -> Symptom:

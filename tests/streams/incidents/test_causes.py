@@ -98,6 +98,17 @@ def test_a_slowdown_is_one_incident_across_models_and_days_and_ends_when_all_rec
     assert duty.incidents()[0].status == "resolved"
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "said"), [(22_412.3, 9_999.9, "22,412 → 10,000"), (100.52, 0.25, "100.5 → 0.25")]
+)
+def test_a_kpis_levels_are_written_out(before, after, said):
+    duty = Duty()
+    duty.kpi_change("push", "tokens_per_second", before=before, after=after)
+    duty.pass_time(2 * MINUTE)
+    (incident,) = duty.incidents()
+    assert f"has moved: {said}" in incident.problem.title.en
+
+
 @pytest.mark.parametrize("nightly", ["nightly", "speed test"])
 def test_a_kpi_that_moved_in_overlapping_commit_ranges_is_one_incident(nightly):
     def moved(job, name, good, bad):
