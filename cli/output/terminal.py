@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from firstfault.core.categories import category_label
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Language
 from firstfault.core.identity import FAILED
@@ -15,7 +16,7 @@ from firstfault.core.text.decoding import shorten
 from firstfault.streams.report.comment.losses import caveat
 from firstfault.streams.report.comment.markdown import printable
 from firstfault.streams.report.summary.headlines import Standing
-from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.labels import result_label
 from firstfault.streams.report.summary.losses import loss_counts, severity
 from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.run import RunSummary

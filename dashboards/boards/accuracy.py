@@ -11,6 +11,7 @@ from firstfault.dashboards.boards.shared import (
     among,
     ci_link,
     headline,
+    labelled,
     pull_request,
 )
 from firstfault.dashboards.panel import Dashboard, Kind, Panel, Unit
@@ -126,7 +127,7 @@ _PANELS = (
         "Failed jobs, by whether a rule knew their first finding.",
         _NO_FAILURES,
     ),
-    _scores("Category", "category", _WORST_FIRST, "The most surely wrong come first."),
+    _scores("Category", labelled("category"), _WORST_FIRST, "The most surely wrong come first."),
     _scores("Rule", "rule", _WORST_FIRST, "The most surely wrong come first."),
     _scores(
         "Version", "analysis", "last_used DESC", "Versions of the rules and the ranker, the latest first."
@@ -154,8 +155,9 @@ _PANELS = (
         Kind.TABLE,
         f"""
         SELECT
-            text AS "Finding", {pull_request()}, category AS "We said",
-            rule AS "Rule", trimBoth(concat(right_category, ' ', right_blame)) AS "They said", note AS "Note",
+            text AS "Finding", {pull_request()}, {labelled("category")} AS "We said", rule AS "Rule",
+            trimBoth(concat({labelled("right_category")}, ' ', replaceAll(right_blame, '_', ' ')))
+                AS "They said", note AS "Note",
             corrections AS "Corrected", votes_down AS "Down", votes_up AS "Up", {ci_link("url")}
         FROM (SELECT * REPLACE (nullIf(pr, 0) AS pr) FROM disputes) WHERE {_WHEN}
         ORDER BY corrections + votes_down - votes_up DESC, at DESC, pr, finding {ROWS}""",

@@ -11,6 +11,7 @@ from firstfault.dashboards.boards.shared import (
     ci_link,
     headline,
     job_page,
+    labelled,
     links,
     median,
     of_jobs,
@@ -41,7 +42,7 @@ _FAILURES = f"""(
     SELECT
         run_id, attempt, job_key, job, branch, started_at, result, {_RAN} AS ran,
         if(job_url = '', run_url, job_url) AS url, {_BLAME.format("place")} AS blame,
-        if(empty(`findings.category`), 'unknown', `findings.category`[place]) AS category,
+        {labelled("if(empty(`findings.category`), 'unknown', `findings.category`[place])")} AS category,
         `findings.signature`[place] AS signature, `findings.text`[place] AS text,
         `findings.stream`[place] AS stream, `findings.line`[place] AS line, place
     FROM job_rows FINAL

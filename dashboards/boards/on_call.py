@@ -11,6 +11,7 @@ from firstfault.dashboards.boards.shared import (
     choices,
     ci_link,
     headline,
+    labelled,
     links,
     median,
     page,
@@ -125,7 +126,8 @@ _PANELS = (
         f"""
         SELECT
             {_TITLE}, status AS "Status", if(urgent, 'page', 'digest') AS "Urgency",
-            owner AS "Owner", category AS "Category", branch AS "Branch", opened_at AS "Opened", {_LINKS}
+            owner AS "Owner", {labelled("category")} AS "Category", branch AS "Branch",
+            opened_at AS "Opened", {_LINKS}
         FROM {_OPEN} ORDER BY urgent DESC, status NOT IN ('open', 'reopened'), opened_at, id {ROWS}""",
         "Urgent ones that wait for somebody come first, then the oldest.",
         "Nothing is open.",
@@ -135,8 +137,8 @@ _PANELS = (
     Panel(
         "Incidents opened",
         Kind.STACKS,
-        f"""SELECT $__timeInterval(opened_at) AS time, category, count() AS "Incidents"
-        FROM {_CHOSEN} AND $__timeFilter(opened_at) GROUP BY time, category ORDER BY time, category""",
+        f"""SELECT $__timeInterval(opened_at) AS time, {labelled("category")} AS label, count() AS "Incidents"
+        FROM {_CHOSEN} AND $__timeFilter(opened_at) GROUP BY time, label ORDER BY time, label""",
         "By category. Those that were withdrawn are left out everywhere.",
         _NONE,
     ),

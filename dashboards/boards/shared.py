@@ -1,5 +1,6 @@
 """The variables, conditions and links that the boards have in common, as pieces of SQL."""
 
+from firstfault.core.categories import CATEGORY_LABELS
 from firstfault.dashboards.panel import MAX_ROWS, Kind, Link, Panel, Unit, Variable
 
 # The variable is `host/owner/name`. ClickHouse folds both halves into constants, and so uses its index.
@@ -36,6 +37,14 @@ def seconds(start: str, end: str) -> str:
 
 def median(value: str, share: float = 0.5) -> str:
     return f"quantileExactInclusiveOrNull({share})({value})"
+
+
+def labelled(category: str) -> str:
+    """As `category_label` has it."""
+    name = f"toString({category})"
+    own = f"upperUTF8(leftUTF8({name}, 1)) || lowerUTF8(substringUTF8({name}, 2))"
+    labels = [words.en for words in CATEGORY_LABELS.values()]
+    return f"transform({name}, {list(CATEGORY_LABELS)}, {labels}, replaceAll({own}, '_', ' '))"
 
 
 def address(path: str, /, **fields: str) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from firstfault.core.categories import category_label
 from firstfault.core.errors import Unavailable
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
@@ -25,7 +26,6 @@ from firstfault.server.pages.visit import Page, ThisVisit, Visit
 from firstfault.sinks.clickhouse.incident_jobs import jobs_of_incident
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
-from firstfault.streams.report.summary.labels import category_label
 
 
 class Lead(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firstfault.core import links
+from firstfault.core.categories import category_label
 from firstfault.core.findings import EXCUSES, Language
 from firstfault.core.identity import FAILED, Repo
 from firstfault.core.losses import PASSING
@@ -17,7 +18,6 @@ from firstfault.streams.incidents.duty_log import HAPPENINGS
 from firstfault.streams.incidents.wording import PASSED_AGAIN
 from firstfault.streams.report.comment.blame import ANSWERS, advice
 from firstfault.streams.report.comment.losses import sizes
-from firstfault.streams.report.summary.labels import category_label
 from firstfault.streams.report.summary.losses import verdict_counts
 
 # Pages say things in the words of comments.

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from firstfault.core.categories import category_label
 from firstfault.core.diffs import Hunk
 from firstfault.core.events.effects import MAX_ANNOTATIONS, Annotation, CheckRun
 from firstfault.core.events.pull_requests import PullRequestDiff
@@ -17,7 +18,6 @@ from firstfault.streams.report.change.places import changed_place
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment.blame import ANSWERS
 from firstfault.streams.report.summary.faults import Fault
-from firstfault.streams.report.summary.labels import category_label
 from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.summary import Summary
 

@@ -1,9 +1,9 @@
 """The comment's answer to "is it me?", and what reruns have shown."""
 
+from firstfault.core.categories import category_label
 from firstfault.core.findings import EXCUSES, Blame, Evidence, Finding, Language
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment.phrases import SENTENCE_SEPARATOR
-from firstfault.streams.report.summary.labels import category_label
 from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.summary import Summary
 from firstfault.streams.report.summary.views import RerunView

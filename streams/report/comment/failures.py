@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from firstfault.core.categories import category_label
 from firstfault.core.findings import EXCUSES, Finding, Language
 from firstfault.core.text.decoding import shorten
 from firstfault.streams.report.comment import blame
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
 from firstfault.streams.report.summary.faults import Fault, JobProblem
-from firstfault.streams.report.summary.labels import category_label, result_label
+from firstfault.streams.report.summary.labels import result_label
 from firstfault.streams.report.summary.summary import Summary
 from firstfault.streams.report.summary.views import JobView
 

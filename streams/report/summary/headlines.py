@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from firstfault.core.categories import category_label
 from firstfault.core.findings import Language, as_code
-from firstfault.streams.report.summary.labels import LOSS_VERDICTS, category_label
+from firstfault.streams.report.summary.labels import LOSS_VERDICTS
 from firstfault.streams.report.summary.losses import failing_losses
 from firstfault.streams.report.summary.phrase import Phrase
 from firstfault.streams.report.summary.summary import Summary

@@ -63,19 +63,25 @@ def expected(scene):
         "Machine time lost": [(100 + 500,)],
         "Pass rate over time": [(midnight(1), 3 / 5)],  # day 2 has too few jobs
         "Failures by category": [
-            *((midnight(1), category, 1) for category in ("loss_nan", "network", "test_failure")),
-            *((midnight(2), category, 1) for category in ("loss_diff", "network", "unknown")),
+            *(
+                (midnight(1), category, 1)
+                for category in ("Loss not finite", "Network error", "Test failure")
+            ),
+            *(
+                (midnight(2), category, 1)
+                for category in ("Loss changed", "Network error", "Unclassified failure")
+            ),
         ],
         "Time to green over time": [(midnight(1), 835, 450 + 0.9 * 770), (midnight(2), 660, 660)],
         "Queue time over time": [(midnight(1), 30, 46), (midnight(2), 60, 60)],
         "Run time over time": [(midnight(1), 200, 360), (midnight(2), 500, 580)],
         "Commonest failures": [
-            ("reset 2", "network", 2, 2, 600, TWO, "", "", *where("network", 4, 7)),
-            ("a loss_diff", "loss_diff", 1, 1, 500, TWO, "", "", *where("loss_diff", 4, 9)),
-            ("a loss_nan", "loss_nan", 1, 1, 400, ONE + 3000, *in_ci(3), *where("loss_nan", 3, 9)),
+            ("reset 2", "Network error", 2, 2, 600, TWO, "", "", *where("network", 4, 7)),
+            ("a loss_diff", "Loss changed", 1, 1, 500, TWO, "", "", *where("loss_diff", 4, 9)),
+            ("a loss_nan", "Loss not finite", 1, 1, 400, ONE + 3000, *in_ci(3), *where("loss_nan", 3, 9)),
             (
                 "ValueError: no",
-                "test_failure",
+                "Test failure",
                 1,
                 1,
                 300,
@@ -88,15 +94,15 @@ def expected(scene):
         "Machine time saved": [((200 + 600) / 2 - 300,)],  # `unit` passed twice, and run 2 was stopped
         "Runners": [("r1", 5, 3, 1, 3 / 5, 600), ("r2", 3, 0, 0, None, 0)],
         "Latest failures": [
-            (TWO + 1000, "unit", "error", MAIN, "unknown", "unknown", "", *links(5, "unit")),
-            (TWO, "unit", "timeout", TOPIC, "network", "flaky", "reset 2", *to_4),
-            (TWO, "unit", "timeout", TOPIC, "loss_diff", "unknown", "a loss_diff", *to_4),
+            (TWO + 1000, "unit", "error", MAIN, "Unclassified failure", "unknown", "", *links(5, "unit")),
+            (TWO, "unit", "timeout", TOPIC, "Network error", "flaky", "reset 2", *to_4),
+            (TWO, "unit", "timeout", TOPIC, "Loss changed", "unknown", "a loss_diff", *to_4),
             (
                 ONE + 3000,
                 "train",
                 "loss check",
                 MAIN,
-                "loss_nan",
+                "Loss not finite",
                 "unknown",
                 "a loss_nan",
                 *links(3, "train"),
@@ -106,11 +112,11 @@ def expected(scene):
                 "unit",
                 "failure",
                 TOPIC,
-                "test_failure",
+                "Test failure",
                 "this change",
                 "ValueError: no",
                 *links(2, "unit"),
             ),
-            (ONE, "unit", "failure", MAIN, "network", "infrastructure", "reset 1", *links(1, "unit")),
+            (ONE, "unit", "failure", MAIN, "Network error", "infrastructure", "reset 1", *links(1, "unit")),
         ],
     }

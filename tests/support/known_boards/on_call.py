@@ -29,7 +29,9 @@ def known(scene):
         *incident(scene, "early", noon(-2), ("ack", 10), ("resolve", 3 * DAY + 2 * HOUR)),
         *incident(scene, "quick", noon(1), ("ack", 300), ("resolve", HOUR), ("resolve", DAY)),
         *incident(scene, "slow", noon(2), ("ack", 900), ("resolve", 2 * DAY)),
-        *incident(scene, "healed", noon(2) + HOUR, ("resolve", 600), by="", category="network", branch=TOPIC),
+        *incident(
+            scene, "healed", noon(2) + HOUR, ("resolve", 600), by="", category="bad_mirror", branch=TOPIC
+        ),
         *incident(scene, "mistake", noon(5), ("withdraw", 2 * DAY)),
         *incident(scene, "back", noon(25), ("ack", 100), ("resolve", 200), ("reopen", 4 * DAY)),
         *incident(scene, "twice", noon(10), *fixed(0), ("reopen", 4 * DAY), *fixed(4 * DAY)),
@@ -70,13 +72,13 @@ def expected(scene):
         "Carried over": [(5,)],
         "Undelivered pages": [(3,)],
         "Open incidents": [
-            row("back", "reopened", "page", "oncall-a", "crash", MAIN, noon(25)),
-            row("waiting", "open", "page", "", "crash", MAIN, noon(28)),
-            row("minor", "acknowledged", "digest", "oncall-a", "crash", MAIN, noon(27)),
+            row("back", "reopened", "page", "oncall-a", "Crash", MAIN, noon(25)),
+            row("waiting", "open", "page", "", "Crash", MAIN, noon(28)),
+            row("minor", "acknowledged", "digest", "oncall-a", "Crash", MAIN, noon(27)),
         ],
         "Incidents opened": [
-            *((midnight(1), "crash", 1), (midnight(2), "crash", 1), (midnight(2), "network", 1)),
-            *((midnight(day), "crash", 1) for day in (10, 25, 27, 28)),
+            *((midnight(1), "Crash", 1), (midnight(2), "Bad mirror", 1), (midnight(2), "Crash", 1)),
+            *((midnight(day), "Crash", 1) for day in (10, 25, 27, 28)),
         ],
         "Carry-overs by day": [
             (midnight(day), count) for day, count in {0: 1, 2: 1, 3: 1, 27: 1, 28: 2, 29: 3}.items()
