@@ -71,8 +71,11 @@ def _test_run(test: str, own_code: Sequence[SourcePlace]) -> Argv:
         if found := re.fullmatch(pattern, test):
             return [word.format(*found.groups()) for word in words]
     # A frame does not show the test's class, so it gives no id.
-    frame = enclosing_test(own_code)
-    return ("pytest", _operand(frame.file), "-k", frame.function) if frame else ()
+    if not (frame := enclosing_test(own_code)):
+        return ()
+    if (path := _operand(frame.file)) == ".":  # `-k` matches a file's name too
+        return "pytest", "-k", f"{frame.file.rpartition('/')[2]} and {frame.function}"
+    return "pytest", path, "-k", frame.function
 
 
 def _check(finding: Finding) -> Argv:
