@@ -67,10 +67,12 @@ def test_killing_servers_in_mid_job_loses_no_line_and_makes_no_second_comment(de
             printed.append("printed while it was down\n")
             job.stdin.write(printed[-1])
             server.start().ready()
+        printed.append(TRACEBACK.replace("hidden_size", "depth"))  # it has outlived the first
+        job.stdin.write(printed[-1])
     destination = deployment.where(REPO, "2")[:2]
     assert firstfault("flush", *destination, env=deployment.runner_env).returncode == 0
     (job,) = deployment.server.settled_jobs(REPO, "2")
-    assert (job["result"], job["partial"], job["findings"][0]["line"]) == ("failure", False, 6)
+    assert (job["result"], job["partial"], job["findings"][0]["line"]) == ("failure", False, 40_014)
     deployment.github.await_comment(REPO, 7, "1 failed")
     assert len(deployment.github.comments(REPO, 7)) == 1
 
