@@ -44,7 +44,9 @@ def site(tmp_path_factory):
     with site_in(folder, settings) as site:
         site.env["TEST_PRUNE_EVERY_TICKS"] = "1"
         site.start()
-        site.send(story.finished(story.job_of(FRESH, "build"), story.BROKEN_BUILD, END))
+        # The same error would have the old run's blame revised, and so stored anew.
+        log = story.BROKEN_BUILD.replace("unknown type name", "unknown type name in template")
+        site.send(story.finished(story.job_of(FRESH, "build"), log, END))
         yield site
         print(site.server.output())
 

@@ -70,6 +70,8 @@ def test_aiokafka_asks_for_metadata_without_creating_topics():
 def test_only_one_file_for_each_library_touches_private_names():
     files = [file for part in PARTS for file in (ROOT / part).rglob("*.py")]
     # A named tuple's `_replace` and `os._exit` are public, and a backlog is ours.
-    private = re.compile(r"(?<!\bself)(?<!\bbacklog)\._(?!replace\(|asdict\(|exit\()[a-z]|sys\.modules")
+    private = re.compile(
+        r"(?<!\bself)(?<!\bbacklog)\._(?!replace\(|asdict\(|make\b|fields\b|exit\()[a-z]|sys\.modules"
+    )
     touching = {str(file.relative_to(ROOT)) for file in files if private.search(file.read_text())}
     assert touching == {"transport/kafka/app.py", "transport/kafka/connection.py"}
