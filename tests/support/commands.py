@@ -14,9 +14,9 @@ LONG_PAUSE = 0.3
 
 
 def clean_environment(**extra):
-    """Without this, tests that run in CI would pick up that job's identity."""
+    """Without this, tests that run in CI would pick up that job's identity, and excuse wrong flags."""
     inherited = ("FIRSTFAULT_", "GITHUB_", "RUNNER_")
-    return {k: v for k, v in os.environ.items() if not k.startswith(inherited)} | extra
+    return {k: v for k, v in os.environ.items() if not k.startswith(inherited) and k != "CI"} | extra
 
 
 def firstfault(*arguments, env=None, text=True, **options):
