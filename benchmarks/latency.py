@@ -7,20 +7,22 @@ training logs. The baseline is the moment when a consumer that only reads the to
 import argparse
 import asyncio
 import re
+import resource
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 from benchmarks.load.chatter import Chatter
-from benchmarks.load.deployment import MODES, Deployment, deployed
+from benchmarks.load.deployment import MODES, Deployment, deployed, of_workers
 from benchmarks.load.jobs import next_job
+from benchmarks.revisions import Revision, add_against, compare
 from benchmarks.shared import corpus_or_skip
-from tests.support.commands import FIRSTFAULT, clean_environment, eventually
+from tests.support.commands import clean_environment, eventually
 
 WARM_UP_SECONDS = 20
 ERROR_EVERY_SECONDS = 0.73  # out of step with every timer
@@ -42,9 +44,10 @@ _STAMP = re.compile(r"printed_at_(\d+)")
 def start_agent(deployment: Deployment, spool: str, rate: int) -> subprocess.Popen[bytes]:
     run = next_job(own_run=True).run
     where = ["--server", deployment.url, "--repo", run.repo.name, "--run", run.id, "--sha", run.sha]
-    command = [FIRSTFAULT, "run", *where, "--pr", str(run.pr), "--job", "train", "--"]
+    program = deployment.workers[0].program
+    command = [program, "run", *where, "--pr", str(run.pr), "--job", "train", "--"]
     return subprocess.Popen(
-        [*command, Path(FIRSTFAULT).with_name("python"), "-IS", "-c", FAILING_JOB, str(rate)],
+        [*command, sys.executable, "-IS", "-c", FAILING_JOB, str(rate)],
         env=clean_environment(FIRSTFAULT_SPOOL=spool),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -71,10 +74,11 @@ def watch_topic(deployment: Deployment, seen: list[tuple[float, str]], done: thr
             seen += ((time.time(), str(event)) for event in next(reads) if b"printed_at_" in event)
 
 
-def measure(mode: str, jobs: int, errors: int, rate: int, lines: list[bytes]) -> None:
+def measure(revision: Revision, mode: str, jobs: int, errors: int, rate: int, lines: list[bytes]) -> float:
+    """Return the cores that the server took."""
     seen: list[tuple[float, str]] = []
     done = threading.Event()
-    with deployed(mode) as deployment, tempfile.TemporaryDirectory() as spool:
+    with deployed(mode, revision.program) as deployment, tempfile.TemporaryDirectory() as spool:
         chatter = Chatter(deployment.url, lines, rate)
         threads = [
             threading.Thread(target=watch_topic, args=(deployment, seen, done)),
@@ -103,15 +107,22 @@ def measure(mode: str, jobs: int, errors: int, rate: int, lines: list[bytes]) ->
             for agent in agents:
                 agent.communicate()
         assert not chatter.failures, chatter.failures[0]
-        print(f"{mode}, {jobs} jobs printing {rate} lines a second each, {speed:.2f} MB/s, {errors} errors")
-        print(f"  to the comment:     {spread(comment_delays(deployment))}")
-        print(f"  to a bare consumer: {spread(delays(iter(seen)))}")
-        print("  cores in use:", ", ".join(f"{name} {used / seconds:.2f}" for name, used in cpu.items()))
+        comment, bare = comment_delays(deployment), delays(iter(seen))
+    print(f"{revision.name}, {mode}: {jobs} jobs, {speed:.2f} MB/s, {errors} errors")
+    print(f"  to a bare consumer: {spread(bare)}")
+    print(f"  to the comment:     {spread(comment)}; p95 is {p95(comment) / p95(bare):.1f} times as long")
+    print("  cores in use:", ", ".join(f"{name} {used / seconds:.2f}" for name, used in cpu.items()))
+    return of_workers(cpu) / seconds
+
+
+def p95(seconds: list[float]) -> float:
+    return statistics.quantiles(seconds, n=20, method="inclusive")[18]
 
 
 def spread(seconds: list[float]) -> str:
-    cuts = statistics.quantiles(seconds, n=20, method="inclusive")
-    return f"median {cuts[9]:.2f} s, p95 {cuts[18]:.2f} s, longest {max(seconds):.2f} s"
+    return (
+        f"median {statistics.median(seconds):.2f} s, p95 {p95(seconds):.2f} s, longest {max(seconds):.2f} s"
+    )
 
 
 def main() -> None:
@@ -120,12 +131,16 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--errors", type=int, default=40)
     parser.add_argument("--lines", type=int, default=2, help="that each job prints in a second")
+    add_against(parser)
     options = parser.parse_args()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each job has a connection
     folder = corpus_or_skip("training")
     logs = sorted(path for path in folder.rglob("*") if path.suffix in (".log", ".out"))
     lines = [line + b"\n" for log in logs for line in log.read_bytes().split(b"\n") if len(line) < 4096]
     for mode in [options.mode] if options.mode else MODES:
-        measure(mode, options.jobs, options.errors, options.lines, lines)
+        load = mode, options.jobs, options.errors, options.lines, lines
+        compare(options.against, "the server's CPU", measure, *load)
 
 
 if __name__ == "__main__":

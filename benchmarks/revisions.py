@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,13 @@ THIS = Revision("this tree", BIN / "firstfault")
 
 def add_against(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", type=installed, metavar="REVISION", help="measure it too, and compare")
+
+
+def compare(other: Revision | None, what: str, measure: Callable[..., float], *arguments: object) -> None:
+    """`measure` takes a revision and the arguments, and gives a cost."""
+    cost = measure(THIS, *arguments)
+    if other:
+        print(f"Against {other.name}, {what}: {cost / measure(other, *arguments):.0%}", flush=True)
 
 
 def installed(name: str) -> Revision:

@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from benchmarks.load.deployment import MODES, Deployment, deployed
+from benchmarks.load.deployment import MODES, Deployment, deployed, of_workers
 from benchmarks.load.jobs import job_events, pieces_of, side_by_side
 from benchmarks.load.sending import drain
+from benchmarks.revisions import Revision, add_against, compare
 from benchmarks.shared import corpus_logs
 from firstfault.core.events.jobs import JobEvent
 
@@ -42,9 +43,10 @@ def bare_speed(deployment: Deployment) -> float:
     return size / 1e6 / (ended - began)
 
 
-def measure(mode: str, shape: str, corpus: list[bytes], passes: int) -> None:
+def measure(revision: Revision, mode: str, shape: str, corpus: list[bytes], passes: int) -> float:
+    """Return the server's CPU seconds."""
     texts = list(joined(corpus * passes, SHAPES[shape]))
-    with deployed(mode) as deployment:
+    with deployed(mode, revision.program) as deployment:
         warm_up = drain(deployment, events_of(corpus[:WARM_UP_LOGS]))
         run = drain(deployment, events_of(texts))
         bare, peak = bare_speed(deployment), deployment.peak_megabytes()
@@ -55,13 +57,14 @@ def measure(mode: str, shape: str, corpus: list[bytes], passes: int) -> None:
     assert (lines, jobs) == (warm_up.lines + run.lines, WARM_UP_LOGS + len(texts)), (lines, jobs)
     shares = ", ".join(f"{name} {1000 * s / run.megabytes:.0f}" for name, s in run.cpu_seconds.items())
     print(
-        f"{mode}, {len(texts):,} {shape} logs, {run.megabytes:.0f} MB: "
+        f"{revision.name}, {mode}, {len(texts):,} {shape} logs, {run.megabytes:.0f} MB: "
         f"{run.megabytes / run.seconds:.1f} MB/s, {len(texts) / run.seconds:.0f} jobs/s "
         f"(bare consumer: {bare:.0f} MB/s)\n  CPU seconds per GB: {shares}\n"
         f"  stored in 1/{(warm_up.megabytes + run.megabytes) * 1e6 / stored:.1f} of the size; "
         f"a worker peaked at {peak:.0f} MB",
         flush=True,
     )
+    return of_workers(run.cpu_seconds)
 
 
 def main() -> None:
@@ -69,11 +72,12 @@ def main() -> None:
     parser.add_argument("--mode", choices=MODES)
     parser.add_argument("--shape", choices=SHAPES)
     parser.add_argument("--passes", type=int, default=PASSES, help="how often the corpus is sent")
+    add_against(parser)
     options = parser.parse_args()
     corpus = [path.read_bytes() for path in corpus_logs()]
     for mode in [options.mode] if options.mode else MODES:
         for shape in [options.shape] if options.shape else SHAPES:
-            measure(mode, shape, corpus, options.passes)
+            compare(options.against, "the server's CPU", measure, mode, shape, corpus, options.passes)
 
 
 if __name__ == "__main__":

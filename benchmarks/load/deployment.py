@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.revisions import THIS
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Publisher
 from firstfault.core.settings.root import Settings, parse_settings
@@ -112,8 +113,12 @@ class Deployment:
         return Store(self.settings.clickhouse, self.data / "store", {})
 
 
+def of_workers(cpu_seconds: Counter[str]) -> float:
+    return sum(seconds for name, seconds in cpu_seconds.items() if name.startswith("worker"))
+
+
 @contextmanager
-def deployed(mode: str) -> Iterator[Deployment]:
+def deployed(mode: str, program: Path = THIS.program) -> Iterator[Deployment]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         github = stack.enter_context(closing(GitHub()))
@@ -125,9 +130,10 @@ def deployed(mode: str) -> Iterator[Deployment]:
         workers = []
         for number, roles in enumerate(CREW if mode == "cluster" else [()], 1):
             arguments = [word for role in roles for word in ("--role", role)]
-            workers.append(Server(folder / f"worker-{number}", toml, github.environ, arguments).start())
-            stack.callback(workers[-1].kill)
-            processes[f"worker {number}"] = workers[-1].process.pid
+            worker = Server(folder / f"worker-{number}", toml, github.environ, arguments, program)
+            workers.append(worker.start())
+            stack.callback(worker.kill)
+            processes[f"worker {number}"] = worker.process.pid
         for worker in workers:
             worker.ready()
         if mode == "cluster":

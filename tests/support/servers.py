@@ -17,9 +17,9 @@ _http = httpx.Client(verify=False, trust_env=False, limits=httpx.Limits(max_keep
 
 
 class Server:
-    def __init__(self, folder, toml="", env=None, arguments=()):
+    def __init__(self, folder, toml="", env=None, arguments=(), program=FIRSTFAULT):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.env, self.arguments = folder, env or {}, arguments
+        self.folder, self.env, self.arguments, self.program = folder, env or {}, arguments, program
         self.config = folder / "firstfault.toml"
         self.config.write_text(toml)
         self.port = free_port()
@@ -27,7 +27,7 @@ class Server:
         self.process = None
 
     def start(self):
-        command = [FIRSTFAULT, "serve", "--port", str(self.port), *self.arguments]
+        command = [self.program, "serve", "--port", str(self.port), *self.arguments]
         with (self.folder / "output").open("a") as output:
             environment = clean_environment(**self.env)
             self.process = subprocess.Popen(
