@@ -15,7 +15,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec.json import encode
 
-from firstfault.core.answers import ErrorAnswer
+from firstfault.core.answers.status import ErrorAnswer
 from firstfault.server.api.limits import BodyLimits
 from firstfault.server.api.routing import TOKEN, error_answer
 from firstfault.server.auth.guessing import SlowRefusals

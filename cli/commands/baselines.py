@@ -11,7 +11,7 @@ from firstfault.cli.inputs.series_source import LossReader, case_name, shown
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format, add_loss_reading
-from firstfault.core.answers import BaselineChangeList, BaselineList
+from firstfault.core.answers.precision import BaselineChangeList, BaselineList
 from firstfault.core.baselines import PackedLosses, pack_import
 from firstfault.core.errors import InputError
 from firstfault.core.text.decoding import printable

@@ -9,7 +9,7 @@ from firstfault.cli.config import add_config, load_settings
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format
-from firstfault.core.answers import Accuracy, Coverage, DisputeList, Score, Uncounted
+from firstfault.core.answers.feedback import Accuracy, Coverage, DisputeList, Score, Uncounted
 from firstfault.core.text.decoding import printable
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.findings.rule_examples import misreadings

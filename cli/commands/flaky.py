@@ -9,7 +9,7 @@ from firstfault.cli.client import parse_with_client
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import table_of_figures
 from firstfault.cli.parser import Parser, add_format, number
-from firstfault.core.answers import Flake, FlakeList
+from firstfault.core.answers.failures import Flake, FlakeList
 from firstfault.core.times import start_of
 
 TABLE_ROWS = 20

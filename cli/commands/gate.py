@@ -7,7 +7,7 @@ from collections.abc import Callable
 from firstfault.cli.client import Client
 from firstfault.cli.job_flags import given
 from firstfault.cli.parser import Parser, add_repository, number
-from firstfault.core.answers import CaseAnswer, GateAnswer
+from firstfault.core.answers.precision import CaseAnswer, GateAnswer
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.text.decoding import printable
 from firstfault.producers.agent.ci import detect

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from firstfault.cli.client import Client, parse_with_client
 from firstfault.cli.output.json import print_json
 from firstfault.cli.parser import Parser, add_format
-from firstfault.core.answers import ConclusionAnswer, EntryAnswer, IncidentAnswer, IncidentList
+from firstfault.core.answers.incidents import ConclusionAnswer, EntryAnswer, IncidentAnswer, IncidentList
 from firstfault.core.errors import InputError
 from firstfault.core.text.decoding import printable
 

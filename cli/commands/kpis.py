@@ -11,7 +11,7 @@ from firstfault.cli.inputs.kpi_files import read_sides
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format
-from firstfault.core.answers import AcceptedChanges, SeriesAnswer, SeriesList
+from firstfault.core.answers.kpis import AcceptedChanges, SeriesAnswer, SeriesList
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import finite_or_none
 from firstfault.core.text.decoding import printable

@@ -14,10 +14,10 @@ from firstfault.cli.client import Client, parse_with_client
 from firstfault.cli.config import add_config, load_settings
 from firstfault.cli.job_flags import given
 from firstfault.cli.parser import Parser, add_repository
+from firstfault.core.answers.rotations import RotationAnswer, RotationList, ShiftChangeAnswer, rotation_answer
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.pages import Page
 from firstfault.core.identity import Repo
-from firstfault.core.rotation_answers import RotationAnswer, RotationList, ShiftChangeAnswer, rotation_answer
 from firstfault.core.rotations import read_time
 from firstfault.core.settings.oncall import Channel, RotationSettings
 from firstfault.core.settings.root import Settings

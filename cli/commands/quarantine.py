@@ -10,7 +10,7 @@ from firstfault.cli.client import parse_with_client
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format
-from firstfault.core.quarantine_answers import KnownErrorAnswer, QuarantineAnswer, QuarantineList
+from firstfault.core.answers.quarantine import KnownErrorAnswer, QuarantineAnswer, QuarantineList
 from firstfault.core.text.decoding import printable
 
 

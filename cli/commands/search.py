@@ -3,7 +3,7 @@
 from firstfault.cli.client import parse_with_client
 from firstfault.cli.output.json import print_json
 from firstfault.cli.parser import Parser, add_format
-from firstfault.core.answers import Found, LogMatch
+from firstfault.core.answers.runs import Found, LogMatch
 from firstfault.core.text.decoding import printable
 
 

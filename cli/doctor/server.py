@@ -7,7 +7,7 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from firstfault.cli.doctor.results import TIMEOUT, CheckResult, fix, note, ok, warn
-from firstfault.core.answers import Health
+from firstfault.core.answers.status import Health
 from firstfault.sinks.metrics import Name
 from firstfault.transport.ingest import is_loopback
 

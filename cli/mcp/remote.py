@@ -8,10 +8,10 @@ import msgspec
 
 from firstfault.cli.client import Client
 from firstfault.cli.mcp.diagnosis import Lists, details, overview
-from firstfault.core.answers import RunList
+from firstfault.core.answers.failures import History
+from firstfault.core.answers.quarantine import QuarantineList
+from firstfault.core.answers.runs import RunList
 from firstfault.core.errors import InputError
-from firstfault.core.failure_answers import History
-from firstfault.core.quarantine_answers import QuarantineList
 from firstfault.streams.report.summary.json_types import RunJson
 
 T = TypeVar("T")

@@ -17,8 +17,8 @@ from firstfault.cli.mcp.answers import answer
 from firstfault.cli.mcp.diagnosis import details, overview
 from firstfault.cli.mcp.local import Local
 from firstfault.cli.mcp.remote import Remote
+from firstfault.core.answers.failures import MAX_AROUND, LogLines
 from firstfault.core.errors import InputError, Refused, Unavailable
-from firstfault.core.failure_answers import MAX_AROUND, LogLines
 
 _INSTRUCTIONS = (
     "Says what broke first in CI, and changes nothing. Start with a diagnose tool rather than reading a log. "

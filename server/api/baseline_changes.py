@@ -10,7 +10,7 @@ import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
-from firstfault.core.answers import BaselineChange, BaselineChangeList
+from firstfault.core.answers.precision import BaselineChange, BaselineChangeList
 from firstfault.core.baseline_parts import split
 from firstfault.core.baselines import BASELINES, PackedLosses, pack_import
 from firstfault.core.errors import InputError, Refused, Unavailable

@@ -8,7 +8,7 @@ from litestar import Response
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromPath
 
-from firstfault.core.answers import BaselineAnswer, BaselineList
+from firstfault.core.answers.precision import BaselineAnswer, BaselineList
 from firstfault.core.baseline_parts import is_kept, joined
 from firstfault.core.baselines import (
     BASELINE_VERSIONS,

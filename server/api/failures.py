@@ -6,11 +6,18 @@ from typing import Annotated
 from litestar.params import FromQuery, QueryParameter
 from msgspec.structs import replace
 
-from firstfault.core.answers import FlakeKind, FlakeList
+from firstfault.core.answers.failures import (
+    MAX_AROUND,
+    FailedJob,
+    FlakeKind,
+    FlakeList,
+    History,
+    LogLines,
+    Share,
+)
 from firstfault.core.code_owners import owners_of_test
 from firstfault.core.errors import InputError
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.failure_answers import MAX_AROUND, FailedJob, History, LogLines, Share
 from firstfault.core.global_tables import GlobalTables
 from firstfault.server.api.parameters import OptionalNumber, PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading

@@ -1,6 +1,6 @@
 """GET /api/v1/gate: the answer that the commit status gives."""
 
-from firstfault.core.answers import CaseAnswer, GateAnswer, GateState, GroupAnswer, OverrideAnswer
+from firstfault.core.answers.precision import CaseAnswer, GateAnswer, GateState, GroupAnswer, OverrideAnswer
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host

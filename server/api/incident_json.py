@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from firstfault.core.answers import BisectionAnswer, ConclusionAnswer, EntryAnswer, IncidentAnswer
+from firstfault.core.answers.incidents import BisectionAnswer, ConclusionAnswer, EntryAnswer, IncidentAnswer
 from firstfault.core.bisection import Bisection
 from firstfault.core.findings import Language
 from firstfault.core.incidents import Conclusion, HistoryEntry, Incident

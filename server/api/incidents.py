@@ -10,7 +10,7 @@ from anyio import to_thread
 from litestar.params import FromPath, FromQuery, JSONBody, PathParameter
 from msgspec import Meta, Struct
 
-from firstfault.core.answers import IncidentAnswer, IncidentList
+from firstfault.core.answers.incidents import IncidentAnswer, IncidentList
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.incidents import IncidentCommanded
 from firstfault.core.global_tables import GlobalTables

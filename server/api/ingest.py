@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from firstfault.core.answers import Accepted
+from firstfault.core.answers.status import Accepted
 from firstfault.core.errors import InputError
 from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobEvent, LogChunk
 from firstfault.core.identity import runner_prefix

@@ -7,7 +7,7 @@ from anyio import CapacityLimiter, to_thread
 from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
-from firstfault.core.answers import JobToken
+from firstfault.core.answers.status import JobToken
 from firstfault.core.identity import Job
 from firstfault.core.settings.github import GitHubSettings
 from firstfault.producers.github import runs

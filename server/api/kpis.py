@@ -2,7 +2,7 @@
 
 import time
 
-from firstfault.core.answers import AcceptedChanges, KpiChangeAnswer, SeriesAnswer, SeriesList
+from firstfault.core.answers.kpis import AcceptedChanges, KpiChangeAnswer, SeriesAnswer, SeriesList
 from firstfault.core.events.kpis import KpiAccepted
 from firstfault.core.kpis import KPI_LEVELS, KpiChange, KpiLevel, level_key
 from firstfault.core.processing import Host

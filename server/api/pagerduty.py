@@ -11,7 +11,7 @@ from anyio import move_on_after, to_thread
 from litestar.params import HeaderParameter
 from msgspec import Struct
 
-from firstfault.core.answers import Accepted
+from firstfault.core.answers.status import Accepted
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events.incidents import IncidentCommanded
 from firstfault.core.identity import short_hash

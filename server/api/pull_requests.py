@@ -9,7 +9,7 @@ from anyio import to_thread
 from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
-from firstfault.core.answers import Accepted
+from firstfault.core.answers.status import Accepted
 from firstfault.core.bounds import size_of
 from firstfault.core.diffs import HUNK_HEADER, hunks_of
 from firstfault.core.errors import InputError

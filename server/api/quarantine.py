@@ -11,18 +11,18 @@ from litestar.params import FromQuery, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from firstfault.core.answers.quarantine import (
+    ChangeAnswer,
+    KnownErrorAnswer,
+    QuarantineAnswer,
+    QuarantineList,
+)
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.test_results import MAX_TEST_ID
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host
 from firstfault.core.quarantine import Entry, KnownError
-from firstfault.core.quarantine_answers import (
-    ChangeAnswer,
-    KnownErrorAnswer,
-    QuarantineAnswer,
-    QuarantineList,
-)
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
 from firstfault.core.times import utc_time

@@ -1,6 +1,6 @@
 """The HTTP routes that list what the store holds: verdicts, and how analyses were judged."""
 
-from firstfault.core.answers import Accuracy, DisputeList
+from firstfault.core.answers.feedback import Accuracy, DisputeList
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading
 from firstfault.server.auth.access import Access

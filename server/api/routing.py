@@ -14,7 +14,7 @@ from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import OpenAPIMediaType, Operation, RequestBody
 from litestar.types import Method
 
-from firstfault.core.answers import ErrorAnswer
+from firstfault.core.answers.status import ErrorAnswer
 from firstfault.core.identity import DEFAULT_HOST, Repo
 from firstfault.core.settings.server import Permission
 from firstfault.server.api.parameters import RepoHost, RepoName

@@ -5,7 +5,7 @@ from typing import Annotated
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromQuery, QueryParameter, SkipValidation
 
-from firstfault.core.answers import RunList, RunResult
+from firstfault.core.answers.runs import RunList, RunResult
 from firstfault.server.api.parameters import OptionalNumber, PermittedRepo, Text
 from firstfault.server.api.routing import Routes, reading
 from firstfault.server.auth.access import Access

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from litestar.params import FromQuery, QueryParameter
 
-from firstfault.core.answers import Found
+from firstfault.core.answers.runs import Found
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.identity import Repo
 from firstfault.core.times import start_of

@@ -9,11 +9,11 @@ from litestar.params import JSONBody
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firstfault.core.answers.rotations import RotationList, ShiftChangeAnswer, change_answer, rotation_answer
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.identity import DEFAULT_HOST, Repo, short_hash
 from firstfault.core.incidents import INCIDENTS
 from firstfault.core.processing import Host
-from firstfault.core.rotation_answers import RotationList, ShiftChangeAnswer, change_answer, rotation_answer
 from firstfault.core.rotations import next_handover, on_duty, read_time, shift_start
 from firstfault.core.settings.oncall import RotationSettings, check_oncall
 from firstfault.core.settings.root import Settings

@@ -2,7 +2,7 @@
 
 from litestar import Response
 
-from firstfault.core.answers import Health
+from firstfault.core.answers.status import Health
 from firstfault.core.damage import TO_CLEAR, open_damage
 from firstfault.core.processing import Host
 from firstfault.server.api.routing import Routes, api_route

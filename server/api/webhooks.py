@@ -11,7 +11,7 @@ from anyio import CapacityLimiter, move_on_after, to_thread
 from litestar.params import HeaderParameter
 from msgspec import Meta, Struct, field
 
-from firstfault.core.answers import Accepted
+from firstfault.core.answers.status import Accepted
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.identity import Repo
 from firstfault.core.messages import Event

@@ -7,13 +7,13 @@ from datetime import date
 from litestar.exceptions import HTTPException
 from litestar.params import URLEncodedBody
 
+from firstfault.core.answers.quarantine import QuarantineAnswer
 from firstfault.core.code_owners import owners_of_test
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Run, short_hash
 from firstfault.core.links import log_path, path_of_test, run_path
 from firstfault.core.processing import Host
-from firstfault.core.quarantine_answers import QuarantineAnswer
 from firstfault.core.settings.root import Settings
 from firstfault.dashboards.panel import Unit
 from firstfault.server.api.incidents import known_incidents

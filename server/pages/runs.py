@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from firstfault.core.answers import ListedRun, RunResult
+from firstfault.core.answers.runs import ListedRun, RunResult
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Host
 from firstfault.core.settings.gate import gates_by_repo

@@ -1,6 +1,6 @@
 """The page that searches a repository's logs."""
 
-from firstfault.core.answers import LogMatch
+from firstfault.core.answers.runs import LogMatch
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.identity import Run
 from firstfault.core.links import log_path

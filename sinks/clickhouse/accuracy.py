@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from firstfault.core.answers import Accuracy, Coverage, Dispute, Score, Uncounted
+from firstfault.core.answers.feedback import Accuracy, Coverage, Dispute, Score, Uncounted
 from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.columns import OF_REPO, repo_columns
 from firstfault.sinks.clickhouse.store import Store

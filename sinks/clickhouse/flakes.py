@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from firstfault.core.answers import Flake, FlakeKind
+from firstfault.core.answers.failures import Flake, FlakeKind
 from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.columns import repo_columns
 from firstfault.sinks.clickhouse.store import Store

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import NamedTuple
 
-from firstfault.core.answers import ListedRun, RunResult
+from firstfault.core.answers.runs import ListedRun, RunResult
 from firstfault.core.findings import EXCUSES
 from firstfault.core.identity import Repo, Result
 from firstfault.core.losses import PASSING

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from firstfault.core.answers import Found, LogMatch
+from firstfault.core.answers.runs import Found, LogMatch
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.identity import Repo
 from firstfault.sinks.clickhouse.columns import OF_REPO, milliseconds, repo_columns

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from firstfault.core.answers import GateState
+from firstfault.core.answers.precision import GateState
 from firstfault.server.api.gate import gate_state
 from firstfault.streams.report.gate.results import BLOCKING
 from firstfault.streams.report.gate.status import describe

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from firstfault.core.answers import Dispute
+from firstfault.core.answers.feedback import Dispute
 from firstfault.streams.diagnose.rules.rule import Example
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 from firstfault.streams.report.blame.findings import RERUN_CURES

@@ -3,7 +3,7 @@ import pytest
 
 from firstfault.cli.commands import gate
 from firstfault.cli.main import dispatch
-from firstfault.core.answers import GateAnswer
+from firstfault.core.answers.precision import GateAnswer
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.verdicts import Verdict

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstfault.core.answers import Dispute
+from firstfault.core.answers.feedback import Dispute
 from firstfault.core.errors import InputError
 from firstfault.streams.diagnose.findings.rule_examples import misreadings
 from firstfault.streams.diagnose.rules.parsing import parse_examples, parse_rules

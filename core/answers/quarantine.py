@@ -1,4 +1,4 @@
-"""What the quarantine's routes answer. As in `answers.py`, fields may be added, and never changed."""
+"""Quarantine entries, with their errors and history."""
 
 from msgspec import Struct
 

@@ -1,6 +1,7 @@
-"""What the routes about one failure answer. As in `answers.py`, fields may be added, and never changed."""
+"""The lines around a failure, its history, and the failures that are flaky."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
@@ -40,3 +41,33 @@ class History(Struct):
     by_branch: list[Share]
     by_job: list[Share]
     by_runner: list[Share]
+
+
+FlakeKind = Literal["test", "step", "signature"]
+
+
+class Flake(Struct, frozen=True):
+    """A row of the view `flake_rates`."""
+
+    kind: FlakeKind
+    name: str
+    example: str
+    workflows: list[str]
+    jobs: list[str]
+    flakes: int
+    runs: int
+    unresolved: int
+    rate: float
+    rate_low: float
+    rate_high: float
+    seconds_lost: float
+    first_at: datetime
+    last_at: datetime
+    last_url: str
+    runner: str
+    recovered: bool
+    owners: tuple[str, ...] = ()  # of a test, by CODEOWNERS. The view has no such column
+
+
+class FlakeList(Struct):
+    flaky: list[Flake]
