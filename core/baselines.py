@@ -1,7 +1,6 @@
 """The losses that each case is expected to print, versioned by repository, branch, case and hardware."""
 
 import math
-import re
 import zlib
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -15,6 +14,7 @@ from firstfault.core.global_tables import GlobalTable, GlobalTables, TableUpdate
 from firstfault.core.identity import Repo, Run, join_key, short_hash
 from firstfault.core.losses import Series, values_digest
 from firstfault.core.rounding import EXACT, Rounding
+from firstfault.core.text.regexes import lazy_regex
 
 MAX_BASELINE_STEPS = 1_000_000
 RECENT_VERSIONS = 10  # how far back a check looks for a baseline that its values equal
@@ -23,7 +23,7 @@ RECENT_VERSIONS = 10  # how far back a check looks for a baseline that its value
 EVERY_CASE = "*"
 
 _NOTE = "# firstfault: rounded to"
-_NOTED = re.compile(rf"(?m)^\W?{_NOTE}(?: decimals=(-?\d{{1,3}}))?(?: digits=(\d{{1,3}}))?( float32)?")
+_NOTED = lazy_regex(rf"(?m)^\W?{_NOTE}(?: decimals=(-?\d{{1,3}}))?(?: digits=(\d{{1,3}}))?( float32)?")
 
 
 class Parts(Struct, frozen=True):

@@ -9,16 +9,17 @@ from firstfault.core.global_tables import GlobalTable, GlobalTables
 from firstfault.core.identity import Repo
 from firstfault.core.settings.precision import compile_pattern
 from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.regexes import lazy_regex
 
 CODE_OWNERS = GlobalTable("code-owners", bytes)  # by `Repo.key`: the default branch's file, by zlib
 
-_WORD = re.compile(r"(?:\\.|\S)+")
-_OWNER = re.compile(r"@[\w-]+(?:/[\w.-]+)?|[^\s@]+@[^\s@]+\.\w+")
-_WILDCARD = re.compile(r"(\\.|(?<![^/])\*\*/|\*+|\?)")
+_WORD = lazy_regex(r"(?:\\.|\S)+")
+_OWNER = lazy_regex(r"@[\w-]+(?:/[\w.-]+)?|[^\s@]+@[^\s@]+\.\w+")
+_WILDCARD = lazy_regex(r"(\\.|(?<![^/])\*\*/|\*+|\?)")
 _MEANINGS = {"**/": "(?:.*/)?", "?": "[^/]"}
-_NOT_GITHUBS = re.compile(r"^!|^\\#|(?<!\\)\[.*\]")  # what .gitignore has and CODEOWNERS lacks
+_NOT_GITHUBS = lazy_regex(r"^!|^\\#|(?<!\\)\[.*\]")  # what .gitignore has and CODEOWNERS lacks
 # pytest, Jest, Vitest and RSpec start an id with its file.
-_FILE_OF_TEST = re.compile(r"(?:\./)?([^:›>]+?\.(?:py|rb|[cm]?[jt]sx?))(?:$|:|\[| [›>] )")
+_FILE_OF_TEST = lazy_regex(r"(?:\./)?([^:›>]+?\.(?:py|rb|[cm]?[jt]sx?))(?:$|:|\[| [›>] )")
 
 
 class Rule(NamedTuple):

@@ -9,13 +9,14 @@ from msgspec import Struct
 from firstfault.core.bounds import fitting
 from firstfault.core.text.decoding import encodable, shorten
 from firstfault.core.text.redaction import Redactor
+from firstfault.core.text.regexes import lazy_regex
 
 MAX_DIFF_BYTES = 192 * 1024
 MAX_PATCH = 100_000  # characters; a longer one is generated, and not worth redacting
 MAX_READ = 2_000_000  # characters of all patches
 MAX_WIDTH = 200
 
-HUNK_HEADER = re.compile(r"^@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@", re.MULTILINE)
+HUNK_HEADER = lazy_regex(r"^@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@", re.MULTILINE)
 
 
 class Row(NamedTuple):

@@ -1,12 +1,13 @@
 """Which run, job, step and stream of text an event is about. Times are seconds since the epoch."""
 
-import re
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from msgspec import Struct
+
+from firstfault.core.text.regexes import lazy_regex
 
 DEFAULT_HOST = "github.com"
 
@@ -17,7 +18,7 @@ FAILED: frozenset[Result] = frozenset({"failure", "error", "timeout"})
 # One agent invocation's output, one rank's file, or a log that was complete when we got it.
 StreamKind = Literal["console", "rank", "finished"]
 
-_QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(.+)/pr-([1-9][0-9]{0,8})-([0-9a-f]+)")
+_QUEUE_BRANCH = lazy_regex(r"gh-readonly-queue/(.+)/pr-([1-9][0-9]{0,8})-([0-9a-f]+)")
 
 
 @lru_cache(maxsize=8192)  # each processor asks again for every event

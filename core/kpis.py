@@ -10,6 +10,7 @@ from msgspec import Struct
 from firstfault.core.errors import InputError
 from firstfault.core.global_tables import GlobalTable
 from firstfault.core.identity import Repo, short_hash
+from firstfault.core.text.regexes import lazy_regex
 
 FACTOR_SUFFIX = "_factor.txt"
 FACTOR_BASELINES = "latest_kpis"
@@ -23,7 +24,7 @@ Cause = Literal["code", "runner", "environment", "unknown"]
 # "withdrawn": the results behind it turned out not to count.
 Status = Literal["open", "recovered", "accepted", "withdrawn"]
 
-_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.ASCII)
+_NUMBER = lazy_regex(r"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.ASCII)
 
 
 class KpiRule(Struct, frozen=True, kw_only=True):

@@ -1,12 +1,12 @@
 """`run --stop-on`: what the agent writes into the log, and what the server tells it."""
 
-import re
 from typing import Literal, get_args
 
 from msgspec import Struct
 
 from firstfault.core.global_tables import GlobalTable
 from firstfault.core.identity import Repo
+from firstfault.core.text.regexes import lazy_regex
 
 StopReason = Literal["nan", "diverged", "hang"]
 REASONS: tuple[StopReason, ...] = get_args(StopReason)
@@ -17,7 +17,7 @@ STOPPING = "firstfault: stopping the command (--stop-on {reason}): {why}"
 DETAIL = "firstfault: | {text}"
 DONE = "firstfault: stopped the command (--stop-on {reason}), and exiting with {status}"
 STOP_LINE = rf"^firstfault: (?:(stopping|stopped) the command \(--stop-on ({'|'.join(REASONS)})\)|\| )"
-STOP_WORDS = re.compile(STOP_LINE)
+STOP_WORDS = lazy_regex(STOP_LINE)
 
 
 class Divergences(Struct, omit_defaults=True):

@@ -9,6 +9,7 @@ from typing import Literal
 
 from firstfault.core.diffs import Hunk
 from firstfault.core.messages import RepoEvent
+from firstfault.core.text.regexes import lazy_regex
 
 MAX_COMMANDS = 50  # in one comment
 MAX_COMMAND_LENGTH = 300
@@ -16,8 +17,8 @@ MAX_COMMAND_LENGTH = 300
 PullRequestState = Literal["open", "closed", "merged"]
 ReviewState = Literal["approved", "changes_requested", "commented", "dismissed"]
 
-_COMMAND = re.compile(r" {0,3}/firstfault(?![\w./-])[:,：，]?(.*)", re.IGNORECASE | re.ASCII)
-_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)", re.DOTALL | re.MULTILINE)
+_COMMAND = lazy_regex(r" {0,3}/firstfault(?![\w./-])[:,：，]?(.*)", re.IGNORECASE | re.ASCII)
+_HIDDEN = lazy_regex(r"<!--.*?(?:-->|\Z)|^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)", re.DOTALL | re.MULTILINE)
 
 
 class PullRequestEvent(RepoEvent, frozen=True, kw_only=True):

@@ -11,10 +11,11 @@ from firstfault.core.identity import DEFAULT_HOST, Repo
 from firstfault.core.settings.names import check_unique, named_repo
 from firstfault.core.settings.precision import CaseSettings, PrecisionSettings
 from firstfault.core.settings.section import SettingsTable
+from firstfault.core.text.regexes import lazy_regex
 
 Name = Annotated[str, Meta(min_length=1)]
 
-_TEAM = re.compile(r"@[\w-]+/[\w-][\w.-]*", re.ASCII)
+_TEAM = lazy_regex(r"@[\w-]+/[\w-][\w.-]*", re.ASCII)
 
 
 class ReviewerGroup(SettingsTable, frozen=True, kw_only=True):

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 from firstfault.core.identity import DEFAULT_HOST, Repo
 from firstfault.core.settings.section import Duration, SettingsTable
 from firstfault.core.settings.urls import check_service_url
+from firstfault.core.text.regexes import lazy_regex
 
-REPO_NAME = re.compile(r"(?!\.+/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
+REPO_NAME = lazy_regex(r"(?!\.+/)[\w.-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
 
 
 class GitHubSettings(SettingsTable, frozen=True, kw_only=True):

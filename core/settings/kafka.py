@@ -9,10 +9,11 @@ from msgspec import Meta
 
 from firstfault.core.errors import InputError
 from firstfault.core.settings.section import Duration, SettingsTable
+from firstfault.core.text.regexes import lazy_regex
 
 _VARIABLES = "FIRSTFAULT_KAFKA_"
 _FROM_ENVIRONMENT = ("prefix", "tls", "ca_file", "cert_file", "key_file", "sasl_mechanism", "username")
-_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
+_ADDRESS = lazy_regex(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 
 
 class KafkaSettings(SettingsTable, frozen=True, kw_only=True):

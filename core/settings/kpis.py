@@ -9,22 +9,23 @@ from msgspec import Meta, structs
 from firstfault.core.kpis import Direction, KpiRule, Source
 from firstfault.core.settings.names import fits
 from firstfault.core.settings.section import SettingsTable
+from firstfault.core.text.regexes import lazy_regex
 
 MAX_WARMUP = 20
 
 _THRESHOLDS: dict[Source, float] = {"declared": 0.05, "training": 0.05, "duration": 0.2}
 _SHOWN_BY_NAME: dict[Direction, re.Pattern[str]] = {
-    "higher": re.compile(
+    "higher": lazy_regex(
         r"\b(?:acc|accuracy|auc|bleu|rouge|recall|miou|reward|speed|speedup|throughput|bandwidth"
         r"|[fiqt]ps|mfu|tflops|per s|per sec|per second)\b"
     ),
-    "lower": re.compile(
+    "lower": lazy_regex(
         r"\b(?:cost|loss|ppl|perplexity|err|errors?|[cw]er|duration|time|latency|elapsed|mem|memory|rss"
         r"|(?:s|ms|sec|seconds) per)\b"
     ),
 }
 # These can turn a name round: accuracy_drop, free_memory, loss_scale.
-_UNCLEAR = re.compile(
+_UNCLEAR = lazy_regex(
     r"\b(?:drop|diff|delta|gap|free|available|saved|reduction|scale|neg|negative|std|var)\b"
 )
 

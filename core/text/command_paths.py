@@ -4,19 +4,21 @@ import re
 
 from msgspec import Struct
 
+from firstfault.core.text.regexes import lazy_regex
+
 MAX_PATHS = 4  # of each kind
 
 # A variable at a path's start is left out, which makes the path relative to an unknown folder.
-_ARGUMENT = re.compile(
+_ARGUMENT = lazy_regex(
     r"""(?<![^\s"'])(?:(-[\w.-]{1,60})(?:=| +)|([\w.+]{1,60})=)?["']?"""
     r"""(?:\$(?:\w+|\{\w+\}|\{\{ [\w.]+ \}\})"?/)?([\w.~/][\w.~/@+-]{0,119})(?![^\s"';)])"""
 )
-_OUTPUT = re.compile(
+_OUTPUT = lazy_regex(
     r"(?i)(?:^-o|(?:^|[_.+-])(?:(?:out(?:put)?|save|export|dest|dump)(?:[_-]?(?:dir|path|folder|file|to))?"
     r"|(?:work|run|exp|root|results?)[_-]dir|dirpath))$"
 )
-_NOT_ITS_OWN = re.compile(r"(?i)overwrite|load|resume|from|data|^--no[_-]")
-_MODEL = re.compile(r"(?i)model|init|ckpt|checkpoint|pretrained|adapter|base|from|load")
+_NOT_ITS_OWN = lazy_regex(r"(?i)overwrite|load|resume|from|data|^--no[_-]")
+_MODEL = lazy_regex(r"(?i)model|init|ckpt|checkpoint|pretrained|adapter|base|from|load")
 
 
 class CommandPaths(Struct, frozen=True, omit_defaults=True):

@@ -1,18 +1,18 @@
 """Bytes from outside become text here, at the edge. Everything after it sees UTF-8."""
 
 import codecs
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from firstfault.core.errors import InputError
+from firstfault.core.text.regexes import lazy_regex
 
 _UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Each further candidate would take some short texts from these. Others have to be named.
 _LEGACY = ("gb18030", "cp1252")
 _SAMPLE_BYTES = 64 * 1024
 _ASCII = bytes(range(128))
-_PHRASE = re.compile(rb"[ -~]{0,8}(?:[\x80-\xff][ -~]{0,8})++")
+_PHRASE = lazy_regex(rb"[ -~]{0,8}(?:[\x80-\xff][ -~]{0,8})++")
 
 
 def decode_file(data: bytes) -> str:

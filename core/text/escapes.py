@@ -3,7 +3,7 @@
 None spans lines.
 """
 
-import re
+from firstfault.core.text.regexes import lazy_regex
 
 _NOTE = r"\[8mha:[^\x1b\n]*\x1b\[0m"  # Jenkins hides a payload in these
 _STRING = r"[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links, Buildkite's timestamps
@@ -15,8 +15,8 @@ TEXTLESS = rf"\x1b(?:\[{PARAMETERS}|{_SHORT})"  # leaves the text inside a note 
 ESCAPE = rf"\x1b(?:{_NOTE}|\[{PARAMETERS}|{_STRING}|{_SHORT})"
 SPELLED_COLOUR = r"\^\[\[[0-9;]*[mK]"  # as `gh run view --log` and `cat -v` print one
 
-_ESCAPE = re.compile(ESCAPE.encode())
-_SPELLED_COLOUR = re.compile(SPELLED_COLOUR.encode())
+_ESCAPE = lazy_regex(ESCAPE.encode())
+_SPELLED_COLOUR = lazy_regex(SPELLED_COLOUR.encode())
 
 
 def without_escapes(text: bytes) -> bytes:

@@ -4,29 +4,29 @@ The log is one click away for those who may see it, so here a needless mask cost
 needs stays: numbers, commit hashes, checksums that are called so, test ids, paths and symbols.
 """
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from firstfault.core.text.redaction import Redactor, masked
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Span
 from firstfault.core.text.secrets import named
 from firstfault.core.text.secrets.names import Secrecy
 from firstfault.core.text.secrets.values import PATH, looks_like_credential, looks_random
 
 _LEAST_BYTES = 20  # of random text that nothing names
-_NEEDED = re.compile(
+_NEEDED = lazy_regex(
     rb"(?<![^\s\"'(])[\w./-]++(?:::[\w.<>-]++)++(?:\[[^\]\s]*+\])?"  # a test's id
     rb"|\btest\w++\[[^\]\s]*+\]|\b[A-Z]:\\\S++"  # its name alone, and a path on Windows
     rb"|(?<![\w.])\d++\.\d++(?:e[+-]?\d++)?\b"
     rb"|(?<![\w+/])(?:_Z\w++|(?:GPU|MIG)-[0-9a-f-]++|0x[0-9a-f]++)"  # a C++ symbol, a device, an address
 )
-_IN_A_FOLDER = re.compile(rb"(?!\w+://)(?:[^+]*/)?[A-Z]?[a-z._-]{4,}/")
-_UNBROKEN = re.compile(rb"[\w+/=-]{%d,}" % _LEAST_BYTES)
-_SHORTENED = re.compile(rb"(?<=[\"'])([\w+/=-]{8,32}+)\.{3}(?=[\w+/=-]{8})")  # as pytest shows a long string
-_COMMIT = re.compile(rb"(?:^|[\W_])[0-9a-f]{40}(?![0-9A-Za-z])")
-_CHECKSUM = re.compile(rb"(?i)sha-?\d|md5|hash|digest|checksum|cache")
-_HEX = re.compile(rb"[0-9a-fA-F-]{16,}")
+_IN_A_FOLDER = lazy_regex(rb"(?!\w+://)(?:[^+]*/)?[A-Z]?[a-z._-]{4,}/")
+_UNBROKEN = lazy_regex(rb"[\w+/=-]{%d,}" % _LEAST_BYTES)
+_SHORTENED = lazy_regex(rb"(?<=[\"'])([\w+/=-]{8,32}+)\.{3}(?=[\w+/=-]{8})")  # as pytest shows a long string
+_COMMIT = lazy_regex(rb"(?:^|[\W_])[0-9a-f]{40}(?![0-9A-Za-z])")
+_CHECKSUM = lazy_regex(rb"(?i)sha-?\d|md5|hash|digest|checksum|cache")
+_HEX = lazy_regex(rb"[0-9a-fA-F-]{16,}")
 
 
 @lru_cache(maxsize=2048)

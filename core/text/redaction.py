@@ -7,10 +7,10 @@ Invariants:
 - Time is linear in the size of the text, whatever it holds.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from firstfault.core.text.escapes import STYLE
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Scanner, Span
 from firstfault.core.text.secrets import keys, named
 from firstfault.core.text.secrets.known import MIN_SECRET_BYTES, KnownSecrets
@@ -21,13 +21,13 @@ from firstfault.core.text.secrets.values import is_worth_masking
 
 MASK = b"***"
 
-_MASK_COMMAND = re.compile(
+_MASK_COMMAND = lazy_regex(
     rb"(?:(?:\xef\xbb\xbf)?(?:\d{4}-\S{1,40} )?(?:\s|%b)*+::add-mask::"
     rb"|.*?(?:##\[add-mask\]|\r::add-mask::))([^\r]*)" % STYLE.encode()
 )
 _SCANNER = Scanner([*(shape.trigger for shape in SHAPES), keys.TRIGGER, b"add-mask"])
 # A short mask can match some digits of a loss by chance.
-_EXACT_LOSS = re.compile(rb"firstfault-loss step=\d{1,20} [\w./-]{1,40}=-?(?:[\d.e+-]{1,32}|nan|inf)(?!\S)")
+_EXACT_LOSS = lazy_regex(rb"firstfault-loss step=\d{1,20} [\w./-]{1,40}=-?(?:[\d.e+-]{1,32}|nan|inf)(?!\S)")
 # A mask can make a secret of the text beside it, by ending a word.
 _MAX_PASSES = 4
 

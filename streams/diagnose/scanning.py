@@ -1,19 +1,19 @@
 """Finds the few interesting lines of a large text in one pass."""
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import itemgetter
 
 import numpy as np
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Scanner
 
 _LINE_THEN_PATTERN = itemgetter(1, 0)
 # Depending on the line before, Vectorscan 5.4.12 misses patterns such as `^ *ok` on lines indented by one
 # space. It does not if they may also start after bytes that UTF-8 never holds. (HS_FLAG_SOM_LEFTMOST
 # cures it too, but crashes on `^ *[0-9]+\) `.)
-_BEFORE_INDENT = re.compile(rb"(?:^|(?<=[|:()]))\^(?=(?: |\\t|\[[^\]]+\])[*+])")
+_BEFORE_INDENT = lazy_regex(rb"(?:^|(?<=[|:()]))\^(?=(?: |\\t|\[[^\]]+\])[*+])")
 _LINE_START = rb"(?:^|[\\xc0\\xc1\\xf5-\\xff])"
 
 

@@ -1,14 +1,13 @@
 """Private keys in PEM form, which span lines and therefore chunks."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Span
 
 TRIGGER = b"PRIVATE KEY"
 
-_MARKER = re.compile(rb"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
-_RUN = re.compile(rb"(?<!\\)[A-Za-z0-9+/=]++")
-_LINE_END = re.compile(rb"(?:\\[rn]|[\s\"',+\\]){0,16}$")
+_MARKER = lazy_regex(rb"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
+_RUN = lazy_regex(rb"(?<!\\)[A-Za-z0-9+/=]++")
+_LINE_END = lazy_regex(rb"(?:\\[rn]|[\s\"',+\\]){0,16}$")
 # A log may only mention a marker. After this many lines that hold no key, it is back to normal.
 _PATIENCE = 6
 

@@ -13,13 +13,14 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Scanner, Span
 from firstfault.core.text.secrets.names import TRIGGERS, Secrecy, secrecy_of
 from firstfault.core.text.secrets.values import NO_VALUE, looks_like_credential, looks_random
 
 _SCANNER = Scanner(TRIGGERS)
 # Most names are turned away by what follows them, which is cheap: `ms/token: 0.5`, `"key": "loss"`, a path.
-_UNPROMISING = re.compile(
+_UNPROMISING = lazy_regex(
     rb"\w{0,60}+[\"']? ?[=:] {0,32}(?:\d{1,9}\.\d{1,20}(?:m?s)?[\s,|)}]|\*{3}\n)"
     rb"|(?<=\"key)\": \"[a-z_]{0,31}\"|[\w.-]{0,60}+/"
 )
@@ -32,42 +33,42 @@ _WORDS_BETWEEN = 4
 _WORDS_OF_A_LOGIN = 24
 
 _ESCAPE = rb"%(?!2[BF]|3D(?!\w))[0-9A-F]{2}|\\[nt]|&[a-z]{2,4};"  # punctuation in URLs, JSON and XML
-_NAME = re.compile(_ESCAPE + rb"|((?:[\w-]|\.(?=\w)){1,128}+)")
-_NAME_BACKWARDS = re.compile(rb"[\w.%\\-]{0,100}")
-_LAST_WORD_BACKWARDS = re.compile(rb"[^\w*)}]*+[\w.-]*+")
-_WORD = re.compile(
+_NAME = lazy_regex(_ESCAPE + rb"|((?:[\w-]|\.(?=\w)){1,128}+)")
+_NAME_BACKWARDS = lazy_regex(rb"[\w.%\\-]{0,100}")
+_LAST_WORD_BACKWARDS = lazy_regex(rb"[^\w*)}]*+[\w.-]*+")
+_WORD = lazy_regex(
     _ESCAPE + rb"|(\*{3}|(?:[\w+/~-]|%2[BF])(?:[\w+/~-]|\.(?=\w)|%2[BF]|://)*+"
     rb"(?:(?:=|%3D){1,2}+(?![\w\"']))?)"  # base64's padding
 )
-_TIE = re.compile(
+_TIE = lazy_regex(
     rb"(?P<closing>\\?[\"']\]?|)(?:: [\w\[\]| ]{1,32}(?= = ))?"  # perhaps with a type
     rb"(?P<sign>[ \t]{0,160}+(?:\.{2,160}+)?(?:=>|:=|\xe2\x94\x82|[=:>,]|(?<= )value=)?)"
     rb"(?P<space>[ \t]{0,160}+)(?:b?(?P<quote>\$'|\\\"|[\"']))?"
 )
-_STAMP_ONLY = re.compile(rb"(?:\S{0,20}\d:\d\d\S{0,20} )?\s*")
-_TRACED = re.compile(rb"(?:^|\s)(?:\++|export|declare -x) ")
-_LONG_WORD = re.compile(rb"[\w+/~.%%-]{%d}" % _FAR_BYTES)
-_MARGIN = re.compile(rb"[\d.TZ-]{1,16}|\w|value|(?:rank|default)\d+")
-_NEXT_IN_PROSE = re.compile(rb"(?: is)? [\"']?([^\s\"'=/:]{8,128}+)(?![^\s\"'])")  # no setting, path or test
-_REST_OF_SENTENCE = re.compile(rb"(?: [^\s:=]{1,32}+){1,16}+: ")
-_WITH_PARTS = re.compile(rb"(?i)[\w.]{0,64}login[\s'(]|[\w.-]{0,64}cookie[\"']?[:=]")
-_KIND_OF_KEY = re.compile(rb"(?i)\b(?:api|access|license) $")
-_NO_FOLDER = re.compile(rb"(?i)pwd[\"']? ?[=:] ?+[\"']?+(?![/~.\\\s]|[a-z]:)")
+_STAMP_ONLY = lazy_regex(rb"(?:\S{0,20}\d:\d\d\S{0,20} )?\s*")
+_TRACED = lazy_regex(rb"(?:^|\s)(?:\++|export|declare -x) ")
+_LONG_WORD = lazy_regex(rb"[\w+/~.%%-]{%d}" % _FAR_BYTES)
+_MARGIN = lazy_regex(rb"[\d.TZ-]{1,16}|\w|value|(?:rank|default)\d+")
+_NEXT_IN_PROSE = lazy_regex(rb"(?: is)? [\"']?([^\s\"'=/:]{8,128}+)(?![^\s\"'])")  # no setting, path or test
+_REST_OF_SENTENCE = lazy_regex(rb"(?: [^\s:=]{1,32}+){1,16}+: ")
+_WITH_PARTS = lazy_regex(rb"(?i)[\w.]{0,64}login[\s'(]|[\w.-]{0,64}cookie[\"']?[:=]")
+_KIND_OF_KEY = lazy_regex(rb"(?i)\b(?:api|access|license) $")
+_NO_FOLDER = lazy_regex(rb"(?i)pwd[\"']? ?[=:] ?+[\"']?+(?![/~.\\\s]|[a-z]:)")
 # After these, random text is no secret.
-PUBLIC_WORD = re.compile(
+PUBLIC_WORD = lazy_regex(
     rb"(?i:(?:\b|_)(?:commit|checkout|sha\d*|rev|revision|ref|md5|hash|digest|checksum|id))\b|I[Dd]$"
 )
 
-_BARE = re.compile(rb"[^\s\"']*+")
-_LISTED = re.compile(rb"(?:(?!</|\\n)[^\s\"'&,;)}])*+")
-_LISTED_PASSWORD = re.compile(rb"(?:(?!</|\\n)[^\s\"',;)}])*+")
-_BEFORE_HOST = re.compile(rb"[^\s\"'@]*+")
-_REST_OF_LINE = re.compile(rb"[^\r]*+")
+_BARE = lazy_regex(rb"[^\s\"']*+")
+_LISTED = lazy_regex(rb"(?:(?!</|\\n)[^\s\"'&,;)}])*+")
+_LISTED_PASSWORD = lazy_regex(rb"(?:(?!</|\\n)[^\s\"',;)}])*+")
+_BEFORE_HOST = lazy_regex(rb"[^\s\"'@]*+")
+_REST_OF_LINE = lazy_regex(rb"[^\r]*+")
 _QUOTED = {
-    b"'": re.compile(rb"(?:'\\''|\\'(?=\w)|[^'\r])*+"),
-    b"$'": re.compile(rb"(?:\\.|[^'\r])*+"),
-    b'"': re.compile(rb'(?:\\.|[^"\r])*+'),
-    b'\\"': re.compile(rb'(?:(?!\\")[^\r])*+'),
+    b"'": lazy_regex(rb"(?:'\\''|\\'(?=\w)|[^'\r])*+"),
+    b"$'": lazy_regex(rb"(?:\\.|[^'\r])*+"),
+    b'"': lazy_regex(rb'(?:\\.|[^"\r])*+'),
+    b'\\"': lazy_regex(rb'(?:(?!\\")[^\r])*+'),
 }
 
 

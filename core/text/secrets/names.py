@@ -1,8 +1,9 @@
 """How surely the name of a variable, field, flag or command says that a secret comes with it."""
 
-import re
 from enum import IntEnum
 from functools import lru_cache
+
+from firstfault.core.text.regexes import lazy_regex
 
 
 class Secrecy(IntEnum):
@@ -23,30 +24,30 @@ TRIGGERS = (
     *b"pass[=:\"'] PASS= KEYS= TOKENS= -Api:".split(),
 )
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORDS = lazy_regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These read a name as lower-case words: `awsSecretKey` and `AWS_SECRET_KEY` are both "aws secret key".
-_PASSWORD = re.compile(
+_PASSWORD = lazy_regex(
     r"passw(or)?d\b|passphrase|\w (pwd|psw)$|\b(db|user|admin|root|smtp|mail|ssh|store|key) ?(pass|pw)$"
 )
-_SURE = re.compile(
+_SURE = lazy_regex(
     r"\b(api|access|auth|secret|private|account|client|service|signing|encryption|master|admin|deploy|license"
     r"|ssh|gpg|hf|hub|github|refresh) ?(key|token)\b"
     r"|secret\b|\b(credentials?|creds|bearer|webhook|webhook url|(amz|goog) signature)$|\w pat$"
     r"|^(token|sig)$"
 )
-_SURE_IN_CAPITALS = re.compile(r"token\b|\b(auth|cookie|[as]k)$")
-_MAYBE = re.compile(
+_SURE_IN_CAPITALS = lazy_regex(r"token\b|\b(auth|cookie|[as]k)$")
+_MAYBE = lazy_regex(
     r"token\b|(key|key data|auth|pass)$"
     r"|\b(login|cookie|session|pwd?|pat|[as]k|sas|salt|passcode|api|signature)$"
 )
-_ABOUT_A_SECRET = re.compile(
+_ABOUT_A_SECRET = lazy_regex(
     r"(?<!webhook) (file|path|dir|ur[il]|endpoint|host|ids?|name|env|var|type|kind|mode|len|length|size|count"
     r"|limit|budget|ttl|timeout|expiry|expiration|enabled|required|stdin|helper|user|username|permissions"
     r"|py|js|json|txt|ya?ml)$"
     r"|^(use|has|is|no|with|enable|disable|skip|require|persist|max|min|num|n(?! \w )) "
     r"|\b(cache|restore|public|pub|primary|sort|hash|step|job|project|host) ?key$"
 )
-_ANOTHER_SENSE = re.compile(
+_ANOTHER_SENSE = lazy_regex(
     r"\b(eos|bos|eod|eot|pad|padding|unk|sep|cls|mask|start|end|stop|special|image|video|audio|vision|per"
     r"|next|first|last|new|prev|input|output|to|inter|placeholder|initializer|instance|class|trigger) token\b"
     r"|token (index|num|ratio|rate|prob|dim|loss|latency|dispatcher|drop|dropping|acc|accuracy)\b"

@@ -1,11 +1,11 @@
 """Text as a terminal, a page or a comment shows it: without the bytes that could split a secret unseen."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from firstfault.core.text import escapes
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.text.scanning import Scanner, Span
 
 # No class of characters: `re` skips ahead quickly only if each choice starts with a plain one.
@@ -16,10 +16,10 @@ _INVISIBLE = b"|".join(rb"\x%02x" % byte for byte in (*range(9), 11, 12, *range(
 # `repr` and JSON spell colours out too.
 _SPELLED = rb"%b|\\(?:x1b|u001b|033)\[[0-9;]*[mK]" % escapes.SPELLED_COLOUR.encode()
 _OTHERS = rb"\xc2\x9b%b|\r|%b|%b" % (escapes.PARAMETERS.encode(), _SPELLED, _INVISIBLE)
-_STYLE = re.compile(escapes.STYLE.encode())
-_CONTROL = re.compile(rb"%b|%b" % (escapes.TEXTLESS.encode(), _OTHERS))
+_STYLE = lazy_regex(escapes.STYLE.encode())
+_CONTROL = lazy_regex(rb"%b|%b" % (escapes.TEXTLESS.encode(), _OTHERS))
 # Links, titles and Jenkins's notes hold text of their own, which is stored but not shown.
-_HIDDEN = re.compile(rb"%b|%b" % (escapes.ESCAPE.encode(), _OTHERS))
+_HIDDEN = lazy_regex(rb"%b|%b" % (escapes.ESCAPE.encode(), _OTHERS))
 _HIDING = Scanner([rb"(?:%b|%b).*\n" % (_INVISIBLE, _SPELLED)])
 
 Finder = Callable[[bytes], Iterable[Span]]

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from firstfault.core.events.test_results import JUnitFailure
 from firstfault.core.findings import MAX_TEXT
 from firstfault.core.text.redaction import Redactor
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.producers.files.junit.parser import MAX_MESSAGE, ElementText, JUnitCase, Suite
 from firstfault.producers.files.junit.xml_text import without_colours
 
 MAX_EXCERPT_BYTES = 1_200
 _LINES_BEFORE = 4
 
-_PYTEST_ERROR = re.compile(r"E {1,3}\S")
-_EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception|Exit|Interrupt)\b")
-_SAYS_NOTHING = re.compile(r"(?i)(?:test )?(?:fail(?:ed|ure)?|error)\.?|collection failure|")
+_PYTEST_ERROR = lazy_regex(r"E {1,3}\S")
+_EXCEPTION = lazy_regex(r"[\w.]+(?:Error|Exception|Exit|Interrupt)\b")
+_SAYS_NOTHING = lazy_regex(r"(?i)(?:test )?(?:fail(?:ed|ure)?|error)\.?|collection failure|")
 
 
 def from_pytest(suite: Suite) -> bool:

@@ -14,6 +14,7 @@ import zstandard
 from firstfault.core.errors import InputError
 from firstfault.core.events.jobs import MAX_CHUNK_BYTES
 from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.regexes import lazy_regex
 
 Opener = Callable[[], IO[bytes]]
 Kind = Literal["log", "junit", "binary"]
@@ -24,9 +25,9 @@ _BLOCK_BYTES = MAX_CHUNK_BYTES - 16 * 1024
 # zstd can expand 32,768 times, and gives all that its input holds at once.
 _ZSTD_INPUT_BYTES = 512
 _GZIP = b"\x1f\x8b"
-_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
-_CONTROL = re.compile(r"[\x01-\x06\x10-\x1a\x1c-\x1f\x7f]")
-_JUNIT = re.compile(r"\s*(?:(?:<!--(?s:.*?)-->|<\?[^>]*+>|<![^>]*+>|\]>)\s*+)*+<(?:\w+:)?testsuites?[\s>/]")
+_ZSTD = lazy_regex(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_CONTROL = lazy_regex(r"[\x01-\x06\x10-\x1a\x1c-\x1f\x7f]")
+_JUNIT = lazy_regex(r"\s*(?:(?:<!--(?s:.*?)-->|<\?[^>]*+>|<![^>]*+>|\]>)\s*+)*+<(?:\w+:)?testsuites?[\s>/]")
 _FORMATS = {
     "a tar archive": rb"(?s).{257}ustar(\x0000|  \x00)",
     "an archive inside another": rb"PK\x03\x04|\x1f\x8b|\x28\xb5\x2f\xfd",

@@ -1,15 +1,15 @@
 """Factor files, which enter the pipeline as the `kpis` lines that say the same."""
 
 import io
-import re
 from dataclasses import replace
 
 from firstfault.core.kpis import FACTOR_SUFFIX, parse_factors
 from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.producers.files.logs.files import File
 
 _MAX_BYTES = 16 * 1024 * 1024
-_FIRST_RECORD = re.compile(r'(?im)(?:[ \t]*(?:#.*)?\n)*[ \t"]*\[*(?:[-+\d.e, \]\["]|nan|infinity|inf)+$')
+_FIRST_RECORD = lazy_regex(r'(?im)(?:[ \t]*(?:#.*)?\n)*[ \t"]*\[*(?:[-+\d.e, \]\["]|nan|infinity|inf)+$')
 
 
 def factor_name(file_name: str) -> str | None:

@@ -18,6 +18,7 @@ from typing import IO
 
 from firstfault.core.errors import InputError
 from firstfault.core.text.decoding import encodable
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.producers.files.junit.parser import parse
 from firstfault.producers.files.logs import content
 from firstfault.producers.files.logs.content import Opener, reading
@@ -26,9 +27,9 @@ JOB_LIST = "jobs.json"
 MAX_EXPANDED_BYTES = 8 * 1024**3  # of one compressed file or archive
 MAX_MEMBERS = 50_000
 
-_PACKED = re.compile(r"(?i)(?<=.)\.(gz|zstd?)$")
-_NOT_A_FOLDER_OF_LOGS = re.compile(r"\.[^.].*|__MACOSX|__pycache__|node_modules")
-_NOT_A_LOG = re.compile(
+_PACKED = lazy_regex(r"(?i)(?<=.)\.(gz|zstd?)$")
+_NOT_A_FOLDER_OF_LOGS = lazy_regex(r"\.[^.].*|__MACOSX|__pycache__|node_modules")
+_NOT_A_LOG = lazy_regex(
     r"(?i)\..*|(licen[cs]e|copying|notice|readme|changelog|authors|makefile|dockerfile)(-\w+)?(\.txt)?"
     r"|(requirements[\w-]*|constraints|cmakelists|labels)\.txt"
     r"|.*\.(md|rst|html?|css|svg|jsonl?|ipynb|[ct]sv|ya?ml|toml|ini|cfg|conf|lock|env|results|patch|diff"
@@ -37,8 +38,8 @@ _NOT_A_LOG = re.compile(
     # What editors, browsers, macOS and Windows leave beside a log, often with a copy of its text.
     r"|.*~|#.*#|icon\r|.*:zone\.identifier|.*\.(bak|orig|swp|crdownload|part|pid|url|webloc)"
 )
-_PACKED_LOG = re.compile(r"(?i).*\.log\.(xz|bz2|7z|rar|zip|tar)")
-_GITHUB_STAMP = re.compile(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z ")
+_PACKED_LOG = lazy_regex(r"(?i).*\.log\.(xz|bz2|7z|rar|zip|tar)")
+_GITHUB_STAMP = lazy_regex(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z ")
 
 
 @dataclass(frozen=True)

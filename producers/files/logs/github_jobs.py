@@ -1,7 +1,6 @@
 """GitHub's job object, as its API and its webhooks give it. Unknown fields and values are tolerated."""
 
 import json
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated
@@ -14,6 +13,7 @@ from firstfault.core.errors import InputError
 from firstfault.core.events.jobs import JobReported
 from firstfault.core.identity import Job, Result, Run, Step
 from firstfault.core.messages import Origin
+from firstfault.core.text.regexes import lazy_regex
 
 _RESULTS: dict[str, Result] = {
     "success": "success",
@@ -28,7 +28,7 @@ _RESULTS: dict[str, Result] = {
 }
 # As `gh run view --json jobs` names them.
 _RENAMED = {"databaseId": "id", "startedAt": "started_at", "completedAt": "completed_at"}
-_VALUE_START = re.compile(r"[^\s\ufeff]")
+_VALUE_START = lazy_regex(r"[^\s\ufeff]")
 
 
 class GitHubStep(Struct, frozen=True, kw_only=True, omit_defaults=True):

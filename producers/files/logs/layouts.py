@@ -9,15 +9,16 @@ from pathlib import PurePath
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import FACTOR_BASELINES
 from firstfault.core.text.decoding import decode_file, encodable
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.producers.files.logs.factors import as_kpi_lines
 from firstfault.producers.files.logs.files import JOB_LIST, File
 from firstfault.producers.files.logs.github_jobs import GitHubJob, parse_job_list
 
 MAX_JOB_LIST_BYTES = 64 * 1024 * 1024
 
-_WORKER_LOG = re.compile(r"(?:(.+)\.)?workerlog\.(\d{1,6})(?:\.log|\.txt)?")
+_WORKER_LOG = lazy_regex(r"(?:(.+)\.)?workerlog\.(\d{1,6})(?:\.log|\.txt)?")
 # GitHub's archive of a run has `{ordinal}_{job}.txt`, and `{job}/{number}_{step}.txt` with the same lines.
-_NUMBERED = re.compile(r"-?\d+_(.+)\.txt")
+_NUMBERED = lazy_regex(r"-?\d+_(.+)\.txt")
 _RUNNER_LOG = "system.txt"
 _FIRST_STEP = "1_Set up job.txt"
 

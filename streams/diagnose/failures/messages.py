@@ -1,16 +1,16 @@
 """Splits an error's message into its wording, which must be equal in another run, and its values."""
 
-import re
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from firstfault.core.identity import short_hash
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.prefixes import DATE, TIME
 
 MAX_VALUES = 24
 
-_VOLATILE = re.compile(
+_VOLATILE = lazy_regex(
     "|".join(
         (
             r"/tmp/[\w-]*\d[\w-]*(?![\w./-])|://[\w.-]+:\d+|\bid='?\d{9,}",
@@ -25,7 +25,7 @@ _VOLATILE = re.compile(
         )
     )
 )
-_NUMBER = re.compile(r"(?<![\w.])-?\d{1,30}(?:\.\d*)?(?:e[-+]?\d{1,2})?")
+_NUMBER = lazy_regex(r"(?<![\w.])-?\d{1,30}(?:\.\d*)?(?:e[-+]?\d{1,2})?")
 
 
 class Message(Struct, array_like=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from firstfault.core.failures import Failure
 from firstfault.core.identity import FAILED, Stream, short_hash
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.failures import formats
 from firstfault.streams.diagnose.failures.messages import gist, steady
 from firstfault.streams.diagnose.failures.runners import read_report, read_traceback
@@ -28,7 +29,7 @@ MAX_OUTPUT_LINES = 100  # different ones, after a tool has finished
 MAX_OUTPUT_READ = 2_000
 _MAX_LINE_BYTES = 2_000
 # Runners keep the checkout in different places, so an absolute path counts from its last folder.
-_CHECKOUT = re.compile(r"^(?:(?:[A-Za-z]:)?/(?:.*/)?(?=[^/]+/[^/]+$)|(?:\.\.?/)+)")
+_CHECKOUT = lazy_regex(r"^(?:(?:[A-Za-z]:)?/(?:.*/)?(?=[^/]+/[^/]+$)|(?:\.\.?/)+)")
 
 
 def feed(state: Failures, passage: Passage) -> None:

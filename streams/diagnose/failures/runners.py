@@ -1,7 +1,6 @@
 """Reads what a test runner prints about its failed tests."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.failures import formats
 from firstfault.streams.diagnose.failures.state import (
     Failures,
@@ -15,7 +14,7 @@ from firstfault.streams.diagnose.failures.state import (
 from firstfault.streams.diagnose.failures.tracebacks import MAX_TEXT
 
 MAX_MESSAGE_LINES = 12
-_FAILED_COUNT = re.compile(r"(?:^|= |, )(\d{1,9}) failed\b")
+_FAILED_COUNT = lazy_regex(r"(?:^|= |, )(\d{1,9}) failed\b")
 
 
 def read_report(state: Failures, line: str, number: int) -> bool:

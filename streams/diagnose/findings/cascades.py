@@ -1,6 +1,5 @@
 """Steps that failed for want of what an earlier failed step should have written."""
 
-import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -9,6 +8,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding, Words, as_code
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.traces import SectionTrace
 from firstfault.streams.diagnose.findings.wording import category_cause, joined
 from firstfault.streams.diagnose.rules.categories import MACHINE_FAULTS, RESULT_CHECKS
@@ -20,13 +20,13 @@ _INDEPENDENT = MACHINE_FAULTS | RESULT_CHECKS | {"runner_lost", "merge_conflict"
 _SHARED_FOLDERS = frozenset(
     {"/", "tmp", "workspace", "work", "root", "home", "data", "mnt", "src", "builds", "~"}
 )
-_MISSING = re.compile(
+_MISSING = lazy_regex(
     r"(?i)not (?:be )?found|no such|(?:not|n't) (?:exist|find|load|open|a (?:local|valid|dir|file))|missing"
     r"|(?:unable|failed) to (?:find|load|open)|\bno .*\b(?:in|at|under)\b|is empty"
 )
-_PATH = re.compile(r"(?<![\w.~:/-])[\w.~-]*/[\w.~/@+=-]+")
+_PATH = lazy_regex(r"(?<![\w.~:/-])[\w.~-]*/[\w.~/@+=-]+")
 # Hugging Face takes a folder that is not there for a model's name. Offline, it does not say which.
-_HUB = re.compile(
+_HUB = lazy_regex(
     r"huggingface\.co/(?:api/models/)?([\w.-]+(?:/[\w.-]+)?)/(?:resolve|revision|tree)/"
     r"|(\S+) is not a local folder|LocalEntryNotFoundError|OfflineModeIsEnabled|We couldn.t connect to"
 )

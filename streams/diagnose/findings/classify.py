@@ -1,6 +1,5 @@
 """Deciding what a block of lines is about. The most specific thing that it says wins."""
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import SourcePlace
 from firstfault.core.identity import short_hash
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.classification import Classification, RuleMatch
 from firstfault.streams.diagnose.findings.dataloaders import classify_worker
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
@@ -42,8 +42,8 @@ _TEST_OWNS = frozenset({"exception", "dependency", "permission", "network", "che
 _NOT_INSTALLED = frozenset({"package.module_missing", "package.binary_mismatch", "gpu.wrong_build"})
 # The same message means another failure in another test or place.
 _LOCAL = frozenset({"exception", "test_failure", "compile_error", "lint", "crash", "timeout", "loss_diff"})
-_OPENS_A_MESSAGE = re.compile(r": *$|: Failure$|Exception encountered when calling ")
-_CHAINED = re.compile(r"\w(?:Error|Exception)\b|Caused by")
+_OPENS_A_MESSAGE = lazy_regex(r": *$|: Failure$|Exception encountered when calling ")
+_CHAINED = lazy_regex(r"\w(?:Error|Exception)\b|Caused by")
 
 
 def classify(block: Block, line: int, rules: RuleSet, failed_tests: Sequence[str] = ()) -> Classification:

@@ -1,12 +1,12 @@
 """The facts that decide what to do about an error, for the sentences of its finding."""
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
 
 from firstfault.core.findings import SourcePlace, Words, as_code
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.classification import Classification
 from firstfault.streams.diagnose.findings.places import Block
 from firstfault.streams.diagnose.findings.signatures import message_of
@@ -14,14 +14,14 @@ from firstfault.streams.diagnose.findings.wording import category_advice, joined
 from firstfault.streams.diagnose.rules.rule import Wording
 
 _REACH = 10  # lines below an error that may still be its message
-_RAISED = re.compile(r"(?:^|[ .])(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)): +(?P<message>\S.*)")
-_DETAIL = re.compile(
+_RAISED = lazy_regex(r"(?:^|[ .])(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)): +(?P<message>\S.*)")
+_DETAIL = lazy_regex(
     r"(?:(?:Greatest|Max) absolute difference|Absolute difference|Mismatched elements: |what\(\): "
     r"|(?:Missing|Unexpected) key\(s\)|size mismatch for |Unsupported global: |Expected \S+ but got "
     r"|The user requested |\S+ \S+ depends on |Because |\b(?:Expected|Received|Actual|left|right): +\S"
     r"|^.* \[type=\w+, input_value=|^in \S+, line \d+, column ).*"
 )
-_TRACE = re.compile(r"most recent call (?:first|last)|(?i:stack|back) ?trace|(?:frame )?#\d+:? +(?:0x|\w+::)")
+_TRACE = lazy_regex(r"most recent call (?:first|last)|(?i:stack|back) ?trace|(?:frame )?#\d+:? +(?:0x|\w+::)")
 
 _ADDS = Wording("It adds: {first}[ and {second}]", "补充信息：{first}[，{second}]")
 _IN_TEST = Wording("It happened in the test {test}.", "发生在测试 {test} 中。")

@@ -4,7 +4,6 @@ A guess is worded as one, and applied last. It is never transient, and blame and
 rules say.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -13,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.exit_codes import signal_of
 from firstfault.streams.diagnose.findings.facts import with_place
 from firstfault.streams.diagnose.findings.places import Block, frames, without_source
@@ -26,13 +26,13 @@ from firstfault.streams.diagnose.rules.ruleset import builtin_file
 # The rules that only say that something was raised, or failed.
 _RAISED = ("exception.raised", "exception.api_changed")
 _UNTOLD = ("", "wrapper.build_failed", "wrapper.exit_status", "launcher.exit")
-_NOT_COLLECTED = re.compile(r"\.py$|_FailedTest")
-_INSTALL = re.compile(
+_NOT_COLLECTED = lazy_regex(r"\.py$|_FailedTest")
+_INSTALL = lazy_regex(
     r"(?i)(?:\b(?<!mvn )(?<!make )(?<!clean )install\b|\buv (?:sync|lock)|\bnpm ci\b)[^;&|\n]*"
 )
-_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z][a-z]\w+(?:: |$)")
-_PROGRAM = re.compile(rb"\b(?:python[\d.]*|torchrun|accelerate|deepspeed) ")
-_NO_TOOL = re.compile(r"(?m)(?:^|\s)(?:(?:#|echo ).*|--\S+|\w+=|\S+\.(?:jsonl?|ya?ml|txt|csv)\b)")
+_EXCEPTION = lazy_regex(r"(?:\w+\.)*[A-Z][a-z]\w+(?:: |$)")
+_PROGRAM = lazy_regex(rb"\b(?:python[\d.]*|torchrun|accelerate|deepspeed) ")
+_NO_TOOL = lazy_regex(r"(?m)(?:^|\s)(?:(?:#|echo ).*|--\S+|\w+=|\S+\.(?:jsonl?|ya?ml|txt|csv)\b)")
 _BEYOND_A_TEST = ("gpu_oom", "dependency", "crash")  # whatever else a test raises is its own failure
 _CHECKS = ("lint", "test_failure")
 

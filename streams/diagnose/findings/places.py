@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile, takewhile
 
 from firstfault.core.findings import SourcePlace
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.signatures import message_of
 from firstfault.streams.diagnose.prefixes import LAUNCHER
 from firstfault.streams.diagnose.ranking.unwrapping import without_quoted_code
@@ -16,33 +17,33 @@ _MAX_NAME = 200
 _MAX_LINE = 500
 
 # Each has the file, the line and the function as its groups.
-_PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
-_RICH_FRAME = re.compile(r"│ (\S+\.py):(\d{1,9}) in (\S+)")
-_PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d{1,9}):(?: in (\S+)| \w+$| ?$)")
-_FRAME_BELOW = re.compile(
+_PYTHON_FRAME = lazy_regex(r'File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
+_RICH_FRAME = lazy_regex(r"│ (\S+\.py):(\d{1,9}) in (\S+)")
+_PYTEST_FRAME = lazy_regex(r"^(\S+\.py):(\d{1,9}):(?: in (\S+)| \w+$| ?$)")
+_FRAME_BELOW = lazy_regex(
     r"(?:--> |panicked at (?:'.*', )?|^\s+at (?:[^(]*\()?(?:file://)?|^\s+# |❯ "
     r"|#\d+ 0x\w+ in .* )([^\s():]+\.\w+):(\d{1,9})()"
 )
-_DIAGNOSTIC = re.compile(
+_DIAGNOSTIC = lazy_regex(
     r"(?:\[\w+\]:? |(?i:error|warning|e): |CMake Error at )?"
     r"((?:[A-Z]:)?[\w./\\@+~-]+\.(?!com|org|net|io)[A-Za-z]\w*)(?::\[?|\()(\d{1,9})[:,) ]()"
 )
-_ANNOTATION = re.compile(r"::error (?:[^:]*,)?file=([^,:]+),(?:[^:]*,)?line=(\d{1,9})()")
+_ANNOTATION = lazy_regex(r"::error (?:[^:]*,)?file=([^,:]+),(?:[^:]*,)?line=(\d{1,9})()")
 
-_START_OF_STACK = re.compile(r"Traceback \(most recent call last\)|^_+ [^ _].* _+$|~ Stack of ")
-_INDENTED = re.compile(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
-_LIBRARY = re.compile(
+_START_OF_STACK = lazy_regex(r"Traceback \(most recent call last\)|^_+ [^ _].* _+$|~ Stack of ")
+_INDENTED = lazy_regex(rf"(?:{LAUNCHER})?    (?! *\| \S)")  # but not an exception in a group's margin
+_LIBRARY = lazy_regex(
     r"(?:site|dist)-packages/|/[Ll]ib/python\d|/Python[\d.]*/.*Lib/|^<|node_modules/|^(?:node:)?internal/"
     r"|^/rustc/|^src/lib(?:std|core)/|libsanitizer/|/sysdeps/|/csu/|/\.cargo/|/pkg/mod/|/gems/|^/usr/(?:local/)?(?:include|lib|cuda|go)|/hostedtoolcache/"
     r"|/(?:bin|Scripts)/[\w-]+(?:\.exe/.*)?$|\.pyx$|/torchinductor_|aten/src/ATen/|^/usr/share/"
 )
 # A frame of the JVM names its file without a folder, so only its package tells a library's.
-_JVM_LIBRARY = re.compile(
+_JVM_LIBRARY = lazy_regex(
     r"\s+at (?:javax?|jdk|sun|scala|kotlin|junit|com\.(?:sun|google)|org\.(?:junit|opentest4j|testng|assertj"
     r"|hamcrest|mockito|scalatest|gradle|codehaus|apache\.maven|springframework))\."
 )
 # Where hosted runners put the repository.
-_CHECKOUT = re.compile(
+_CHECKOUT = lazy_regex(
     r"^(?:(?:.*/(?:_|__)?w(?:ork)?|[A-Z]:/a)/([^/]+)/\1|/\w+/travis/build/[^/]+/[^/]+|/github/workspace|\.)/"
 )
 

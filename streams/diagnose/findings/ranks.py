@@ -1,20 +1,20 @@
 """One failure seen from many ranks becomes one finding, on the rank that failed first."""
 
-import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from msgspec.structs import replace
 
 from firstfault.core.findings import Finding, Words
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
 from firstfault.streams.diagnose.findings.traces import Traces, after_training, trace_of
 from firstfault.streams.diagnose.findings.wording import about_ranks, joined
 from firstfault.streams.diagnose.rules.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 
-_RAISED = re.compile(r"\w(?:Error|Exception)\b")
-_BARRIER = re.compile(r"Ranks? (\d{1,6}(?:, \d{1,6})*) failed to pass monitoredBarrier")
+_RAISED = lazy_regex(r"\w(?:Error|Exception)\b")
+_BARRIER = lazy_regex(r"Ranks? (\d{1,6}(?:, \d{1,6})*) failed to pass monitoredBarrier")
 _SIGABRT = decode_exit(-6).signature
 TELLING_SCORE = 0.5  # below it, a line that no rule knows is just where a rank happened to be stopped
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from firstfault.core.findings import Finding, SourcePlace
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.guesses import tool_category
 from firstfault.streams.diagnose.findings.places import enclosing_test
 
@@ -36,18 +37,18 @@ _CHECKERS = (
     (r"Imports are incorrectly sorted", ("isort", "--check")),
     (r"should be clang-formatted", ("clang-format", "--dry-run")),
 )
-_HOOK = re.compile(r"^- hook id: ([\w.-]+)$", re.MULTILINE)
-_FILE = re.compile(r"(?:eformat:?|ERROR:) (\S+\.py)")
+_HOOK = lazy_regex(r"^- hook id: ([\w.-]+)$", re.MULTILINE)
+_FILE = lazy_regex(r"(?:eformat:?|ERROR:) (\S+\.py)")
 # Programs that run, build or check the project's code. Nothing else is suggested for a terminal.
-_RUNS_CODE = re.compile(
+_RUNS_CODE = lazy_regex(
     r"python[\d.]*|torchrun|accelerate|deepspeed|mpirun|pytest|coverage|tox|nox|uv|poetry|pip3?|pre-commit"
     r"|ruff|black|flake8|mypy|pyright|pylint|make|cmake|ctest|ninja|bazel|cargo|go|npm|npx|pnpm|yarn|mvn|gradle"
     r"|sbt|dotnet|bundle|mix|(?:ba)?sh|(?:\./)?[\w/.-]+\.(?:sh|py)|\./[\w/.-]+"
 )
-_CHANGES_THE_WORLD = re.compile(r"(?i)deploy|publish|release|upload|push|delete")
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\*\*\*")  # or a masked secret
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_PLAIN = re.compile(r"[\w@%+=:,./*-]+", re.ASCII)
+_CHANGES_THE_WORLD = lazy_regex(r"(?i)deploy|publish|release|upload|push|delete")
+_UNPRINTABLE = lazy_regex(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\*\*\*")  # or a masked secret
+_ASSIGNMENT = lazy_regex(r"[A-Za-z_]\w*=")
+_PLAIN = lazy_regex(r"[\w@%+=:,./*-]+", re.ASCII)
 
 Argv = Sequence[str]
 

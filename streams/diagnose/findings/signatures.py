@@ -2,28 +2,29 @@
 
 import re
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.prefixes import DATE, LAUNCHER, LOGGER, RELAY, TIME
 
 _LONGEST = 400  # characters of a message that count
 
-_PREFIX = re.compile(rf"(?:\s*(?:{LAUNCHER}|{DATE}|{TIME}|##\[error\]|E   |[\w.-]+: (?=\[rank)))*")
-_ANY_PREFIX = re.compile(rf"(?:##\[error\]|E   +|{RELAY}|{LAUNCHER}|{LOGGER})*")
+_PREFIX = lazy_regex(rf"(?:\s*(?:{LAUNCHER}|{DATE}|{TIME}|##\[error\]|E   |[\w.-]+: (?=\[rank)))*")
+_ANY_PREFIX = lazy_regex(rf"(?:##\[error\]|E   +|{RELAY}|{LAUNCHER}|{LOGGER})*")
 _MASKS = (
-    (re.compile(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
-    (re.compile(r"(?<![\w.~@+=-])(?:[A-Za-z]:)?(?:[\w.~@+=-]*[/\\])+(?=[\w.*])"), ""),  # a path's folders
-    (re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"), "#"),
-    (re.compile(r"\b0x[0-9a-fA-F]+|(?<![a-zA-Z0-9])(?=[a-f]*\d)[0-9a-f]{7,}(?![a-zA-Z0-9])"), "#"),
-    (re.compile(r"\btmp[\w.-]{6,}|\bcc\w{6}(?=\.[os]\b)"), "tmp"),
-    (re.compile(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"), "#"),
-    (re.compile(r"(?i)(?<![a-z])(rank|gpu|gw|node|worker|pid|shard|step|epoch|iter|tmp)_?\d+"), r"\1"),
+    (lazy_regex(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
+    (lazy_regex(r"(?<![\w.~@+=-])(?:[A-Za-z]:)?(?:[\w.~@+=-]*[/\\])+(?=[\w.*])"), ""),  # a path's folders
+    (lazy_regex(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"), "#"),
+    (lazy_regex(r"\b0x[0-9a-fA-F]+|(?<![a-zA-Z0-9])(?=[a-f]*\d)[0-9a-f]{7,}(?![a-zA-Z0-9])"), "#"),
+    (lazy_regex(r"\btmp[\w.-]{6,}|\bcc\w{6}(?=\.[os]\b)"), "tmp"),
+    (lazy_regex(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"), "#"),
+    (lazy_regex(r"(?i)(?<![a-z])(rank|gpu|gw|node|worker|pid|shard|step|epoch|iter|tmp)_?\d+"), r"\1"),
     # Digits that end a name (fp16, E0308, layer_2) belong to it.
     (
-        re.compile(
+        lazy_regex(
             r"(?<![A-Za-z_\d])[-+]?\d+(?:[.,:]\d+)*(?:e[-+]?\d+)?(?: ?(?:[KMGT]i?B|bytes|[mµn]?s)\b)?"
         ),
         "#",
     ),
-    (re.compile(r"#(?:[\s,#]*#)?"), "#"),
+    (lazy_regex(r"#(?:[\s,#]*#)?"), "#"),
 )
 
 

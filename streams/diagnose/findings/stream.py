@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT, Finding
 from firstfault.core.identity import Stream
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.classification import Classification
 from firstfault.streams.diagnose.findings.classify import classify
 from firstfault.streams.diagnose.findings.exit_codes import decode_exit
@@ -24,9 +25,9 @@ from firstfault.streams.diagnose.rules.categories import FATAL, RESULT_CHECKS
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 _CERTAIN_SCORE = 0.5
-_RANK = re.compile(rf"{RANK}|\[[Rr]ank ?(\d{{1,6}})\]|\bRank (\d{{1,6}})[:,\]]")  # NCCL's and Megatron's too
+_RANK = lazy_regex(rf"{RANK}|\[[Rr]ank ?(\d{{1,6}})\]|\bRank (\d{{1,6}})[:,\]]")  # NCCL's and Megatron's too
 # How torch.multiprocessing, mpirun and srun name the process that died.
-_SPAWNED = re.compile(
+_SPAWNED = lazy_regex(
     r"(?:-- Process|ProcessExitedException: process|noticed that process rank"
     r"|srun: error: \S+ task) (\d{1,6})[ :]"
 )

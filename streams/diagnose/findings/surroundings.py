@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT
 from firstfault.core.stops import STOP_LINE, STOP_WORDS
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings import versions
 from firstfault.streams.diagnose.findings.last_output import LastOutput, listen
 from firstfault.streams.diagnose.passages import Passage
@@ -21,18 +22,18 @@ _MAX_PATH = 120
 _MAX_LINE = 4_000
 _TAIL_BYTES = 800
 
-_STEP_NUMBER = re.compile(r"(?:global_step: |\biteration +|\bstep[:=]? *)(\d{1,12})")
-_PADDLE_DEATH = re.compile(r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?")
-_TORCH_DEATH = re.compile(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
-_TORCH_RANK = re.compile(r"rank +: (\d{1,6})")
-_SPEAKER = re.compile(r"\[(?:rank|default|Rank )(\d{1,6})\]")
+_STEP_NUMBER = lazy_regex(r"(?:global_step: |\biteration +|\bstep[:=]? *)(\d{1,12})")
+_PADDLE_DEATH = lazy_regex(r"Container rank (?P<rank>\d{1,6}) status failed(?:.* code (?P<code>-?\d{1,4}) )?")
+_TORCH_DEATH = lazy_regex(r"exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<rank>\d{1,6})")
+_TORCH_RANK = lazy_regex(r"rank +: (\d{1,6})")
+_SPEAKER = lazy_regex(r"\[(?:rank|default|Rank )(\d{1,6})\]")
 # What is printed all the time, or by another rank or the launcher, is not why a rank exited.
-_ROUTINE = re.compile(
+_ROUTINE = lazy_regex(
     r"^(?:\s|$|[IWE]\d{4} |\[(?:rank|default)\d|\*\*\*)"
     r"|it/s|s/it|INFO|DEBUG|WARN|Warning|(?i:loss|step|epoch)\W+\d"
 )
-_STATUS = re.compile(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})|\(signal: (\d\d?), SIG")
-_OUTPUT = re.compile(
+_STATUS = lazy_regex(r"(?:exit_code=|failed with exit code |'\[' )(\d{1,3})|\(signal: (\d\d?), SIG")
+_OUTPUT = lazy_regex(
     r"(?:(?:output|save)[_-](?:dir|path)['\"]?(?: *[:=] *| )|--save[ =]|  save \.+ "
     r"|(?:[Ss]aving|Writing) .{0,100}?\b(?:to|in|at) (?=[\w.~]*/)"
     r"|\*\*\* \[(?:[^ :]+:\d+: )?|^FAILED: (?:\[code=\d+\] )?)"

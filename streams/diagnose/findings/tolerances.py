@@ -1,16 +1,15 @@
 """numpy's and PyTorch's comparisons fail in the same words, whether they check a loss or anything else."""
 
-import re
-
 from firstfault.core.findings import SourcePlace
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.places import Block, enclosing_test, frames, own_code
 
-_NOT_CLOSE = re.compile(
+_NOT_CLOSE = lazy_regex(
     r"Not equal to tolerance rtol=|Arrays are not (?:almost )?equal|(?:Tensor-likes|Scalars) are not close!"
 )
-_ASSERTION = re.compile(r"\bAssertionError\b")
-_LOSS = re.compile(r"(?<![A-Za-z])(?:loss(?:es)?|LOSS)(?![a-z])|Loss(?:es)?(?![a-z])")
-_BASELINE = re.compile(r"(?i)baseline|golden|ground.?truth|(?<![a-z])(?:base|gt)_loss")
+_ASSERTION = lazy_regex(r"\bAssertionError\b")
+_LOSS = lazy_regex(r"(?<![A-Za-z])(?:loss(?:es)?|LOSS)(?![a-z])|Loss(?:es)?(?![a-z])")
+_BASELINE = lazy_regex(r"(?i)baseline|golden|ground.?truth|(?<![a-z])(?:base|gt)_loss")
 _REACH = 2  # numpy leaves the exception's line bare, and starts its message below
 
 

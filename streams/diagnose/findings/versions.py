@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.versions import Versions
 from firstfault.streams.diagnose.scanning import line_end
 
@@ -48,8 +49,8 @@ def _for_hyperscan(*patterns: str) -> list[str]:
 
 VERSION_LINES = _for_hyperscan(*_PACKAGES, *_MACHINE.values(), _INSTALLED, _PULLED_DIGEST, _PULLED, _PINNED)
 
-_ROW = re.compile(rf"{_START}(?:[ ─-]+$| *({_NAME}) +({_NUMBER})(?: |$))")
-_WHEEL = re.compile(rf"({_NAME})-({_NUMBER})")
+_ROW = lazy_regex(rf"{_START}(?:[ ─-]+$| *({_NAME}) +({_NUMBER})(?: |$))")
+_WHEEL = lazy_regex(rf"({_NAME})-({_NUMBER})")
 
 
 class PrintedVersions(Struct, omit_defaults=True):

@@ -4,21 +4,20 @@ A script's own `---` and `+++` groups stay inside its section: they show no resu
 diff or of Go's tests. A log never says that the job passed.
 """
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of
 
 _PHASE = r"~~~ (Preparing|Running|Setting up|Uploading|Cleaning up|Stopping) "
 _ERROR = r"Error: .*(exited with status -?\d+|was interrupted by a signal)"
-_HEADER = re.compile(_PHASE.encode())
-_COMMAND = re.compile(rb"~~~ Running (?:commands?|script|batch script|.* command hook)$")
-_AFTERWARDS = re.compile(rb"pre-exit hook|post-command hook|artifact|~~~ (?:Cleaning up|Stopping)")
-_FAILED = re.compile("🚨 Error: |Error: The (?:command|.* hook) (?:exited with|was interrupted)".encode())
-_EXIT_CODE = re.compile(rb"exited with status (-?\d{1,10})")
+_HEADER = lazy_regex(_PHASE.encode())
+_COMMAND = lazy_regex(rb"~~~ Running (?:commands?|script|batch script|.* command hook)$")
+_AFTERWARDS = lazy_regex(rb"pre-exit hook|post-command hook|artifact|~~~ (?:Cleaning up|Stopping)")
+_FAILED = lazy_regex("🚨 Error: |Error: The (?:command|.* hook) (?:exited with|was interrupted)".encode())
+_EXIT_CODE = lazy_regex(rb"exited with status (-?\d{1,10})")
 
 
 class Buildkite(Dialect, tag="Buildkite"):
-    stamp = re.compile(rb"\n\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z\] ")
+    stamp = lazy_regex(rb"\n\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z\] ")
     signs = (
         r"^~~~ (Preparing (working directory|plugins)|Running (commands?|script|batch script|.* hook))$",
         r"Error: The command exited with status \d",

@@ -9,16 +9,17 @@ import re
 import numpy as np
 
 from firstfault.core.text.escapes import without_escapes
+from firstfault.core.text.regexes import lazy_regex
 
 _ESC, _CR, _LF = b"\x1b\r\n"
-_TO_LINE_START = re.compile(rb"\x1b\[\d?G")  # how some tools write a carriage return
-_GITHUB_TIME = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:]{8}\.\d+Z ?")
+_TO_LINE_START = lazy_regex(rb"\x1b\[\d?G")  # how some tools write a carriage return
+_GITHUB_TIME = lazy_regex(rb"^\d{4}-\d\d-\d\dT[\d:]{8}\.\d+Z ?")
 _LONGEST_STAMP = 200
 _WORTH_NUMPY = 8192  # bytes
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _ONE_CHARACTER_CSI = "\x9b".encode()
 _SILENT_CONTROLS = b"\x00\x0e\x0f"
-_BACKSPACES = re.compile(rb"\x08\x08*+")
+_BACKSPACES = lazy_regex(rb"\x08\x08*+")
 
 # Markers that share a line with output end at a carriage return. Of a group's header, the title stays.
 MARKER_LINES = (
@@ -26,8 +27,8 @@ MARKER_LINES = (
     r"section_(start|end):\d+:",
     r"^(##\[|::)(end)?group(\]|::)",
 )
-_GROUP_MARKER = re.compile(rb"(?:##\[(?:end)?group\]|::(?:end)?group::)\r*")
-_MARKER = re.compile(rb"travis_(?:fold|time):(?:start|end):[^\r]*|section_(?:start|end):\d+:[^\r]*")
+_GROUP_MARKER = lazy_regex(rb"(?:##\[(?:end)?group\]|::(?:end)?group::)\r*")
+_MARKER = lazy_regex(rb"travis_(?:fold|time):(?:start|end):[^\r]*|section_(?:start|end):\d+:[^\r]*")
 
 
 def last_drawn(line: bytes) -> str:

@@ -8,6 +8,7 @@ import re
 from datetime import datetime
 
 from firstfault.core.identity import FAILED, Result
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing import github_steps
 from firstfault.streams.diagnose.framing.github_steps import ACTION, POST, SET_UP_JOB, Opener
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of
@@ -15,10 +16,10 @@ from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, 
 _TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z"
 # `gh run view --log` puts the job's and the step's name before each line.
 _NAMES = r"[^\t\n]*\t[^\t\n]*\t"
-_STAMPS = re.compile(rb"\n\d\d\d\d-..-..T..:..:..\........Z ?")
-_NAMED_STAMPS = re.compile(rf"\n{_NAMES}(?:{_TIME} ?)?".encode())
-_PREFIX = re.compile(rf"(?:[^\t]*\t([^\t]*)\t)?({_TIME})".encode())
-_HEAD = re.compile(rb"Current runner version|Requested labels|Self-hosted runners|Waiting for a runner")
+_STAMPS = lazy_regex(rb"\n\d\d\d\d-..-..T..:..:..\........Z ?")
+_NAMED_STAMPS = lazy_regex(rf"\n{_NAMES}(?:{_TIME} ?)?".encode())
+_PREFIX = lazy_regex(rf"(?:[^\t]*\t([^\t]*)\t)?({_TIME})".encode())
+_HEAD = lazy_regex(rb"Current runner version|Requested labels|Self-hosted runners|Waiting for a runner")
 _COMPLETE_JOB = "Complete job"
 _OPENERS = {
     b"Post job cleanup.": POST,
@@ -31,14 +32,14 @@ _OPENERS = {
 }
 _MAX_ECHO_LINES = 3000
 _MAX_BLANKS_BEFORE_SCRIPT = 3
-_EXIT_CODE = re.compile(rb"Process completed with exit code (-?\d{1,10})")
+_EXIT_CODE = lazy_regex(rb"Process completed with exit code (-?\d{1,10})")
 _ENDINGS: tuple[tuple[re.Pattern[bytes], Result], ...] = (
-    (re.compile(rb"The runner has received a shutdown|The .*runner.* lost communication"), "error"),
-    (re.compile(rb"The (?:action|job) .*has (?:timed out|exceeded the maximum execution time)"), "timeout"),
-    (re.compile(rb"The (?:operation|run) was cancell?ed|Canceling since a higher priority"), "cancellation"),
+    (lazy_regex(rb"The runner has received a shutdown|The .*runner.* lost communication"), "error"),
+    (lazy_regex(rb"The (?:action|job) .*has (?:timed out|exceeded the maximum execution time)"), "timeout"),
+    (lazy_regex(rb"The (?:operation|run) was cancell?ed|Canceling since a higher priority"), "cancellation"),
     (
         # The runner's own complaints, some about a step that it could not even open.
-        re.compile(
+        lazy_regex(
             rb"Process completed with exit code|The template is not valid|Can't find 'action\.yml'"
             rb"|Unable to (?:process|resolve action)|An error occurred trying to start process"
             rb"|System\.[\w.]+Exception|\S+ \(Line: \d+, Col: \d+\)|Docker \w+ failed|No space left on device"

@@ -4,16 +4,16 @@ The log has no step names. Steps run in order, and the API gives their times in 
 steps, and the inner steps of a composite action, may all fit one timestamp.
 """
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from firstfault.core.identity import FAILED, Step
+from firstfault.core.text.regexes import lazy_regex
 
 SET_UP_JOB = "Set up job"
 POST = "Post job cleanup"
-ACTION = re.compile(r"Run (?:[\w.-]+/[\w./-]+@\S+|\./\S*|docker://\S+)")
-_RUNNERS_OWN = re.compile(
+ACTION = lazy_regex(r"Run (?:[\w.-]+/[\w./-]+@\S+|\./\S*|docker://\S+)")
+_RUNNERS_OWN = lazy_regex(
     r"Set up (?:job|runner)|Complete (?:job|runner)|(?:Initialize|Stop) containers"
     r"|(?:Build|Pull) (?:\S+/\S+@\S+|\S+/\S+:\S+)"
 )

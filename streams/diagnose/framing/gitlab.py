@@ -3,25 +3,24 @@
 The verdict comes last, after `after_script` and the uploads, which do not decide the job.
 """
 
-import re
-
 from firstfault.core.identity import Result
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of
 
 _STAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [0-9a-f]{2}[OE][ +]"
-_START = re.compile(rb"section_start:\d+:([\w.-]+)")
-_DECIDING = re.compile(
+_START = lazy_regex(rb"section_start:\d+:([\w.-]+)")
+_DECIDING = lazy_regex(
     rb"resolve_secrets|prepare_(?:executor|script)|get_sources|restore_cache|download_artifacts"
     rb"|(?:step|build)_script|step_(?:release|run)|upload_artifacts_on_success"
 )
 _AFTER_SUCCESS = (b"archive_cache",)
 _AFTER_FAILURE = (b"archive_cache_on_failure", b"upload_artifacts_on_failure")
-_FAILED = re.compile(rb"(?:ERROR|WARNING): Job failed( \(system failure\))?:(.*)")
-_EXIT_CODE = re.compile(rb"exit (?:code|status):? (\d{1,10})\b")
+_FAILED = lazy_regex(rb"(?:ERROR|WARNING): Job failed( \(system failure\))?:(.*)")
+_EXIT_CODE = lazy_regex(rb"exit (?:code|status):? (\d{1,10})\b")
 
 
 class GitLab(Dialect, tag="GitLab"):
-    stamp = re.compile(rf"\n{_STAMP}".encode())
+    stamp = lazy_regex(rf"\n{_STAMP}".encode())
     signs = (
         rf"^{_STAMP}",
         r"^Running with gitlab-(ci-multi-)?runner ",

@@ -7,12 +7,13 @@ is the one that failed; a scripted pipeline may run stages in a `finally`, so it
 import re
 
 from firstfault.core.identity import Result
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of, worse
 
 _STAMP = r"(?:\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\] |\d\d:\d\d:\d\d  ?)"
-_STAGE = re.compile(rb"\[Pipeline\] \{ \((.*)\)$")
-_BUILD_STEP = re.compile(rb"\[[^\]]+\] \$ (\S+)")
-_EXIT_CODE = re.compile(rb"script returned exit code (-?\d{1,10})$")
+_STAGE = lazy_regex(rb"\[Pipeline\] \{ \((.*)\)$")
+_BUILD_STEP = lazy_regex(rb"\[[^\]]+\] \$ (\S+)")
+_EXIT_CODE = lazy_regex(rb"script returned exit code (-?\d{1,10})$")
 _TIMEOUTS = (b"Timeout has been exceeded", b"Cancelling nested steps due to timeout", b"Build timed out")
 _RESULTS: dict[bytes, Result] = {
     b"Finished: SUCCESS": "success",
@@ -24,7 +25,7 @@ _RESULTS: dict[bytes, Result] = {
 
 
 class Jenkins(Dialect, tag="Jenkins"):
-    stamp = re.compile(rf"\n{_STAMP}".encode())
+    stamp = lazy_regex(rf"\n{_STAMP}".encode())
     signs = (
         r"^\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\] ",
         rf"^{_STAMP}?Started by (user|timer|an SCM change|upstream project|remote host|GitHub|GitLab)",

@@ -1,16 +1,15 @@
 """Output that no CI has marked up. Only its last line can say how it ended."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Outline
 
-_CLOSING = re.compile(
+_CLOSING = lazy_regex(
     rb"LAUNCH INFO .{0,40} Exit code (-?\d{1,10})$"  # Paddle
     rb"|\[launch\.py:.* exits with return code = (-?\d{1,10})$"  # DeepSpeed
     rb"|^srun: error: .*: Exited with exit code (\d{1,10})$"
 )
 # The last words of torchrun's report on a failed worker, and of make giving up.
-_FAILED = re.compile(rb"^ +traceback : (?:To enable traceback see|Signal \d+ )|^g?make: \*\*\* .*Error \d+$")
+_FAILED = lazy_regex(rb"^ +traceback : (?:To enable traceback see|Signal \d+ )|^g?make: \*\*\* .*Error \d+$")
 _LONGEST_CLOSING = 4000
 _FILLER = b" \t\r\n="
 

@@ -2,8 +2,10 @@
 
 import re
 
-_ATTRIBUTE = re.compile(r"\b(\w++) ?= ?'((?:[^'|]|\|.)*+)'")
-_ESCAPE = re.compile(r"\|(?:0x([0-9a-cA-CeEfF][0-9a-fA-F]{3}|[dD][0-7][0-9a-fA-F]{2})|(.))")
+from firstfault.core.text.regexes import lazy_regex
+
+_ATTRIBUTE = lazy_regex(r"\b(\w++) ?= ?'((?:[^'|]|\|.)*+)'")
+_ESCAPE = lazy_regex(r"\|(?:0x([0-9a-cA-CeEfF][0-9a-fA-F]{3}|[dD][0-7][0-9a-fA-F]{2})|(.))")
 
 
 def attribute(message: str, key: str) -> str | None:

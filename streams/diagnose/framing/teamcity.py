@@ -1,21 +1,20 @@
 """TeamCity: one section for each build step of a downloaded log, or each outermost block of raw output."""
 
-import re
-
 from firstfault.core.identity import Result
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of, worse
 from firstfault.streams.diagnose.framing.service_messages import attribute
 
 _TIME = r"\[(?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.,]\d{3})?\][ WEFi]:"
 _STATUS = r"Finished \d.* with status "
-_STEP = re.compile(rb"Step \d+/\d+: (.*?)(?: \((?:\d+[hms]:?)+\))?$")
-_EXIT_CODE = re.compile(rb"Process exited with code (-?\d{1,10})")
-_HEADER = re.compile(rf"{_STATUS}([A-Z]+) '(.*)".encode())
+_STEP = lazy_regex(rb"Step \d+/\d+: (.*?)(?: \((?:\d+[hms]:?)+\))?$")
+_EXIT_CODE = lazy_regex(rb"Process exited with code (-?\d{1,10})")
+_HEADER = lazy_regex(rf"{_STATUS}([A-Z]+) '(.*)".encode())
 
 
 class TeamCity(Dialect, tag="TeamCity"):
     # Tabs show the depth of a line's block, and the bracket after them names the block.
-    stamp = re.compile(rf"\n{_TIME}(?:\t++ ?(?:\[[^\]\n]{{1,200}}\] ?)?| ?)".encode())
+    stamp = lazy_regex(rf"\n{_TIME}(?:\t++ ?(?:\[[^\]\n]{{1,200}}\] ?)?| ?)".encode())
     signs = (rf"^{_TIME}[ \t]", r"^Build '.*' #\S", rf"^{_STATUS}[A-Z]+ '", r"^##teamcity\[")
     markers = (
         r"^Step (\d+/\d+: |.* failed$)",

@@ -4,17 +4,16 @@ Only `script` commands print their exit status. A set-up command that fails ends
 another follows. What runs after the script cannot fail the job and never shows a result.
 """
 
-import re
-
 from firstfault.core.identity import Result
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.outline import Dialect, Line, Outline, title_of
 
-_MARKER = re.compile(rb"travis_(fold|time):(start|end):([^\r:]*)")
-_AFTERWARDS = re.compile(
+_MARKER = lazy_regex(rb"travis_(fold|time):(start|end):([^\r:]*)")
+_AFTERWARDS = lazy_regex(
     rb"(?:after_(?:success|failure|script|deploy)|before_(?:cache|deploy)|dpl)(?:[._]\d+)?|cache\.2"
 )
-_EXIT = re.compile(rb'" (failed and )?exited with (\d{1,10})(?:\.| during .{0,30})$')
-_DONE = re.compile(rb"Done\. Your build exited with (\d+)\.$")
+_EXIT = lazy_regex(rb'" (failed and )?exited with (\d{1,10})(?:\.| during .{0,30})$')
+_DONE = lazy_regex(rb"Done\. Your build exited with (\d+)\.$")
 _ENDINGS: dict[bytes, Result] = {
     b"No output has been received in the last": "timeout",
     b"The job exceeded the maximum time limit": "timeout",

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Step
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.signatures import without_prefix
 from firstfault.streams.diagnose.jobs.reading import Reading
 from firstfault.streams.diagnose.tests.counts import hash_of, split
 
 MAX_TESTS = 1_000
-_WORD = re.compile(r"\w+")
+_WORD = lazy_regex(r"\w+")
 
 
 def job_tests(readings: Sequence[Reading]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -1,7 +1,6 @@
 """Collects the KPIs in one stream of text. It needs no settings: the warm-up is taken off later."""
 
 import math
-import re
 from collections.abc import Sequence
 from statistics import median
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from firstfault.core.kpis import Source
 from firstfault.core.settings.kpis import MAX_WARMUP
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.kpis.formats import DECLARED, DECLARED_LINE, TRAINING
 from firstfault.streams.diagnose.passages import Passage, Section
 from firstfault.streams.diagnose.scanning import LineScanner
@@ -21,8 +21,8 @@ _MAX_LINE = 4_000
 _NUMBER = r"(\d{1,3}(?:,\d{3})+(?!\d)|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
 
 _SCANNER = LineScanner([*(rf"{form.before}\d" for form in TRAINING), DECLARED_LINE])
-_PATTERNS = [re.compile(f"{form.before}{_NUMBER}{form.after}".encode()) for form in TRAINING]
-_DECLARED = re.compile(DECLARED.encode())
+_PATTERNS = [lazy_regex(f"{form.before}{_NUMBER}{form.after}".encode()) for form in TRAINING]
+_DECLARED = lazy_regex(DECLARED.encode())
 
 
 class KpiRecords(Struct, kw_only=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from msgspec import Struct, field, structs
 from firstfault.core.findings import MAX_TEXT
 from firstfault.core.losses import LossCheck
 from firstfault.core.settings.precision import Comparison
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses.names import NUMBER
 from firstfault.streams.diagnose.losses.tally import Gap, Tally, gap, verdict
 
@@ -21,7 +22,7 @@ _MAX_EXCERPT_LINES = 8
 _QUOTED = ("observed", "baseline", "failed", "short", "no_baseline", "counts", "max_abs", "max_rel")
 _N = rf"((?i:{NUMBER}))"
 _STEP = r"(\d{1,15})"
-_LINE = re.compile(
+_LINE = lazy_regex(
     "|".join(
         rf"(?P<{name}>{pattern})"
         for name, pattern in {

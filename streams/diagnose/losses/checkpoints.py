@@ -1,9 +1,10 @@
 """Which checkpoint a training loaded and which it saved, since drift flows from one case to the next."""
 
 import posixpath
-import re
 
 from msgspec import Struct
+
+from firstfault.core.text.regexes import lazy_regex
 
 # The wordings before a path, by the field of `Checkpoints` that it goes to.
 _WORDINGS = {
@@ -19,10 +20,10 @@ _WORDINGS = {
 # For hyperscan: a piece of each wording. It looks for the ends of words, so common ones would slow it down.
 CHECKPOINT_LINE = "checkp|oading weig|oading model f|weights sav|name_or_p|output_d"
 _PATH = r"""[^\s"',)]{1,200}"""
-_MENTION = re.compile(
+_MENTION = lazy_regex(
     "|".join(f"""(?:{words})["']?(?P<{field}>{_PATH})""" for field, words in _WORDINGS.items())
 )
-_WITHIN = re.compile(r"(?:/(?:checkpoint-|iter_|step-)\d+)?(?:/[^/]+\.(?:safetensors|pdparams|bin|json))?$")
+_WITHIN = lazy_regex(r"(?:/(?:checkpoint-|iter_|step-)\d+)?(?:/[^/]+\.(?:safetensors|pdparams|bin|json))?$")
 
 
 class Checkpoints(Struct, omit_defaults=True):

@@ -6,6 +6,7 @@ import re
 from msgspec import Struct, structs
 
 from firstfault.core.rounding import as_printed
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses.formats import LossRecord
 from firstfault.streams.diagnose.losses.names import (
     CHOSEN,
@@ -16,7 +17,7 @@ from firstfault.streams.diagnose.losses.names import (
     step_name,
 )
 
-_WHOLE = re.compile(r"(\d{1,15})(?:\.0*)?", re.ASCII)
+_WHOLE = lazy_regex(r"(\d{1,15})(?:\.0*)?", re.ASCII)
 
 
 class Columns(Struct, frozen=True):

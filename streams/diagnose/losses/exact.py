@@ -1,19 +1,19 @@
 """The line that carries a loss through a log with nothing lost: `firstfault-loss step=10 loss=4.51…`."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from msgspec import structs
 
 from firstfault.core.losses import Series
 from firstfault.core.rounding import as_printed
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses.formats import LossRecord, rank_in
 from firstfault.streams.diagnose.losses.names import CHOSEN, NUMBER, NamePriority, claim_of, plain
 from firstfault.streams.diagnose.losses.values import find_loss
 
 MARKER = "firstfault-loss"
-_LINE = re.compile(
+_LINE = lazy_regex(
     rf"{MARKER} step=(\d{{1,15}}) (([^\s=]{{1,200}})=((?i:{NUMBER}))(?![\w.])((?: [^\s=]+=\S+)*))( float32)?"
 )
 

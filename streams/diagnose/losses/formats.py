@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from firstfault.core.rounding import Rounding, as_printed
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses.names import NUMBER, Claim, NamePriority
 from firstfault.streams.diagnose.losses.values import Loss, find_loss, named_loss
 from firstfault.streams.diagnose.prefixes import RANK
@@ -19,13 +20,13 @@ MAX_RECORD = 4_000  # characters either side of the loss
 MAX_STEP = 10**15
 
 _COUNT = r"""["']? ?[:=#]?[\s\["']{0,12}(?P<step>\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d+)(?:\.0)?(?!\w|\.\d)"""
-_EPOCH = re.compile(r"""epoch["']? ?[:=]?[\s\["']{0,4}(\d{1,9}(?:\.\d+)?(?:e-\d{1,3})?)""", re.ASCII)
-_RANK = re.compile(
+_EPOCH = lazy_regex(r"""epoch["']? ?[:=]?[\s\["']{0,4}(\d{1,9}(?:\.\d+)?(?:e-\d{1,3})?)""", re.ASCII)
+_RANK = lazy_regex(
     RANK + r"""|(?<![\w-])(?<!lora )(?:global_|local_)?rank["']?[ :=\[]{0,3}(\d{1,6})""", re.ASCII
 )
-_SLURM_RANK = re.compile(r" *(\d{1,6}): ", re.ASCII)
+_SLURM_RANK = lazy_regex(r" *(\d{1,6}): ", re.ASCII)
 # Lightning pads tqdm's three digits with zeros to five characters.
-_PADDED = re.compile(r"[1-9][\d.]{3}0", re.ASCII)
+_PADDED = lazy_regex(r"[1-9][\d.]{3}0", re.ASCII)
 
 # How the log numbers a record. They are in order of preference, and a training has only one.
 Numbering = Literal["step", "bar", "epoch", "unplaced"]
@@ -82,7 +83,7 @@ _Table = list[tuple[LossFormat, re.Pattern[str]]]
 FORMATS = msgspec.toml.decode(
     (files(__package__) / "formats.toml").read_bytes(), type=dict[str, list[LossFormat]]
 )["formats"]
-_ALL: _Table = [(form, re.compile(form.expanded, re.ASCII)) for form in FORMATS]
+_ALL: _Table = [(form, lazy_regex(form.expanded, re.ASCII)) for form in FORMATS]
 
 
 def _of_kinds(*kinds: Kind) -> _Table:
@@ -92,7 +93,7 @@ def _of_kinds(*kinds: Kind) -> _Table:
 _IGNORED, _NAN, _BARS = _of_kinds("ignore"), _of_kinds("nan"), _of_kinds("bar")
 _HEADINGS, _UNREADABLE = _of_kinds("heading"), _of_kinds("unreadable")
 _PLACES = _of_kinds("unreadable", "step", "global_step", "bar", "count", "epoch", "unplaced")
-_WITH_LOSS = [(form, regex) for form, regex in _ALL if "loss" in regex.groupindex]
+_WITH_LOSS = [(form, regex) for form, regex in _ALL if "(?P<loss>" in form.pattern]
 
 
 def _for_hyperscan(table: _Table) -> str:

@@ -10,15 +10,16 @@ from msgspec import structs
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
 from firstfault.core.rounding import EXACT
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses import trainer_files
 from firstfault.streams.diagnose.losses.formats import MAX_STEP
 from firstfault.streams.diagnose.losses.names import plain, step_name
 from firstfault.streams.diagnose.losses.series import NoLosses, check_step_count, loss_name, series_from
 
-_WRAPPING = re.compile(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a chat's code fence
+_WRAPPING = lazy_regex(r"^[ \t]*(?://|```).*", re.MULTILINE)  # comments, and a chat's code fence
 # A log's "[12:00:00]" or "[INFO]" starts with a bracket too.
-_OPENING = re.compile(r"""\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$|-?\d+(?:\.\d|[,\]\s])))""")
-_KEY = re.compile(r'(?<!\\)"([^"\\]{1,200})"\s*:')
+_OPENING = lazy_regex(r"""\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$|-?\d+(?:\.\d|[,\]\s])))""")
+_KEY = lazy_regex(r'(?<!\\)"([^"\\]{1,200})"\s*:')
 _GOLDEN_DECIMALS = 5
 
 

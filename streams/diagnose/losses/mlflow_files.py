@@ -10,6 +10,7 @@ from contextlib import closing
 from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
 from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses import trainer_files
 from firstfault.streams.diagnose.losses.names import NUMBER
 from firstfault.streams.diagnose.losses.series import NoLosses
@@ -18,7 +19,7 @@ from firstfault.streams.diagnose.losses.tracked import TrackedMetrics, one_of
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Milliseconds, value and step, and perhaps a data set's name and digest.
-_LINE = re.compile(rf"\s*(\d{{13}}) ({NUMBER}) (-?\d{{1,19}})(?: \S.* \S+)?\s*", re.ASCII | re.IGNORECASE)
+_LINE = lazy_regex(rf"\s*(\d{{13}}) ({NUMBER}) (-?\d{{1,19}})(?: \S.* \S+)?\s*", re.ASCII | re.IGNORECASE)
 _RUNS = """
 SELECT run_uuid, name FROM runs
 WHERE lifecycle_stage = 'active' AND run_uuid IN (SELECT run_uuid FROM metrics) ORDER BY start_time

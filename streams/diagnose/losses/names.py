@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 
+from firstfault.core.text.regexes import lazy_regex
+
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-NUMBER_CELL = re.compile(NUMBER, re.ASCII | re.IGNORECASE)
+NUMBER_CELL = lazy_regex(NUMBER, re.ASCII | re.IGNORECASE)
 EVALUATION = r"val|valid|validat(?:e|ion|ing)|eval|evaluat(?:e|ion|ing)"
 
 # Best first.
@@ -18,8 +20,8 @@ _MAIN = (
     *("loss", "train_loss", "training_loss", "loss_train", "lm_loss", "reduced_train_loss"),
     *("train_loss_step", "loss_step", "total_loss", "train_total_loss", "loss_total", "trl", "损失"),
 )
-_EVALUATION = re.compile(rf"(?:^|_)(?:{EVALUATION}|test|dev|tel)(?:_|$)")
-_NOT_A_STEP_LOSS = re.compile(
+_EVALUATION = lazy_regex(rf"(?:^|_)(?:{EVALUATION}|test|dev|tel)(?:_|$)")
+_NOT_A_STEP_LOSS = lazy_regex(
     r"(?:^|_)(?:scale|scaler|scaling|weight|md5|coef|coeff|factor|ratio|type|tol|tolerance|threshold|time"
     r"|diff|best|final|min|max|std|base|baseline|gt|expected|packet|epoch|with)(?:_|$)"
 )

@@ -12,6 +12,7 @@ from firstfault.core.errors import InputError
 from firstfault.core.losses import Series
 from firstfault.core.rounding import Rounding
 from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses import columns as csv_columns
 from firstfault.streams.diagnose.losses import curve, trainer_files
 from firstfault.streams.diagnose.losses.columns import Columns, cells
@@ -24,11 +25,11 @@ _SAMPLE = 200  # rows that decide whether a file is a table
 _TITLE_ROWS = 20
 _HEADING_LINES = 100  # that the longest series may have besides its steps
 _TENSORBOARD_EXPORT = ("Wall time", "Step", "Value")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,' ]\d{3})+", re.ASCII)
-_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+", re.ASCII)
+_DECIMAL_COMMA = lazy_regex(r"[-+]?\d*,\d+(?:e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_GROUPED = lazy_regex(r"[1-9]\d{0,2}(?:[,' ]\d{3})+", re.ASCII)
+_GROUPED_BY_POINTS = lazy_regex(r"[1-9]\d{0,2}(?:\.\d{3})+", re.ASCII)
 _NOT_RECORDED = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
-_COMMENT = re.compile(r"^\s*(?:#|//).*|\s+(?:#(?!N/A)|//).*")
+_COMMENT = lazy_regex(r"^\s*(?:#|//).*|\s+(?:#(?!N/A)|//).*")
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\ufeff": None, "\x1a": None})
 
 

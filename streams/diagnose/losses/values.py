@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.losses.names import (
     CHOSEN,
     EVALUATION,
@@ -23,17 +24,17 @@ _VALUE = (
     rf"""["']?(?: *[:=]\s*|\s+)["']?(?:tensor\(|np\.float\d+\()?\[?({NUMBER})"""
     r"(?:(?<=[nf])\.0+)?(?![\w%]|\.\d|/\d)"  # Lightning prints "nan.0"
 )
-_LOSS = re.compile(rf"(loss[\w/]{{0,40}}(?: train)?){_VALUE}", re.ASCII)
+_LOSS = lazy_regex(rf"(loss[\w/]{{0,40}}(?: train)?){_VALUE}", re.ASCII)
 # What is left of "loss" in its name. It is matched backwards, against the reversed text.
-_JOINED = re.compile(r"[\w/-]*(?:\.\w*[a-z])?", re.ASCII)  # "train/", and mmengine's "decode."
-_WORD = re.compile(r" (\w*[a-z])\b", re.ASCII)
-_FIELD = re.compile(r"""((?: \w*[a-z]){1,3})(?: ?\||["'])""", re.ASCII)  # Megatron's "| mtp_1 loss:"
-_QUALIFIER = re.compile(rf"train|training|lm|total|test|final|best|packet|with|avg|average|{EVALUATION}")
+_JOINED = lazy_regex(r"[\w/-]*(?:\.\w*[a-z])?", re.ASCII)  # "train/", and mmengine's "decode."
+_WORD = lazy_regex(r" (\w*[a-z])\b", re.ASCII)
+_FIELD = lazy_regex(r"""((?: \w*[a-z]){1,3})(?: ?\||["'])""", re.ASCII)  # Megatron's "| mtp_1 loss:"
+_QUALIFIER = lazy_regex(rf"train|training|lm|total|test|final|best|packet|with|avg|average|{EVALUATION}")
 _LOG_LEVELS = ("debug", "info", "warning")
-_EVALUATING = re.compile(
+_EVALUATING = lazy_regex(
     rf"(?<![\w/.=-])(?:(?:{EVALUATION})(?![\w/.=-])|(?:test|testing)(?:[)\]:\"']| step| iter| epoch| data))"
 )
-_EVALUATION_SPLIT = re.compile(rf"""[:=] ?["'](?:{EVALUATION}|test)["']""")
+_EVALUATION_SPLIT = lazy_regex(rf"""[:=] ?["'](?:{EVALUATION}|test)["']""")
 
 
 class Loss(NamedTuple):

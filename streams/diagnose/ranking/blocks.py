@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.pytest_reports import pytest_reports
@@ -22,14 +23,14 @@ _WEAKER_MESSAGE = bits("error_label", "missing", "unable")
 _LEADING = _HEADER | bits("exception", "error_label", "crash", "comparison", "footnote", "trace")
 _OVER = bits("passed", "exit", "stalled")
 _NO_MESSAGE = bits("frame", "source", "warning", "relay", "referral", "trace", "ruler", "exit", "tally")
-_REPORT_HEADER = re.compile(rb"_+ \S.* _+$|---- .* ----$")
-_PYTEST_SUMMARY = re.compile(rb"(?:FAILED|ERROR) \S+::.* - ")
-_LABEL = re.compile(rb"\w+ \w+: *")  # such as "Error Message:"
-_PATCH_LINE = re.compile(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
-_NUMBER = re.compile(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
-_CTEST_LISTED = re.compile(rb"(\d+) - \S+ \([A-Z][\w ]+\)")
-_CTEST_OWN = re.compile(rb"Start +\d+: |\d+/\d+ Test +#|\d+% tests passed")
-_NAME = re.compile(rb"\b[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
+_REPORT_HEADER = lazy_regex(rb"_+ \S.* _+$|---- .* ----$")
+_PYTEST_SUMMARY = lazy_regex(rb"(?:FAILED|ERROR) \S+::.* - ")
+_LABEL = lazy_regex(rb"\w+ \w+: *")  # such as "Error Message:"
+_PATCH_LINE = lazy_regex(rb"[-+ ]|@@ |diff |index |new file |deleted file |\\ No newline")
+_NUMBER = lazy_regex(rb"^(\d+)\) |FAILED (?:\[|- )(\d+)[\])]$")
+_CTEST_LISTED = lazy_regex(rb"(\d+) - \S+ \([A-Z][\w ]+\)")
+_CTEST_OWN = lazy_regex(rb"Start +\d+: |\d+/\d+ Test +#|\d+% tests passed")
+_NAME = lazy_regex(rb"\b[A-Za-z]\w*(?:_|[a-z][A-Z])\w+(?:\[[^\]]*\])?")
 
 
 class Blocks:

@@ -3,7 +3,6 @@
 A feature's name is its key in model.json, and is what `analyze --explain` prints.
 """
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstfault.core.identity import FAILED
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.ranking.cues import CUES, bits
 from firstfault.streams.diagnose.ranking.line_table import Flags, Floats, Ints, LineTable
@@ -22,7 +22,7 @@ from firstfault.streams.diagnose.ranking.traits import ALARM, FAMILIES, LOUD, Tr
 
 Columns = dict[str, NDArray[Any] | list[Any]]
 
-_HAN = re.compile("[\\u4e00-\\u9fff]")
+_HAN = lazy_regex("[\\u4e00-\\u9fff]")
 _ROW_WORDS = 5  # in a table of results
 _TAIL = 12  # a section's last lines are candidates whatever they say
 _SUGGESTIVE = ALARM | bits("located", "wrong", "trouble", "comparison", "warning")

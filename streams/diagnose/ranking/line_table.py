@@ -1,12 +1,12 @@
 """The kept lines of a log as a table: one row a line, with its cues and the rule that knows it."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.ranking.context_buffer import LineSpan
 from firstfault.streams.diagnose.ranking.cues import ALARM_SCANNER, HINT_SCANNER, bits
 from firstfault.streams.diagnose.ranking.unwrapping import (
@@ -22,9 +22,9 @@ Ints = NDArray[np.intp]
 Floats = NDArray[np.float32]
 
 # The part of a launcher's prefix that stays the same.
-_SPEAKER = re.compile(rb"\[\w*(?:,\d+)?\]|#\d+ |pid=\d+|^[\w.-]+ +\||\[pod/[^\]]+")
-_LEVEL = re.compile(rb"\b(?:(DEBUG|INFO|WARN|WARNING|[IW]\d{3,4}|[IW](?= \S+\]))|ERROR|CRITICAL|FATAL)\b")
-_AFTER_PASSES = re.compile(rb"=+ (?:short test|FAILURES|ERRORS)|(?:=+ )?\d+ (?:passed|failed)|FAILED ")
+_SPEAKER = lazy_regex(rb"\[\w*(?:,\d+)?\]|#\d+ |pid=\d+|^[\w.-]+ +\||\[pod/[^\]]+")
+_LEVEL = lazy_regex(rb"\b(?:(DEBUG|INFO|WARN|WARNING|[IW]\d{3,4}|[IW](?= \S+\]))|ERROR|CRITICAL|FATAL)\b")
+_AFTER_PASSES = lazy_regex(rb"=+ (?:short test|FAILURES|ERRORS)|(?:=+ )?\d+ (?:passed|failed)|FAILED ")
 _LEVEL_BYTES = len("[WARNING]")
 # Words such as "optional" or "ignored" in these are the code's or the argument's.
 _INEXCUSABLE = bits("compile", "link", "lint", "tools_error")

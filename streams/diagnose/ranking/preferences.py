@@ -4,12 +4,12 @@ They hold what old public logs cannot teach. Training takes them as given, so ne
 count without training again.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from firstfault.core.identity import FAILED
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.ranking.blocks import Blocks
 from firstfault.streams.diagnose.ranking.cues import bits
@@ -28,9 +28,9 @@ _DECISIVE_CATEGORIES = frozenset(
 )
 _SPECIFIC_CATEGORIES = ("network", "dependency", "workflow_config")
 _STRUCTURED = bits("compile", "link", "crash", "failed_test", "assertion", "exception", "lint", "annotation")
-_REASON = re.compile(rb".{40,}?: [A-Za-z]+(?: [^ ]+){3}")
-_TOTAL = re.compile(rb"=+ .*\d failed|FAILED \(")  # pytest's and unittest's
-_LIST_ENTRY = re.compile(rb"\d+[.)] ")
+_REASON = lazy_regex(rb".{40,}?: [A-Za-z]+(?: [^ ]+){3}")
+_TOTAL = lazy_regex(rb"=+ .*\d failed|FAILED \(")  # pytest's and unittest's
+_LIST_ENTRY = lazy_regex(rb"\d+[.)] ")
 _RELAYED = bits("annotation", "relay")
 _RECOVERED = bits("recovered")
 _REPORTED = _STRUCTURED | bits("heading", "numbered", "cross", "located", "patch", "stalled", "trace")

@@ -1,18 +1,18 @@
 """Reads the report that pytest prints for each failed test, under `____ name ____`."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.tracebacks import Chain
 
 _MAX_LINES = 400  # pytest prints the source of every frame, and not all of it is kept
-_HEADER = re.compile(rb"_+ [^ _].* _+$")  # a long name leaves room for only one at each end
-_END = re.compile(rb"_+ [^ _].* _+$|===+ |---+ .* ---|!!!")
-_PLACE = re.compile(rb"\S+:\d+: \w+$")
-_BARE = re.compile(rb"E +[\w.]+Error: *$")
-_EXCEPTION = re.compile(rb"E +[\w.]+(?:Error|Exception)\b")
+_HEADER = lazy_regex(rb"_+ [^ _].* _+$")  # a long name leaves room for only one at each end
+_END = lazy_regex(rb"_+ [^ _].* _+$|===+ |---+ .* ---|!!!")
+_PLACE = lazy_regex(rb"\S+:\d+: \w+$")
+_BARE = lazy_regex(rb"E +[\w.]+Error: *$")
+_EXCEPTION = lazy_regex(rb"E +[\w.]+(?:Error|Exception)\b")
 
 
 class PytestReport(NamedTuple):

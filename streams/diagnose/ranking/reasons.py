@@ -1,8 +1,8 @@
 """Knows the lines that give a verdict and no reason, and where the reason then stands."""
 
-import re
 from itertools import takewhile
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 from firstfault.streams.diagnose.ranking.traits import SUMMARY
@@ -15,18 +15,18 @@ _FAR = 250  # where stacks come between
 _COMPLAINT = bits("error_label", "fatal", "assertion", "missing", "unable", "compile", "link")
 _STACK = bits("frame", "trace", "source")
 _OWN_BLOCK = bits("failed_test", "exception", "compile", "warning", "passed", "excused")
-_ABORTED = re.compile(rb"Aborted *(?:$|\(|  )|SIGABRT|Abort trap|(?:code:?|code =) -6\b")
-_GO_MESSAGE = re.compile(rb"\w+_test\.go:\d+: \S")
-_WARNING = re.compile(rb"\.(?:rst|md|py)\b.*: WARNING: |WARNING +- .*\.(?:md|py)\b")
-_TABLE_TITLE = re.compile(rb"\|(?: +[A-Z][^|]+\|)+")
-_TABLE_ENTRY = re.compile(rb"\|(?:.*\|)? [^A-Z |]")
-_BANNER = re.compile(rb"[-=*#~]{3}.*[-=*#~]{3} *$")
-_NARRATION = re.compile(
+_ABORTED = lazy_regex(rb"Aborted *(?:$|\(|  )|SIGABRT|Abort trap|(?:code:?|code =) -6\b")
+_GO_MESSAGE = lazy_regex(rb"\w+_test\.go:\d+: \S")
+_WARNING = lazy_regex(rb"\.(?:rst|md|py)\b.*: WARNING: |WARNING +- .*\.(?:md|py)\b")
+_TABLE_TITLE = lazy_regex(rb"\|(?: +[A-Z][^|]+\|)+")
+_TABLE_ENTRY = lazy_regex(rb"\|(?:.*\|)? [^A-Z |]")
+_BANNER = lazy_regex(rb"[-=*#~]{3}.*[-=*#~]{3} *$")
+_NARRATION = lazy_regex(
     rb"\++ [a-z_\[.'/]|\$ |g?make(?:\[\d+\])?: \w+ directory |.*Traceback \(most recent call last\):? *$"
 )
 _BRANCHES = ("├─▶".encode(), "│".encode(), "╰─▶".encode())
-_WORD = re.compile(r"\w+")
-_STOCK_WORD = re.compile(
+_WORD = lazy_regex(r"\w+")
+_STOCK_WORD = lazy_regex(
     r"\d*|an?|the|some|one|or|more|ha(?:s|ve)|w(?:as|ere|ith)|there|occurred|errors?|err|fail(?:ed|ures?|ing)?"
     r"|fatal|exception|abort(?:ed|ing)|exiting|done|finished|(?:test|build|job|step|task|check|run|result)s?"
     r"|status|command|script|npm|info|std(?:err|out)|required|verification|validation"

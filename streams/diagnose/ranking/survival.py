@@ -1,11 +1,11 @@
 """Tells from what followed an error whether the program survived it."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.passages import Section
 from firstfault.streams.diagnose.ranking.blocks import Blocks
 from firstfault.streams.diagnose.ranking.cues import bits
@@ -25,9 +25,9 @@ _LASTING = bits("compile", "link", "crash", "failed_test", "lint", "heading", "n
 _ENDING = bits("exit", "stalled", "time_limit")
 _LASTING_CATEGORIES = ("test_failure", "loss_nan", "loss_diff", "kpi_regression", "approval_missing", "lint")
 _LASTING_STATES = ("disk_full", "timeout", "hang")
-_IGNORED = re.compile(rb"\] Error \d+ \(ignored\)")
+_IGNORED = lazy_regex(rb"\] Error \d+ \(ignored\)")
 # What a test runner prints after a test's own output.
-_VERDICT = re.compile(
+_VERDICT = lazy_regex(
     rb"(?:(?P<passed>PASSED|XFAIL|ok)|FAILED|FAIL|ERROR)(?: +\[ *\d+%\])?$|(?P<ok>\[ +OK \] )"
 )
 _AFTERWORD = SUMMARY | bits("command", "ruler", "warning", "timing", "bare", "tidying", "advice")

@@ -1,10 +1,10 @@
 """Reads Python tracebacks: chained, grouped, interleaved between threads or ranks, and cut off."""
 
-import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.line_table import LineTable
 
@@ -13,14 +13,14 @@ _MAX_MESSAGE = 12
 _MAX_SUMMARY = 80
 _MAX_LINK = 30  # rows between two tracebacks of one chain
 
-_FRAME = re.compile(rb'File "[^"]*", line \d+(?:, in |$)')
-_RAISED = re.compile(rb"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?::(?: |$)|$)")
-_WELL_NAMED = re.compile(rb"[\w.<>]*(?:Error|Exception|Interrupt|Exit|Group|Expired|NotMet)(?::|$)")
-_LOG_LEVEL = re.compile(rb"(?:[A-Z]+|[Ww]arning|[Nn]ote|[Ee]rror|[Hh]int):")
-_ENTRY = re.compile(rb" in (?:<module>|_run_module_as_main|_bootstrap)(?: |$)")
+_FRAME = lazy_regex(rb'File "[^"]*", line \d+(?:, in |$)')
+_RAISED = lazy_regex(rb"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?::(?: |$)|$)")
+_WELL_NAMED = lazy_regex(rb"[\w.<>]*(?:Error|Exception|Interrupt|Exit|Group|Expired|NotMet)(?::|$)")
+_LOG_LEVEL = lazy_regex(rb"(?:[A-Z]+|[Ww]arning|[Nn]ote|[Ee]rror|[Hh]int):")
+_ENTRY = lazy_regex(rb" in (?:<module>|_run_module_as_main|_bootstrap)(?: |$)")
 _BOX_TOP, _BOX_SIDES = "╭".encode(), ("│".encode(), "╰".encode())  # as Rich draws a traceback
-_GROUP_MARGIN = re.compile(rb" *[|+](?: |$)")
-_FORWARDS = re.compile(
+_GROUP_MARGIN = lazy_regex(rb" *[|+](?: |$)")
+_FORWARDS = lazy_regex(
     rb"caught \w+ with message|Caught \w+ in |RemoteTraceback|terminated with the following"
 )
 

@@ -2,23 +2,24 @@
 
 import re
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.prefixes import LAUNCHER, LOGGER, NUMBERED, RELAY, TIME
 
 _MAX_LEARNED = 8
 
-_OUTER = re.compile(rf"\n(?:{LAUNCHER}|{RELAY}|{NUMBERED}|{TIME}(?:\[Step \d+/\d+\] ?)?)+".encode())
-_LOGGER = re.compile(rf"\n(?:{LOGGER})(?:{LAUNCHER})?".encode())
-_BEFORE_FRAME = re.compile(rb'\n([^\n"\'\\]{1,150}?)  File "[^"\n]+", line \d')
+_OUTER = lazy_regex(rf"\n(?:{LAUNCHER}|{RELAY}|{NUMBERED}|{TIME}(?:\[Step \d+/\d+\] ?)?)+".encode())
+_LOGGER = lazy_regex(rf"\n(?:{LOGGER})(?:{LAUNCHER})?".encode())
+_BEFORE_FRAME = lazy_regex(rb'\n([^\n"\'\\]{1,150}?)  File "[^"\n]+", line \d')
 # An exception group's margin, pytest's mark and plain indentation have their own readers.
-_MARGIN = re.compile(rb"[\s|+]*|E\s*")
-_NUMBER = re.compile(rb"(?:\\ )*\d+")
+_MARGIN = lazy_regex(rb"[\s|+]*|E\s*")
+_NUMBER = lazy_regex(rb"(?:\\ )*\d+")
 
 _FIELD = (
     rb"content|prompts?|completions?|responses?|(?:generated|output|input)[ _]texts?|generations?"
     rb"|question|answer|solution|prediction|ground[ _]truth|assistant|instruction"
 )
 _TAG = rb"think|answer|tool_response|tool_call|observation|interpreter|output"
-_SAMPLE = re.compile(
+_SAMPLE = lazy_regex(
     rb"[\"'](?:%b)[\"']: \[?[\"'].*" % _FIELD  # a record's field
     + rb"|^ *\[(?:%b)\](?:.*\n(?!\[)){0,200}+(?=.*\n\[[a-z_]+\] ).*" % _FIELD  # as far as the next label
     + rb"|^ *(?:prompt|question|instruction|user):(?:.*\n){1,40}? *(?:%b|output):.*" % _FIELD
@@ -28,7 +29,7 @@ _SAMPLE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 # A diff's hunk, a changed line whose hunk starts out of sight, and a numbered line of a listing.
-_QUOTED_CODE = re.compile(
+_QUOTED_CODE = lazy_regex(
     rb"^@@ -\d.*(?:\n\n?(?!--- FAIL|-----)[-+ \\].*)*|^[-+](?:    |\t).*|^[ >]*\d+ +\|  +[^ |\n].*",
     re.MULTILINE,
 )

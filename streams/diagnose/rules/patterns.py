@@ -1,6 +1,5 @@
 """Rule patterns are RE2, which takes time linear in the text whatever the pattern."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
@@ -8,14 +7,15 @@ from typing import Any
 
 import re2  # type: ignore[import-untyped]
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.scanning import line_end
 
 # RE2's worst case is the size of the program times the length of the text, so the size is capped.
 MAX_PROGRAM = 1_000
 
-_GROUP_NAME = re.compile(r"(?<!\\)\(\?P?<\w+>")
-_BEYOND_THE_LINE = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m)")
-_OPEN_ENDING = re.compile(r"(?<!\\)\+(?=\)?$)")
+_GROUP_NAME = lazy_regex(r"(?<!\\)\(\?P?<\w+>")
+_BEYOND_THE_LINE = lazy_regex(r"(?<!\\)(?:\\\\)*(?:\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m)")
+_OPEN_ENDING = lazy_regex(r"(?<!\\)\+(?=\)?$)")
 
 
 def _options(*, capture: bool) -> Any:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from firstfault.core.findings import Words, as_code
 from firstfault.core.text.decoding import shorten
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.rules.patterns import captures
 
 # What went wrong; what that led to; that something did; nothing, although it looks alarming.
@@ -15,8 +16,8 @@ Strength = Literal["cause", "symptom", "wrapper", "harmless"]
 
 MAX_LINE = 4_000  # characters of a line that captures are taken from
 _MAX_VALUE = 240  # characters of one capture inside a sentence
-PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_OPTIONAL = re.compile(r"\[([^\[\]]*\{\w+\}[^\[\]]*)\]")
+PLACEHOLDER = lazy_regex(r"\{(\w+)\}")
+_OPTIONAL = lazy_regex(r"\[([^\[\]]*\{\w+\}[^\[\]]*)\]")
 
 
 class Wording(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,16 +1,15 @@
 """Jest, Vitest, Mocha, and TAP from any language."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
-_JEST_FILE = re.compile(r" ?FAIL +(?:\S+ +)??(\S+\.[cm]?[jt]sx?)(?: \(.*\))?$")
+_JEST_FILE = lazy_regex(r" ?FAIL +(?:\S+ +)??(\S+\.[cm]?[jt]sx?)(?: \(.*\))?$")
 _NOT_A_TEST = (
     r"Console$|Test suite failed to run|(?:Validation|Deprecation) (?:Warning|Error)"
     r"|Cannot log after tests|process\.exit called"
 )
-_JEST_TEST = re.compile(rf" {{1,2}}● (?!{_NOT_A_TEST})(\S.*)")
-_VITEST = re.compile(r" FAIL  (?:\|[^|]+\| | \S+  )?(\S+\.[cm]?[jt]sx?)(?:( > .*)| \[ .* \])$")
+_JEST_TEST = lazy_regex(rf" {{1,2}}● (?!{_NOT_A_TEST})(\S.*)")
+_VITEST = lazy_regex(r" FAIL  (?:\|[^|]+\| | \S+  )?(\S+\.[cm]?[jt]sx?)(?:( > .*)| \[ .* \])$")
 
 
 class Jest(RunnerReader, tag="Jest"):
@@ -32,8 +31,8 @@ class Jest(RunnerReader, tag="Jest"):
             tally.fail(test[1], "jest")
 
 
-_MOCHA_COUNT = re.compile(r" +(\d{1,9}) failing$")
-_MOCHA_ENTRY = re.compile(r" +(\d{1,9})\)( .*|$)")
+_MOCHA_COUNT = lazy_regex(r" +(\d{1,9}) failing$")
+_MOCHA_ENTRY = lazy_regex(r" +(\d{1,9})\)( .*|$)")
 _MAX_TITLE_LINES = 12
 
 
@@ -65,7 +64,7 @@ class Mocha(RunnerReader, tag="Mocha"):
         return False
 
 
-_TAP = re.compile(r" *not ok (\d+)\b(?: -)?(.*?)(?: # *(.*)| in \d+ms)?$")
+_TAP = lazy_regex(r" *not ok (\d+)\b(?: -)?(.*?)(?: # *(.*)| in \d+ms)?$")
 
 
 class Tap(RunnerReader, tag="Tap"):

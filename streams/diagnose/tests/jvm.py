@@ -2,15 +2,16 @@
 
 import re
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
-_LEVEL = re.compile(r"^(?:[\d:.,]+ )?(?:\[(?:ERROR|WARNING|WARN|INFO)\] ?)+")
-_CLASS_RESULT = re.compile(r"Tests run: \d.*?(?: --? in (\S.*))?$")
-_TEST_RESULT = re.compile(r"(\S.*?)(?: --)? +Time elapsed: .*<<< (?:FAILURE|ERROR)!")
-_LIST = re.compile(r"(Failed tests|Tests in error|Failures|Errors|Flaked tests|Flakes):(?: +(.*))?$")
-_OLD_ENTRY = re.compile(r" *([\w$]+(?:\[.*?\])?\((?:[\w$]+\.)*[A-Z][\w$]*\))(?::|$)")
-_NEW_ENTRY = re.compile(r" *((?:[a-z_]\w*\.)*[A-Z][\w$]*)(?:>[\w$]+)?[.#]([\w$]+)(?::\d|[ (\[]|$)")
-_HAS_CLASS = re.compile(r"^[\w$]+\.[\w$]|\.[A-Z][\w$]*\)$")
+_LEVEL = lazy_regex(r"^(?:[\d:.,]+ )?(?:\[(?:ERROR|WARNING|WARN|INFO)\] ?)+")
+_CLASS_RESULT = lazy_regex(r"Tests run: \d.*?(?: --? in (\S.*))?$")
+_TEST_RESULT = lazy_regex(r"(\S.*?)(?: --)? +Time elapsed: .*<<< (?:FAILURE|ERROR)!")
+_LIST = lazy_regex(r"(Failed tests|Tests in error|Failures|Errors|Flaked tests|Flakes):(?: +(.*))?$")
+_OLD_ENTRY = lazy_regex(r" *([\w$]+(?:\[.*?\])?\((?:[\w$]+\.)*[A-Z][\w$]*\))(?::|$)")
+_NEW_ENTRY = lazy_regex(r" *((?:[a-z_]\w*\.)*[A-Z][\w$]*)(?:>[\w$]+)?[.#]([\w$]+)(?::\d|[ (\[]|$)")
+_HAS_CLASS = lazy_regex(r"^[\w$]+\.[\w$]|\.[A-Z][\w$]*\)$")
 _MAX_LIST_LINES = 2000
 
 
@@ -77,12 +78,12 @@ def _class_and_method(test: str) -> tuple[str, ...]:
     return (test,)
 
 
-_GRADLE_RESULT = re.compile(
+_GRADLE_RESULT = lazy_regex(
     r"([^\s>:].* > .*|(?:[a-z_]\w*\.)+[A-Z][\w$]*\.\w+) (FAILED|PASSED)(?: \([\dms. ]+\))?$"
 )
 # TestNG's names lack the arguments: a suite, a test, then one `package.Class.method` for every row of data.
-_TESTNG_IN_GRADLE = re.compile(r".* > (?:[\w$]+\.)+[A-Z][\w$]*\.[^.\[(]+")
-_GRADLE_TASK = re.compile(r"(?:> Task )?(:[\w:.-]+)")
+_TESTNG_IN_GRADLE = lazy_regex(r".* > (?:[\w$]+\.)+[A-Z][\w$]*\.[^.\[(]+")
+_GRADLE_TASK = lazy_regex(r"(?:> Task )?(:[\w:.-]+)")
 
 
 class Gradle(RunnerReader, tag="Gradle"):
@@ -115,11 +116,11 @@ class Gradle(RunnerReader, tag="Gradle"):
 
 class Ant(RunnerReader, tag="Ant"):
     triggers = (r"Testcase: .*(FAILED|Caused an ERROR)$",)
-    failure = re.compile(r" *(?:\[junit\] )?Testcase: (\S.*\)):\s+(?:FAILED|Caused an ERROR)$"), "ant"
+    failure = lazy_regex(r" *(?:\[junit\] )?Testcase: (\S.*\)):\s+(?:FAILED|Caused an ERROR)$"), "ant"
 
 
-_TESTNG_FAILED = re.compile(r"(?: *\[testng\] )?FAILED: ([\w$.]+(?:\(.*\))?)(?: on .*)?$")
-_THROWN = re.compile(r"(?: *\[testng\] )?(?:[a-z]\w*\.)+[A-Z][\w$]*(?::|$)")
+_TESTNG_FAILED = lazy_regex(r"(?: *\[testng\] )?FAILED: ([\w$.]+(?:\(.*\))?)(?: on .*)?$")
+_THROWN = lazy_regex(r"(?: *\[testng\] )?(?:[a-z]\w*\.)+[A-Z][\w$]*(?::|$)")
 
 
 class TestNG(RunnerReader, tag="TestNG"):
@@ -143,10 +144,10 @@ class TestNG(RunnerReader, tag="TestNG"):
         return again
 
 
-_SBT_LEVEL = re.compile(r"^\[(?:info|error)\] ")
-_SBT_SUITE = re.compile(r"([A-Z][\w$]*):$")
-_SCALATEST = re.compile(r" *(?:- )?(\S.*?) \*\*\* (FAILED|ABORTED) \*\*\*")
-_SBT_OTHERS = re.compile(r"Test (\S+) failed: |==> X (\S.*?) +[\d.]+s | *Test (\S+) failed$")
+_SBT_LEVEL = lazy_regex(r"^\[(?:info|error)\] ")
+_SBT_SUITE = lazy_regex(r"([A-Z][\w$]*):$")
+_SCALATEST = lazy_regex(r" *(?:- )?(\S.*?) \*\*\* (FAILED|ABORTED) \*\*\*")
+_SBT_OTHERS = lazy_regex(r"Test (\S+) failed: |==> X (\S.*?) +[\d.]+s | *Test (\S+) failed$")
 
 
 class Sbt(RunnerReader, tag="Sbt"):
@@ -158,7 +159,7 @@ class Sbt(RunnerReader, tag="Sbt"):
         r"\[error\] (Test [^ \n]+ failed|Failed tests:|Error during tests:)",
         r"==> X ",
     )
-    failure = re.compile(r"\[error\] \t([\w$.]+)$"), "sbt"
+    failure = lazy_regex(r"\[error\] \t([\w$.]+)$"), "sbt"
 
     suite: str = ""
     named: bool = False

@@ -1,13 +1,12 @@
 """ctest, GoogleTest, Go and Rust."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
-_CTEST_RESULT = re.compile(
+_CTEST_RESULT = lazy_regex(
     r" *(?:\d+/\d+ )?Test +#\d+: (.+?) \.*+ *(Passed|\*\*\*\w[\w ]*|\w[\w ]*\*\*\*\w+)"
 )
-_CTEST_LISTED = re.compile(
+_CTEST_LISTED = lazy_regex(
     r"\s*\d+ - (.+?) \((?:Failed|Timeout|Not Run|[A-Z_]+|[\w ]+ (?:aborted|killed)|Exit code \w+\s*)\)"
 )
 
@@ -35,11 +34,11 @@ class Ctest(RunnerReader, tag="Ctest"):
 
 class GoogleTest(RunnerReader, tag="GoogleTest"):
     triggers = (r"\[  FAILED  \] ",)
-    failure = re.compile(r".*?\[  FAILED  \] ([\w/]+\.[^\s,]+)(?:,| \(|$)"), "googletest"
+    failure = lazy_regex(r".*?\[  FAILED  \] ([\w/]+\.[^\s,]+)(?:,| \(|$)"), "googletest"
 
 
-_GO_FAILED = re.compile(r"(?:--- FAIL:|=== FAIL: \S+) ((?:Test|Example|Fuzz|Benchmark)\S*)(?: \(|$)")
-_GO_RERUN = re.compile(r"PASS \S*?\.((?:Test|Example|Fuzz)\S*) \(re-run \d+\)")
+_GO_FAILED = lazy_regex(r"(?:--- FAIL:|=== FAIL: \S+) ((?:Test|Example|Fuzz|Benchmark)\S*)(?: \(|$)")
+_GO_RERUN = lazy_regex(r"PASS \S*?\.((?:Test|Example|Fuzz)\S*) \(re-run \d+\)")
 
 
 class Go(RunnerReader, tag="Go"):
@@ -55,9 +54,9 @@ class Go(RunnerReader, tag="Go"):
             tally.fail(failed[1], "go")
 
 
-_CARGO_FAILED = re.compile(r"test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. FAILED$")
+_CARGO_FAILED = lazy_regex(r"test (.+?)(?: - (?:should panic|compile fail|compile))? \.\.\. FAILED$")
 _NEXTEST_BAD = r"FAIL|FAIL \+ LEAK|LEAK-FAIL|TIMEOUT|TMT|ABORT|SIG[A-Z]+|SEGV|ABRT|XFAIL"
-_NEXTEST = re.compile(
+_NEXTEST = lazy_regex(
     rf" *(?:(?:TRY \d+ )?({_NEXTEST_BAD})|TRY \d+ (?:PASS|LEAK)|FLAKY \d+/\d+)"
     r" \[ *[\d.]+s\] (?:\([ \d/─]+\) )? *(\S+) +(\S+)$"
 )
@@ -69,7 +68,7 @@ class Rust(RunnerReader, tag="Rust"):
         r"(^| )failures:$",
         rf"({_NEXTEST_BAD}|TRY \d+ (PASS|LEAK)|FLAKY \d+/\d+) \[ *[\d.]+s\] ",
     )
-    failure = re.compile(r"    ([\w:#]+|\S+ - .*\(line \d+\))$"), "cargo"
+    failure = lazy_regex(r"    ([\w:#]+|\S+ - .*\(line \d+\))$"), "cargo"
 
     nextest: bool = False  # what cargo's harness prints is then the output of a test that has its id
 

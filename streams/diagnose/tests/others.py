@@ -1,19 +1,18 @@
 """RSpec, minitest, PHPUnit, TeamCity's service messages, and commands that a CI runs again."""
 
-import re
-
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.framing.service_messages import attribute
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
 
 class RSpec(RunnerReader, tag="RSpec"):
     triggers = (r"rspec [^ \n]+ # ",)
-    failure = re.compile(r"""rspec ['"]?(\S+?(?::\d+|\[[\d:,]+\]))['"]? # """), "rspec"
+    failure = lazy_regex(r"""rspec ['"]?(\S+?(?::\d+|\[[\d:,]+\]))['"]? # """), "rspec"
 
 
-_RUBY_TITLE = re.compile(r" *(?:\d+\) )?(?:Failure|Error):$")
-_RUBY_TEST = re.compile(r"([A-Z].*#test_.*?|test[_:].*\([A-Z][\w:]*\))(?: \[\S+:\d+\])?:$")
-_RUBY_ONE_LINE = re.compile(
+_RUBY_TITLE = lazy_regex(r" *(?:\d+\) )?(?:Failure|Error):$")
+_RUBY_TEST = lazy_regex(r"([A-Z].*#test_.*?|test[_:].*\([A-Z][\w:]*\))(?: \[\S+:\d+\])?:$")
+_RUBY_ONE_LINE = lazy_regex(
     r"(?:Failure|Error): (test[_:].*?\([A-Z][\w:]*\))(?::|$)"  # test-unit
     r"| ?(?:FAIL|ERROR) ([A-Z].*#test_.*) \([\d.]+s\)$"  # minitest-reporters
 )
@@ -33,8 +32,8 @@ class Minitest(RunnerReader, tag="Minitest"):
         return False
 
 
-_PHPUNIT_LIST = re.compile(r"There (?:was|were) \d+ (.*):$|\d+ tests? triggered \d+ (.*):$")
-_PHPUNIT_TEST = re.compile(
+_PHPUNIT_LIST = lazy_regex(r"There (?:was|were) \d+ (.*):$|\d+ tests? triggered \d+ (.*):$")
+_PHPUNIT_TEST = lazy_regex(
     r"""\d+\) ([\w\\]+(?:::\w+)?(?: with data set (?:#\d+|".*?")|#\d+|@[^(]*)?|\S+\.phpt)(?: ?\(|$)"""
 )
 

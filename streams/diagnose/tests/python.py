@@ -2,30 +2,31 @@
 
 import re
 
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
 # The file's suffix tells a test from the `module::name` in a line that a Rust or C++ program logged.
 _NODE = r"[^\s\[]+?\.(?:pyx?|rst|txt|md|ya?ml|ipynb)::[^\s\[]+(?:\[.*?\])?"
-_PROGRESS = re.compile(rf"({_NODE})(?: <- \S+)? (?:FAILED|ERROR)(?: +\[.*\]| +[\d.]+m?s)? *$")
-_REPORTED = re.compile(
+_PROGRESS = lazy_regex(rf"({_NODE})(?: <- \S+)? (?:FAILED|ERROR)(?: +\[.*\]| +[\d.]+m?s)? *$")
+_REPORTED = lazy_regex(
     rf"(?:\[gw\d+\] (?:\[.*?\] )?)?(FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?({_NODE})(?: - .*| *)$"
 )
-_RERUN = re.compile(
+_RERUN = lazy_regex(
     rf"(?:\[gw\d+\] (?:\[.*?\] )?)?RERUN ({_NODE})(?: - .*| *)$|({_NODE})(?: <- \S+)? RERUN\b"
 )
-_TOTALS = re.compile(r"(?:=+ )?(?:\d+ [\w ]+, )*\d+ passed\b.* in [\d.]+ ?s")
-_SUMMARISED = re.compile(r"(FAILED|FAIL|ERROR) (\S.*?)(?: - .*)?$")
-_LIST = re.compile(r"=+ (FAILURES|ERRORS|short test summary info) =+$")
+_TOTALS = lazy_regex(r"(?:=+ )?(?:\d+ [\w ]+, )*\d+ passed\b.* in [\d.]+ ?s")
+_SUMMARISED = lazy_regex(r"(FAILED|FAIL|ERROR) (\S.*?)(?: - .*)?$")
+_LIST = lazy_regex(r"=+ (FAILURES|ERRORS|short test summary info) =+$")
 _OTHER_LISTS = (
     r"(?:=+ (?:test session starts|(?:pytest-)?warnings? summary|slowest |PASSES|XFAILURES|XPASSES|RERUNS"
     r"|tests coverage|rerun test summary)|\d+ (?:failed|passed|errors?)\b.* in [\d.]+ ?s)"
 )
-_END_OF_LIST = re.compile(rf"(?:=+ )?(?:\d+ \w+, )*{_OTHER_LISTS}")
+_END_OF_LIST = lazy_regex(rf"(?:=+ )?(?:\d+ \w+, )*{_OTHER_LISTS}")
 _TITLE = r"(?:ERROR (collecting|at setup of|at teardown of) |\[doctest\] )?"
-_HEADING = re.compile(rf"(_+|―+) {_TITLE}(.+) (?:_+|―+)$")
+_HEADING = lazy_regex(rf"(_+|―+) {_TITLE}(.+) (?:_+|―+)$")
 # In old versions, a title as wide as the terminal left no room for the underscores.
-_WIDE_HEADING = re.compile(rf"(?=.{{77}})() {_TITLE}([\w./]+(?:\[.*\])?)(?: _)?$")
-_FUNCTION = re.compile(r"[\w.]+(?:\[.*\])?")
+_WIDE_HEADING = lazy_regex(rf"(?=.{{77}})() {_TITLE}([\w./]+(?:\[.*\])?)(?: _)?$")
+_FUNCTION = lazy_regex(r"[\w.]+(?:\[.*\])?")
 
 
 class Pytest(RunnerReader, tag="Pytest"):
@@ -117,9 +118,9 @@ def _heading_of(node: str) -> str:
 
 _RULE = "=" * 70
 _METHOD = r"\w\S* \([\w.]+\)"
-_RESULT = re.compile(r"(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (.+)")
-_PLAIN_RESULT = re.compile(r"(?:FAIL|ERROR): (test\S* \(\w+\.[\w.]+\))$")
-_VERBOSE_RESULT = re.compile(rf" *({_METHOD}.*?|\w+\.[\w.]+) \.\.\. (?:FAIL|ERROR)$")
+_RESULT = lazy_regex(r"(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (.+)")
+_PLAIN_RESULT = lazy_regex(r"(?:FAIL|ERROR): (test\S* \(\w+\.[\w.]+\))$")
+_VERBOSE_RESULT = lazy_regex(rf" *({_METHOD}.*?|\w+\.[\w.]+) \.\.\. (?:FAIL|ERROR)$")
 
 
 class Unittest(RunnerReader, tag="Unittest"):

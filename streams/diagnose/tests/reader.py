@@ -1,12 +1,12 @@
 """Collects the ids of the tests that failed, as their runners print them."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from firstfault.core.identity import FAILED
+from firstfault.core.text.regexes import lazy_regex
 from firstfault.core.variants import union_of, variants
 from firstfault.streams.diagnose.passages import Passage, Section
 from firstfault.streams.diagnose.prefixes import LAUNCHER
@@ -26,7 +26,7 @@ _LATER_SCANNERS = {
 }
 _MAX_LINE_BYTES = 1200
 # Runners' lines also come through GitHub's matchers, `ctest -V`, Compose and Turborepo.
-_PREFIX = re.compile(
+_PREFIX = lazy_regex(
     rf"{LAUNCHER}|##\[error\]|\d+: |[\w.-]+ +\| |(?!ERROR|FAIL)[\w@/.-]+:[\w-]+(?::[\w-]+)?: "
 )
 
