@@ -1,10 +1,13 @@
-"""Times as the commands and routes read and write them."""
+"""Spans of time, and times as the commands and routes read and write them."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from firstfault.core.errors import InputError
 from firstfault.core.settings.section import Duration
+
+HOUR = 3600.0
+DAY = 24 * HOUR
 
 
 def utc_time(at: float) -> str:

@@ -19,6 +19,7 @@ from firstfault.core.events.jobs import JobReported
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Publisher
 from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.times import DAY
 from firstfault.producers.github.backfill import attempt_batches, runs_since
 from firstfault.producers.github.code_owners import read_code_owners
 from firstfault.producers.github.logs import JobReader
@@ -46,7 +47,7 @@ def main(parser: Parser) -> None:
         raise InputError("there is no repository to load; give --repo or set github.repos")
     with closing(connect(github, os.environ)) as client, closing(open_host(settings, args.data)) as host:
         for name in names:
-            _load(client, host, github.repo(name), time.time() - args.days * 86_400, job_reader(settings))
+            _load(client, host, github.repo(name), time.time() - args.days * DAY, job_reader(settings))
 
 
 def _load(client: GitHubClient, publisher: Publisher, repo: Repo, since: float, read: JobReader) -> None:

@@ -12,6 +12,7 @@ from firstfault.core.events.effects import Wanted
 from firstfault.core.events.github import Poll
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Publisher
+from firstfault.core.times import DAY
 from firstfault.producers.files.logs.github_jobs import seconds
 from firstfault.producers.github.fetch_tasks import want_pull, want_run
 from firstfault.producers.github.optional import optional
@@ -23,7 +24,7 @@ from firstfault.transport.github.client import PAGE_SIZE, GitHubClient
 
 FIRST_LOOK_BACK = 3_600.0
 # Shorter than the pipeline remembers a job, so that catching up counts none twice.
-LONGEST_LOOK_BACK = 2 * 86_400.0
+LONGEST_LOOK_BACK = 2 * DAY
 OVERLAP = 120.0  # for listings that lag, and clocks that differ
 # Runs are listed by creation, so a rerun that came and went between two polls has to be searched for.
 SWEEP_EVERY = 5

@@ -6,12 +6,11 @@ from msgspec import Struct, field
 
 from firstfault.core.events.github import Reactions, Thumb
 from firstfault.core.identity import Repo, short_hash
-from firstfault.core.times import utc_time
+from firstfault.core.times import DAY, utc_time
 from firstfault.producers.files.logs.github_jobs import seconds
 from firstfault.producers.github.optional import optional
 from firstfault.transport.github.client import GitHubClient, IssueComment, User
 
-DAY = 86_400
 RECENT = 3 * DAY  # since the comment was last edited
 MAX_REMEMBERED = 2_000
 

@@ -14,8 +14,9 @@ from firstfault.core.global_tables import GlobalTable, GlobalTables, TableUpdate
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host
 from firstfault.core.settings.github import GitHubSettings
+from firstfault.core.times import DAY
 
-QUIET_FOR = 14 * 86_400.0  # a repository whose webhook is silent for longer is no longer polled
+QUIET_FOR = 14 * DAY  # a repository whose webhook is silent for longer is no longer polled
 
 log = logging.getLogger(__name__)
 

@@ -20,6 +20,7 @@ from firstfault.core.processing import Host
 from firstfault.core.settings.bisect import bisect_by_repo
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
+from firstfault.core.times import DAY
 from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
 from firstfault.server.api.duty_log import ASKED_DUTY_LOG, AskedDutyLog, DutyLogs, markdown, named
 from firstfault.server.api.incident_json import incident_answer
@@ -151,7 +152,7 @@ class IncidentActions:
             raise InputError(f"{verb} needs {' and '.join(sorted(missing))}")
         if extra := given - needed - others:
             raise InputError(f"{verb} takes no {' or '.join(sorted(extra))}")
-        if seconds is not None and not 0 < seconds <= MAX_DAYS * 86_400:
+        if seconds is not None and not 0 < seconds <= MAX_DAYS * DAY:
             raise InputError(f'a mitigation lasts from "1s" to "{MAX_DAYS}d"')
         if order.fix and not order.fix.startswith(("https://", "http://")):
             raise InputError("the fix must be a web address, such as its pull request's")

@@ -25,14 +25,13 @@ from firstfault.core.processing import Host
 from firstfault.core.quarantine import Entry, KnownError
 from firstfault.core.settings.root import Settings
 from firstfault.core.settings.section import Duration
-from firstfault.core.times import utc_time
+from firstfault.core.times import DAY, utc_time
 from firstfault.server.api.covers import cover_routes
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing, reading
 from firstfault.server.auth.access import Access, CallerRequest
 from firstfault.server.errors import HttpError
 from firstfault.streams.history.failures import key_of_test
-from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.quarantine import Quarantine, key_of_entry
 
 PATIENCE_SECONDS = 60.0

@@ -25,12 +25,12 @@ from firstfault.core.shift_changes import (
     changes_of,
     with_changes,
 )
+from firstfault.core.times import DAY
 from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
 from firstfault.server.api.parameters import Text
 from firstfault.server.api.routing import Routes, api_route
 from firstfault.server.auth.access import Access, Caller, CallerRequest
 from firstfault.server.errors import HttpError
-from firstfault.streams.history.job_results import DAY
 from firstfault.streams.incidents.escalation import Directory, RouteSubject
 from firstfault.streams.incidents.lifecycle import KEEP
 

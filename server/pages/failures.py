@@ -15,6 +15,7 @@ from firstfault.core.identity import Run, short_hash
 from firstfault.core.links import log_path, path_of_test, run_path
 from firstfault.core.processing import Host
 from firstfault.core.settings.root import Settings
+from firstfault.core.times import DAY
 from firstfault.dashboards.panel import Unit
 from firstfault.server.api.incidents import known_incidents
 from firstfault.server.api.parameters import Number, PermittedRepo, Text
@@ -35,7 +36,7 @@ from firstfault.sinks.clickhouse.log_view import StoredLog
 from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
-DAY, WEEK = 86_400, 7 * 86_400
+WEEK = 7 * DAY
 
 _BLANK_FORM = QuarantineForm()
 
@@ -148,5 +149,10 @@ def _chart(days: Sequence[Tally], flakes: Iterable[FlakyJob], now: float) -> Cha
     period = (on_time_axis(now - 2 * WEEK), on_time_axis(now))
     series = [one for one in (others, flaky) if any(one.y)]
     return Chart(
-        "Jobs in which it occurred, by day", "stacks", series, Unit.NUMBER, x_range=period, bar_seconds=DAY
+        "Jobs in which it occurred, by day",
+        "stacks",
+        series,
+        Unit.NUMBER,
+        x_range=period,
+        bar_seconds=int(DAY),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from firstfault.streams.history.job_results import HOUR
+from firstfault.core.times import HOUR
 
 # A new run of a commit is a rerun up to the next night's. Any later, and the world has changed.
 RERUN_WITHIN = 36 * HOUR

@@ -9,6 +9,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import FAILED, Result, short_hash
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.failures.values import is_like
 from firstfault.streams.history.failures import (
     MAX_REST,
@@ -20,8 +21,6 @@ from firstfault.streams.history.failures import (
     retried_failures,
 )
 
-HOUR = 3600.0
-DAY = 24 * HOUR
 MEMORY = 30 * DAY
 MAX_STATE = 200 * 1024
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from firstfault.core.times import DAY, HOUR
 from firstfault.streams.history.flakes import Attempt
-from firstfault.streams.history.job_results import DAY, HOUR
 
 OTHER_AUTHORS = 2
 OUTAGE_WINDOW = HOUR

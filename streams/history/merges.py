@@ -11,11 +11,12 @@ from firstfault.core.events.pull_requests import PullRequestChanged
 from firstfault.core.global_tables import GlobalTable, GlobalTables, TableUpdate
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Context
+from firstfault.core.times import DAY
 
 MAX_PATHS = 30
 MAX_HASHES = 64
 MAX_EARLIER = 5
-REVERTED_WITHIN = 2 * 86400.0
+REVERTED_WITHIN = 2 * DAY
 
 
 class Merge(Struct, frozen=True):

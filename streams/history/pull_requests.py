@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from firstfault.core.events.pull_requests import PullRequestChanged
+from firstfault.core.times import DAY
 
-KEEP_PULL_REQUEST = 45 * 86400.0  # after its last event; GitHub allows a rerun for 30 days
+KEEP_PULL_REQUEST = 45 * DAY  # after its last event; GitHub allows a rerun for 30 days
 
 
 def next_state(known: PullRequestChanged | None, event: PullRequestChanged) -> PullRequestChanged:

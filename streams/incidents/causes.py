@@ -11,7 +11,7 @@ from firstfault.core.events.incidents import IncidentChanged
 from firstfault.core.identity import short_hash
 from firstfault.core.incidents import CLOSED
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.streams.history.job_results import DAY, HOUR
+from firstfault.core.times import DAY, HOUR
 from firstfault.streams.incidents.symptoms import Filed, Reported, Symptom
 
 T = TypeVar("T")

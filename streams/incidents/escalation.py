@@ -19,7 +19,7 @@ from firstfault.core.rotations import escalation_order, next_handover, on_duty
 from firstfault.core.settings.oncall import PagerDuty, RotationSettings, RouteSettings, route_for
 from firstfault.core.settings.root import Settings
 from firstfault.core.shift_changes import as_changed
-from firstfault.streams.history.job_results import DAY
+from firstfault.core.times import DAY
 from firstfault.streams.incidents.downtime import CATCH_UP, after_catching_up
 
 REMEMBER = 14 * DAY  # after it is over, which is longer than its incident can come back by itself

@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.history.flakes import has_flaked
-from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.machines import others_pass
 from firstfault.streams.incidents.symptoms import Commit, JobAttempt, Placed, Ran, Symptom, last_that_fit
 

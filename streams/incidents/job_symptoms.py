@@ -15,9 +15,10 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.text.decoding import shorten
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 from firstfault.streams.history.failures import faults_of, key_of_test
-from firstfault.streams.history.job_results import DAY, result_of
+from firstfault.streams.history.job_results import result_of
 from firstfault.streams.history.merges import is_known_author, merge_removals, merges_of
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, JobAttempt, Ran, Symptom

@@ -9,7 +9,7 @@ from firstfault.core.findings import Words, as_code
 from firstfault.core.identity import short_hash
 from firstfault.core.kpis import KpiChange
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.streams.history.job_results import DAY
+from firstfault.core.times import DAY
 from firstfault.streams.incidents.symptoms import Commit, Reported, Symptom
 
 REMEMBER = 120 * DAY

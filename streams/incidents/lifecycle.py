@@ -36,8 +36,8 @@ from firstfault.core.incidents import (
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.incidents import IncidentSettings
+from firstfault.core.times import DAY, HOUR
 from firstfault.streams.history.bisection_wording import history_text
-from firstfault.streams.history.job_results import DAY, HOUR
 from firstfault.streams.incidents.downtime import after_catching_up
 from firstfault.streams.incidents.problems import describe, earlier_conclusions
 from firstfault.streams.incidents.symptoms import Filed, Symptom, last_that_fit, updated

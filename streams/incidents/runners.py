@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.history.failures import DETERMINISTIC
-from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.machines import RUNNER_WINDOW, has_recovered, names_hardware
 from firstfault.streams.incidents.downtime import after_catching_up
 from firstfault.streams.incidents.symptoms import (

@@ -6,7 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.processing import Context, Outcome, Processor
-from firstfault.streams.history.job_results import DAY, MEMORY
+from firstfault.core.times import DAY
+from firstfault.streams.history.job_results import MEMORY
 from firstfault.streams.history.machines import Hit, is_local, outage_victims, runner_victims
 from firstfault.streams.incidents.symptoms import (
     MANY_FAILURES,

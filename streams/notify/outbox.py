@@ -22,6 +22,7 @@ from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 
 REMIND_AFTER = 5.0
 BACKOFF = Backoff(2.0, 300.0)
@@ -31,8 +32,8 @@ MAX_FAILURES = 300
 MAX_REMINDERS = 17_000
 MAX_MODEL_FAILURES = 4  # a try that timed out may have been charged for
 KEEP_EFFECT = 600.0  # after delivery, to undo a late write by a worker that lost the partition
-REMEMBER = 30 * 86_400.0
-REMEMBER_JOB = 4 * 86_400.0  # there are very many, and GitHub redelivers for only 3 days
+REMEMBER = 30 * DAY
+REMEMBER_JOB = 4 * DAY  # there are very many, and GitHub redelivers for only 3 days
 
 
 class Destination(msgspec.Struct, omit_defaults=True):

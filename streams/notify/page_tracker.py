@@ -14,9 +14,10 @@ from firstfault.core.events.system import Tick
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.oncall import Alertmanager, Channel
+from firstfault.core.times import DAY
 
-RESEND_FOR = {"trigger": 90 * 86_400.0, "acknowledge": 90 * 86_400.0, "resolve": 300.0, "notice": 0.0}
-REMEMBER = 2 * 86_400.0
+RESEND_FOR = {"trigger": 90 * DAY, "acknowledge": 90 * DAY, "resolve": 300.0, "notice": 0.0}
+REMEMBER = 2 * DAY
 REMEMBERED_TRIES = 16
 
 

@@ -10,10 +10,11 @@ from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import JobPassed
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.ranking.profiles import PROFILES, Profile, profile_key
 
 RUNS_KEPT = 3
-FORGET_SECONDS = 30 * 86400.0
+FORGET_SECONDS = 30 * DAY
 
 
 class RecentPasses(Struct):

@@ -12,8 +12,9 @@ from firstfault.core.global_tables import TableUpdate
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.stops import DIVERGENCES, Divergences, divergences_key
 from firstfault.core.text.decoding import shorten
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.losses.findings import LOSS_CHECK_RULE
-from firstfault.streams.history.job_results import DAY, MEMORY
+from firstfault.streams.history.job_results import MEMORY
 from firstfault.streams.report.commands.parser import FullRunCommand, parse_command
 
 # By then a stray line, another rank's losses or other step numbers have been recognised as such.

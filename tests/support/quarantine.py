@@ -13,11 +13,11 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Job, Run
 from firstfault.core.quarantine import COVERS, KNOWN_ERRORS, Entry, KnownError, KnownErrors, cover_key
 from firstfault.core.settings.root import parse_settings
+from firstfault.core.times import DAY
 from firstfault.server.api.quarantine import quarantine_routes
 from firstfault.server.app import web_app
 from firstfault.server.auth.access import Access
 from firstfault.streams.history.failures import key_of_test
-from firstfault.streams.history.job_results import DAY
 from firstfault.streams.history.quarantine import Quarantine, row_key
 from firstfault.streams.topology import report_stage
 from firstfault.transport.embedded.host import EmbeddedHost

@@ -32,7 +32,7 @@ from firstfault.core.kpis import KPI_LEVELS, level_key
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.bisect import BisectSettings
-from firstfault.streams.history.job_results import DAY
+from firstfault.core.times import DAY
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
 from firstfault.streams.incidents.bisection.runs import ProbeRun, baseline_moved, probes_of, run_of

@@ -18,10 +18,11 @@ from firstfault.core.losses import LossCheck
 from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.report.baselines.messages import Assemble, NotKept, Recording, WriteSegment
 from firstfault.streams.report.baselines.segments import POINT, SEGMENT_BYTES, pack_points
 
-KEEP_SECONDS = 180 * 86400.0
+KEEP_SECONDS = 180 * DAY
 MAX_SEGMENTS = 3 * MAX_BASELINE_STEPS * POINT.size // SEGMENT_BYTES  # a step can come more than once
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.report.baselines.messages import Assemble, SegmentRead, WriteSegment
 
 POINT = struct.Struct("<qd")  # a step and its value
 SEGMENT_BYTES = 4_096 * POINT.size
-FORGET_SECONDS = 2 * 365 * 86400.0  # a recording removes its own segments long before
+FORGET_SECONDS = 2 * 365 * DAY  # a recording removes its own segments long before
 
 
 class Segment(Struct):

@@ -13,14 +13,9 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.history.failures import has_faults
-from firstfault.streams.history.job_results import (
-    DAY,
-    MEMORY,
-    JobResult,
-    history_key_of,
-    result_of,
-)
+from firstfault.streams.history.job_results import MEMORY, JobResult, history_key_of, result_of
 from firstfault.streams.report.blame.changes import is_pull_request_failure
 from firstfault.streams.report.blame.job_evidence import BASE_LATE_BY, JobRecord
 from firstfault.streams.report.blame.messages import CommandCompared, CommandDescribed, Described, Occurred

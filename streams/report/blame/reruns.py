@@ -14,7 +14,8 @@ from firstfault.core.identity import FAILED, Run, short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.blame import RerunSettings
-from firstfault.streams.history.job_results import DAY, HOUR, MEMORY
+from firstfault.core.times import DAY, HOUR
+from firstfault.streams.history.job_results import MEMORY
 from firstfault.streams.report.blame.findings import RERUN_CURES
 from firstfault.streams.report.blame.messages import Blamed
 from firstfault.streams.report.blame.verdicts import newest_verdict

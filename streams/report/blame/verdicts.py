@@ -13,8 +13,9 @@ from firstfault.core.findings import EXCUSES, Blame, Finding
 from firstfault.core.identity import short_hash
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.history.failures import failure_of, failures_of, faults_of, has_faults
-from firstfault.streams.history.job_results import DAY, job_id_of
+from firstfault.streams.history.job_results import job_id_of
 from firstfault.streams.report.blame.findings import RERUN_CURES, blame_findings
 from firstfault.streams.report.blame.messages import Blamed, Judged, Opinion
 from firstfault.streams.report.blame.wording import QUARANTINED

@@ -15,11 +15,11 @@ from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.model import ModelSettings
 from firstfault.core.settings.names import covers
+from firstfault.core.times import DAY
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.report.change.questions import MAX_FAILURES, material, open_failures
 from firstfault.streams.report.summary.summary import Summary
 
-DAY = 86_400
 MAX_ASKED_BYTES = 64 * 1024  # about 1,500 commits
 
 

@@ -11,9 +11,10 @@ from firstfault.core.global_tables import GlobalTable, GlobalTables, TableUpdate
 from firstfault.core.identity import Repo
 from firstfault.core.losses import LossCheck
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.report.summary.views import JobView, LossCause
 
-FORGET_SECONDS = 30 * 86400.0
+FORGET_SECONDS = 30 * DAY
 
 
 class BranchLoss(Struct, frozen=True):

@@ -19,6 +19,7 @@ from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.gate import GateSettings, gates_by_repo
 from firstfault.core.settings.root import Settings
+from firstfault.core.times import DAY
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.report.blame.messages import Blamed
 from firstfault.streams.report.blame.verdicts import newest_verdict
@@ -33,7 +34,7 @@ from firstfault.streams.report.gate.view import NO_GATE, GateDecided, GateView
 from firstfault.streams.report.summary.views import rerun_of, view_of, without_guesses
 
 # The later processors' keys must last as long as this one, and hear from it at least this often.
-RENEW_SECONDS = 7 * 86400.0
+RENEW_SECONDS = 7 * DAY
 KEEP_SECONDS = KEEP_PULL_REQUEST + RENEW_SECONDS
 
 News = (

@@ -3,13 +3,14 @@
 from msgspec import Struct
 
 from firstfault.core.events.github import RunEnded
+from firstfault.core.times import DAY
 from firstfault.streams.report.gate.results import JobCases
 
 # A run's end can be heard before its logs are read, and another workflow may start after it.
 AFTER_RUNS_SECONDS = 600.0
 # Where nobody says that runs have ended, or none has begun.
 SILENCE_SECONDS = 1_800.0
-RUNNING_SECONDS = 5 * 86400.0  # the longest that GitHub lets a job run
+RUNNING_SECONDS = 5 * DAY  # the longest that GitHub lets a job run
 MAX_RUNS = 30
 MAX_RUNNING = 20  # jobs of one run; with more, the run counts as busy until it ends
 

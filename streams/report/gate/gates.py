@@ -24,6 +24,7 @@ from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.gate import GateSettings
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.report.baselines.messages import NotKept
 from firstfault.streams.report.gate.activity import end_run
@@ -38,7 +39,7 @@ from firstfault.streams.report.gate.trusted_results import ResultsArrived
 from firstfault.streams.report.gate.view import GATES, GateDecided, GateView
 from firstfault.streams.report.gate.watch import Reconsider
 
-KEEP_OPEN_GATE = 180 * 86400.0  # longer than the rest of a pull request, since no push repeats its approvals
+KEEP_OPEN_GATE = 180 * DAY  # longer than the rest of a pull request, since no push repeats its approvals
 MAX_NOT_KEPT = 100
 TEAMS_EVERY = 900.0  # no event of a repository says that somebody has left a team
 

@@ -17,6 +17,7 @@ from firstfault.core.messages import Message, Origin, PullRequestMessage
 from firstfault.core.processing import MAX_STATE_BYTES, Context, Outcome, Processor
 from firstfault.core.settings.gate import GateSettings
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.report.gate.cases import GateRules
 from firstfault.streams.report.gate.merge_groups import GroupRun, QueuedCommit, apply_verdict, end_run
 from firstfault.streams.report.gate.queue_decision import QueueEntry, Refusal, rule
@@ -24,7 +25,7 @@ from firstfault.streams.report.gate.status import status_context
 from firstfault.streams.report.gate.view import GATES, NO_GATE, GateDecided, GateView
 
 RUNS_START_WITHIN = 30.0  # of their group's being built
-FORGET_SECONDS = 3 * 86400.0
+FORGET_SECONDS = 3 * DAY
 FORGET_ENDED_SECONDS = 3600.0  # by then a merge's losses are the baseline
 MAX_GROUPS_BYTES = MAX_STATE_BYTES - 16 * 1024
 

@@ -6,9 +6,10 @@ from firstfault.core.events.effects import ReviewRequest, Wanted
 from firstfault.core.identity import Repo
 from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.report.gate.view import GroupView
 
-FORGET_SECONDS = 365 * 86400.0
+FORGET_SECONDS = 365 * DAY
 
 
 class ReviewsNeeded(Message, frozen=True, kw_only=True):

@@ -6,10 +6,11 @@ from statistics import median
 from typing import NamedTuple
 
 from firstfault.core.kpis import KpiPoint
+from firstfault.core.times import DAY
 
 _MIN_GAPS = 5
 _RECENT_RUNS = 30
-_LONG_WEEKEND = 4 * 86400.0
+_LONG_WEEKEND = 4 * DAY
 _LEAST_PATIENCE = 3 * 3600.0  # a queue can hold up any job for this long
 
 

@@ -12,9 +12,10 @@ from firstfault.core.messages import RepoMessage
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.kpis import KpiSettings
 from firstfault.core.settings.precision import PrecisionSettings
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.jobs.kpis import series_of
 
-FORGET_SECONDS = 7 * 86400.0
+FORGET_SECONDS = 7 * DAY
 _MAX_URL = 300
 
 

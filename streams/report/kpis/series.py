@@ -12,14 +12,15 @@ from firstfault.core.identity import Repo, short_hash
 from firstfault.core.kpis import KPI_LEVELS, KpiChange, KpiLevel, KpiRule, KpiSeries, KpiSilence, level_key
 from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.times import DAY
 from firstfault.streams.diagnose.jobs.kpis import STEP_DURATION
 from firstfault.streams.report.kpis.cadence import Cadence, cadence_of
 from firstfault.streams.report.kpis.changes import examine
 from firstfault.streams.report.kpis.history import KpiHistory
 from firstfault.streams.report.kpis.samples import Sampled, Withdrawn
 
-FORGET_SECONDS = 120 * 86400.0
-CONFIRMED_FOR = 14 * 86400.0  # after which a team may have moved to a CI that only runners report
+FORGET_SECONDS = 120 * DAY
+CONFIRMED_FOR = 14 * DAY  # after which a team may have moved to a CI that only runners report
 _CHECK_SECONDS = 6 * 3600.0
 
 Input = Sampled | Withdrawn | KpiAccepted

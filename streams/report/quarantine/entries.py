@@ -10,7 +10,7 @@ from firstfault.core.identity import Repo, short_hash
 from firstfault.core.messages import Origin
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.quarantine import ENTRIES, Entry, EntryChange
-from firstfault.streams.history.job_results import DAY
+from firstfault.core.times import DAY
 from firstfault.streams.history.quarantine import key_of_entry, row_key
 
 KEEP_ENDED = 90 * DAY

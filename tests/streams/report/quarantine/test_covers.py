@@ -9,7 +9,8 @@ from firstfault.core.events.jobs import CommandFinished, JobFinished
 from firstfault.core.events.verdicts import JobPassed
 from firstfault.core.identity import Step
 from firstfault.core.settings.precision import PrecisionSettings
-from firstfault.streams.history.job_results import DAY, result_of
+from firstfault.core.times import DAY
+from firstfault.streams.history.job_results import result_of
 from tests.support.quarantine import FLAKE, TEST, team_with_an_entry
 from tests.support.runners import TRACEBACK, Command, Text, import_log
 from tests.support.tool_outputs import mypy_output, pytest_output, type_error
