@@ -5,6 +5,7 @@
 
 The store is a sink on all three topics. A processor may hand unstored messages only to those after it.
 `tests/streams/test_topology.py` checks that against what each declares that it takes and emits.
+Each stage imports its own processors, so that `analyze` or a worker loads only those that it runs.
 """
 
 from collections.abc import Callable
@@ -16,62 +17,17 @@ from firstfault.core.roles import Role
 from firstfault.core.settings.bisect import bisect_by_repo
 from firstfault.core.settings.gate import gates_by_repo, with_expected_cases
 from firstfault.core.settings.root import Settings
-from firstfault.streams.diagnose.jobs.job_matching import JobMatching
-from firstfault.streams.diagnose.jobs.junit import JUnitReports
-from firstfault.streams.diagnose.jobs.kpis import KpiMeter
-from firstfault.streams.diagnose.jobs.processor import Jobs
-from firstfault.streams.diagnose.jobs.streams import Streams
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
-from firstfault.streams.incidents.bisection.processor import Bisections
-from firstfault.streams.incidents.causes import Causes
-from firstfault.streams.incidents.escalation import Directory, Escalations
-from firstfault.streams.incidents.grouping import Groupings
-from firstfault.streams.incidents.job_history import AttemptHistories
-from firstfault.streams.incidents.job_symptoms import JobSymptoms
-from firstfault.streams.incidents.kpi_symptoms import KpiSymptoms
-from firstfault.streams.incidents.lifecycle import Lifecycles
-from firstfault.streams.incidents.quarantine_digest import QuarantineDigests
-from firstfault.streams.incidents.runners import RunnerHistories
-from firstfault.streams.incidents.signatures import SignatureHistories
-from firstfault.streams.incidents.wording import PageWriter
-from firstfault.streams.notify.outbox import Outbox
-from firstfault.streams.notify.page_tracker import PageTracker
-from firstfault.streams.report.baselines.assembly import Assembly
-from firstfault.streams.report.baselines.receipts import Receipts
-from firstfault.streams.report.baselines.recordings import Recordings
-from firstfault.streams.report.baselines.segments import Segments
-from firstfault.streams.report.baselines.versions import Baselines
-from firstfault.streams.report.blame.changes import Changes, FailureShards
-from firstfault.streams.report.blame.failure_history import FailureHistories
-from firstfault.streams.report.blame.job_history import JobHistories
-from firstfault.streams.report.blame.reruns import EndedRuns, Reruns
-from firstfault.streams.report.blame.verdicts import BlamedVerdicts
-from firstfault.streams.report.change.asking import ModelBudgets
-from firstfault.streams.report.commands.corrections import Corrections
-from firstfault.streams.report.comment.editor import Editor
-from firstfault.streams.report.comment.loss_attribution import BranchLosses
-from firstfault.streams.report.comment.pull_requests import PullRequests
-from firstfault.streams.report.comment.shards import JobIndexes, Shards
-from firstfault.streams.report.feedback.claims import Claims
-from firstfault.streams.report.gate.gates import Gates
-from firstfault.streams.report.gate.queues import Queues
-from firstfault.streams.report.gate.results import expected_cases
-from firstfault.streams.report.gate.review_requests import ReviewRequests
-from firstfault.streams.report.gate.trusted_results import TrustedResults
-from firstfault.streams.report.gate.watch import BaselineWatch
-from firstfault.streams.report.kpis.samples import KpiSamples
-from firstfault.streams.report.kpis.series import KpiWatches
-from firstfault.streams.report.passed_versions import PassedVersions
-from firstfault.streams.report.passing_profiles import PassingProfiles
-from firstfault.streams.report.quarantine.automatic import Admissions
-from firstfault.streams.report.quarantine.covers import Covers
-from firstfault.streams.report.quarantine.entries import Entries
-from firstfault.streams.report.quarantine.known_errors import KnownErrorLists
-from firstfault.streams.report.stops import DivergedTrainings
 
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
     """One job: from lines to a verdict."""
+    from firstfault.streams.diagnose.jobs.job_matching import JobMatching
+    from firstfault.streams.diagnose.jobs.junit import JUnitReports
+    from firstfault.streams.diagnose.jobs.kpis import KpiMeter
+    from firstfault.streams.diagnose.jobs.processor import Jobs
+    from firstfault.streams.diagnose.jobs.streams import Streams
+
     precision = with_expected_cases(settings.precision, settings.gates)
     return Stage(
         Role.DIAGNOSE,
@@ -87,6 +43,34 @@ def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
 
 def report_stage(settings: Settings) -> Stage:
     """One pull request: from verdicts and reviews to blame, the gate's status and the comment."""
+    from firstfault.streams.report.baselines.assembly import Assembly
+    from firstfault.streams.report.baselines.receipts import Receipts
+    from firstfault.streams.report.baselines.recordings import Recordings
+    from firstfault.streams.report.baselines.segments import Segments
+    from firstfault.streams.report.baselines.versions import Baselines
+    from firstfault.streams.report.change.asking import ModelBudgets
+    from firstfault.streams.report.commands.corrections import Corrections
+    from firstfault.streams.report.comment.editor import Editor
+    from firstfault.streams.report.comment.loss_attribution import BranchLosses
+    from firstfault.streams.report.comment.pull_requests import PullRequests
+    from firstfault.streams.report.comment.shards import JobIndexes, Shards
+    from firstfault.streams.report.feedback.claims import Claims
+    from firstfault.streams.report.gate.gates import Gates
+    from firstfault.streams.report.gate.queues import Queues
+    from firstfault.streams.report.gate.results import expected_cases
+    from firstfault.streams.report.gate.review_requests import ReviewRequests
+    from firstfault.streams.report.gate.trusted_results import TrustedResults
+    from firstfault.streams.report.gate.watch import BaselineWatch
+    from firstfault.streams.report.kpis.samples import KpiSamples
+    from firstfault.streams.report.kpis.series import KpiWatches
+    from firstfault.streams.report.passed_versions import PassedVersions
+    from firstfault.streams.report.passing_profiles import PassingProfiles
+    from firstfault.streams.report.quarantine.automatic import Admissions
+    from firstfault.streams.report.quarantine.covers import Covers
+    from firstfault.streams.report.quarantine.entries import Entries
+    from firstfault.streams.report.quarantine.known_errors import KnownErrorLists
+    from firstfault.streams.report.stops import DivergedTrainings
+
     precision, gates = settings.precision, gates_by_repo(settings.gates)
     expected = {repo: expected_cases(gate) for repo, gate in gates.items()}
     return Stage(
@@ -133,6 +117,12 @@ def report_stage(settings: Settings) -> Stage:
 
 def blame_processors(settings: Settings) -> tuple[Processor[Any, Any], ...]:
     """News can enter at the pull request, the job or the failure, and revises each verdict it bears on."""
+    from firstfault.streams.report.blame.changes import Changes, FailureShards
+    from firstfault.streams.report.blame.failure_history import FailureHistories
+    from firstfault.streams.report.blame.job_history import JobHistories
+    from firstfault.streams.report.blame.reruns import EndedRuns, Reruns
+    from firstfault.streams.report.blame.verdicts import BlamedVerdicts
+
     return (
         Changes(settings.precision),
         FailureShards(),
@@ -146,6 +136,19 @@ def blame_processors(settings: Settings) -> tuple[Processor[Any, Any], ...]:
 
 def incident_stage(settings: Settings) -> Stage:
     """One cause of trouble: from symptoms to pages."""
+    from firstfault.streams.incidents.bisection.processor import Bisections
+    from firstfault.streams.incidents.causes import Causes
+    from firstfault.streams.incidents.escalation import Directory, Escalations
+    from firstfault.streams.incidents.grouping import Groupings
+    from firstfault.streams.incidents.job_history import AttemptHistories
+    from firstfault.streams.incidents.job_symptoms import JobSymptoms
+    from firstfault.streams.incidents.kpi_symptoms import KpiSymptoms
+    from firstfault.streams.incidents.lifecycle import Lifecycles
+    from firstfault.streams.incidents.quarantine_digest import QuarantineDigests
+    from firstfault.streams.incidents.runners import RunnerHistories
+    from firstfault.streams.incidents.signatures import SignatureHistories
+    from firstfault.streams.incidents.wording import PageWriter
+
     own, directory = settings.incidents, Directory(settings)
     return Stage(
         Role.INCIDENTS,
@@ -170,4 +173,7 @@ def incident_stage(settings: Settings) -> Stage:
 
 def notify_stage(settings: Settings, dispatch: Callable[[Message], None] | None) -> Stage:
     """One destination: from what should be true there to attempts at making it so."""
+    from firstfault.streams.notify.outbox import Outbox
+    from firstfault.streams.notify.page_tracker import PageTracker
+
     return Stage(Role.NOTIFY, Topic.EFFECTS, (Outbox(), PageTracker(settings.channels)), dispatch)
