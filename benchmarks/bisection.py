@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstfault.core.bisection import Answer, Commit, Drift, Fault, Place, Probe
+from firstfault.core.bisection import Answer, Commit, Drift, Place, Probe, ProbeFault
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
 from firstfault.streams.incidents.bisection.search import search
@@ -35,12 +35,12 @@ class History:
     def run(self, sha: str, until: Place | None = None) -> Probe:
         is_bad = sha in self.bad
         if sha in self.broken:
-            return Probe(sha=sha, faults=(Fault("broken", "ImportError"),))
+            return Probe(sha=sha, faults=(ProbeFault("broken", "ImportError"),))
         if self.chance.random() < 0.02:
-            return Probe(sha=sha, faults=(Fault("runner", "Connection reset"),))
+            return Probe(sha=sha, faults=(ProbeFault("runner", "Connection reset"),))
         if is_bad and (self.kind == "exception" or (self.kind == "flaky" and self.chance.random() < 0.5)):
             self.trained += self.step
-            return Probe(sha=sha, faults=(Fault("planted", "ValueError"),))
+            return Probe(sha=sha, faults=(ProbeFault("planted", "ValueError"),))
         drift = Drift((1, self.step), "2.300001") if is_bad and self.kind == "drift" else None
         self.trained += until[1] if until else STEPS
         if until:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from firstfault.core.rounding import Rounding
+
 Place = tuple[int, int]  # which of a run's trainings, and a step of it
 
 Ending = Literal[
@@ -21,7 +23,7 @@ class Commit(Struct, frozen=True, array_like=True):
     parents: tuple[str, ...]
 
 
-class Fault(Struct, frozen=True, array_like=True):
+class ProbeFault(Struct, frozen=True, array_like=True):
     """One of the ways in which a run failed."""
 
     key: str
@@ -36,12 +38,17 @@ class Drift(Struct, frozen=True, array_like=True):
     value: str  # equal in runs that drift alike
 
 
+class ProbeLosses(Struct):
+    values: dict[Place, float] = {}
+    roundings: dict[int, Rounding] = {}  # by training
+
+
 class Probe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One run of one commit."""
 
     sha: str
     passed: bool = False  # false too if it was stopped early, or never ran
-    faults: tuple[Fault, ...] = ()  # the most important first
+    faults: tuple[ProbeFault, ...] = ()  # the most important first
     whole: bool = True  # it failed in no other way
     drift: Drift | None = None
     reached: Place | None = None  # its last loss that was compared
@@ -52,7 +59,7 @@ class Probe(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Difference(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the bad end shows. One field is set."""
 
-    fault: Fault | None = None
+    fault: ProbeFault | None = None
     drift: Drift | None = None
     kpi: str = ""
 

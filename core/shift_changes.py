@@ -15,7 +15,7 @@ from firstfault.core.identity import join_key
 from firstfault.core.settings.oncall import RotationSettings, ShiftOverride
 
 
-class Cover(Struct, frozen=True):
+class CoveredShift(Struct, frozen=True):
     person: str
     start: float
     end: float
@@ -24,7 +24,7 @@ class Cover(Struct, frozen=True):
 class ShiftChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     kind: Literal["override", "swap"]
-    covers: tuple[Cover, ...]
+    covers: tuple[CoveredShift, ...]
     at: float
     by: str
     reason: str = ""

@@ -8,7 +8,7 @@ from firstfault.core.errors import InputError
 from firstfault.core.identity import Job
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.root import Settings
-from firstfault.producers.github.artifacts import Artifacts, Blocks
+from firstfault.producers.github.artifacts import Artifacts, ReadBlocks
 from firstfault.producers.github.logs import JobReader, job_batches
 from firstfault.server.run_files import RunFiles
 from firstfault.streams.diagnose.losses.diff import numbered
@@ -23,7 +23,7 @@ def job_reader(settings: Settings) -> JobReader:
 
 
 def _loss_lines(
-    precision: PrecisionSettings, path: Path, blocks: Blocks, job: Job, step: str
+    precision: PrecisionSettings, path: Path, blocks: ReadBlocks, job: Job, step: str
 ) -> Iterator[str]:
     """What `firstfault loss print` would have put in the log."""
     rules = precision.comparison(*precision.name_case(job, step))

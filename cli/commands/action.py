@@ -31,7 +31,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.producers.github import runs
 from firstfault.producers.github.contents import Contents
 from firstfault.producers.github.repositories import read_default_branch
-from firstfault.producers.github.snapshot import Expected, Snapshot
+from firstfault.producers.github.snapshot import JobBaselines, Snapshot
 from firstfault.sinks.github.comments import send_comment
 from firstfault.streams.diagnose.rules.ruleset import RuleSet, builtin_rules
 from firstfault.streams.report.comment.annotations import annotations
@@ -143,7 +143,7 @@ def _read(snapshot: Snapshot, pipeline: _Pipeline) -> None:
 
 def _configuration(
     contents: Contents, args: Namespace, patient: bool
-) -> tuple[Settings, RuleSet, Callable[[Job, Sequence[str]], Expected]]:
+) -> tuple[Settings, RuleSet, Callable[[Job, Sequence[str]], JobBaselines]]:
     """Without the settings' tolerances and names, baselines would give wrong verdicts."""
     try:
         settings, rules = read_settings(contents, args.config)
@@ -152,7 +152,7 @@ def _configuration(
         if patient and isinstance(error, Unavailable):
             raise
         log.warning("going on without the settings and baselines of %s: %s", contents.branch, error)
-        return Settings(), builtin_rules(), lambda *_: Expected(unread=(args.config, args.baselines))
+        return Settings(), builtin_rules(), lambda *_: JobBaselines(unread=(args.config, args.baselines))
 
 
 def _tell(client: GitHubClient, pipeline: _Pipeline, snapshot: Snapshot, *, is_within: bool) -> None:

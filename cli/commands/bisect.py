@@ -11,11 +11,8 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from firstfault.cli import pattern_cache
-from firstfault.cli.bisect import git, process
-from firstfault.cli.bisect.reading import JOB, Reading
-from firstfault.cli.bisect.relocation import relocated_command, relocated_paths
-from firstfault.cli.bisect.session import Session, open_session
 from firstfault.cli.config import add_config, load_settings
+from firstfault.cli.inputs.probe_output import JOB, ProbeReader
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
 from firstfault.cli.parser import Parser, add_format, number
@@ -23,6 +20,9 @@ from firstfault.core.bisection import Answer, Difference, Probe
 from firstfault.core.errors import InputError
 from firstfault.core.identity import short_hash
 from firstfault.core.text.decoding import printable
+from firstfault.producers.bisect import git, process
+from firstfault.producers.bisect.relocation import relocated_command, relocated_paths
+from firstfault.producers.bisect.session import Session, open_session
 from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.jobs.kpis import JOB_DURATION
 from firstfault.streams.history.bisection_wording import conclusion, difference_words, tested_words
@@ -129,7 +129,7 @@ class _Prober:
             command = relocated_command(command, self.here, top, folder)
             environ |= relocated_paths(environ, top, folder)
         longest = max((probe.kpis[JOB_DURATION] for probe in saved.probes if probe.passed), default=math.inf)
-        reading = Reading(self.stage, self.comparison, saved.reference, step.until)
+        reading = ProbeReader(self.stage, self.comparison, saved.reference, step.until)
 
         def take(output: bytes) -> bool:
             if args.verbose:

@@ -12,8 +12,8 @@ from firstfault.core.identity import Job
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.settings.root import Settings, parse_settings
 from firstfault.core.text.decoding import decode_file
-from firstfault.producers.github.contents import Contents, Entry
-from firstfault.producers.github.snapshot import Expected
+from firstfault.producers.github.contents import ContentEntry, Contents
+from firstfault.producers.github.snapshot import JobBaselines
 from firstfault.server.rule_files import rules_from
 from firstfault.streams.diagnose.losses.diff import numbered
 from firstfault.streams.diagnose.losses.files import parse_series
@@ -46,23 +46,23 @@ class BaselineFiles:
 
     def __init__(self, contents: Contents, folder: str, settings: PrecisionSettings) -> None:
         self._contents, self._settings = contents, settings
-        self._files: dict[tuple[str, str], Entry] = {}
+        self._files: dict[tuple[str, str], ContentEntry] = {}
         for entry in contents.files_in(folder, depth=1):
             hardware, name = posixpath.split(posixpath.relpath(entry.path, folder))
             self._files[case_name(name), hardware] = entry
-        self._read: dict[tuple[str, str], Expected] = {}
+        self._read: dict[tuple[str, str], JobBaselines] = {}
 
-    def of_job(self, job: Job, steps: Sequence[str]) -> Expected:
+    def of_job(self, job: Job, steps: Sequence[str]) -> JobBaselines:
         cases = dict.fromkeys(self._settings.name_case(job, step) for step in (*steps, None))
         for case, hardware in cases.keys() - self._read.keys():
             self._read[case, hardware] = self._of_case(job, case, hardware)
         found = [self._read[case] for case in cases]
-        return Expected(sum((one.baselines for one in found), ()), sum((one.unread for one in found), ()))
+        return JobBaselines(sum((one.baselines for one in found), ()), sum((one.unread for one in found), ()))
 
-    def _of_case(self, job: Job, case: str, hardware: str) -> Expected:
+    def _of_case(self, job: Job, case: str, hardware: str) -> JobBaselines:
         entry = self._files.get((case, hardware)) or self._files.get((case, ""))
         if entry is None:
-            return Expected()
+            return JobBaselines()
         rules, branch = self._settings.comparison(case, hardware), self._contents.branch
         try:
             blocks = unpacked(io.BytesIO(self._contents.read(entry)))
@@ -70,7 +70,7 @@ class BaselineFiles:
             losses = pack_import(numbered(series, None, rules))
         except (InputError, Refused) as error:
             log.warning("%s is not checked: cannot read %s: %s", case, entry.path, error)
-            return Expected(unread=(entry.path,))
+            return JobBaselines(unread=(entry.path,))
         row = Baseline(branch=branch, case=case, hardware=hardware, version=1, losses=losses)
         key = baseline_key(job.run.repo, branch, case, hardware)
-        return Expected((BASELINES.update(key, row, version=1, at=0.0),))
+        return JobBaselines((BASELINES.update(key, row, version=1, at=0.0),))

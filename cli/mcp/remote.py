@@ -19,7 +19,7 @@ T = TypeVar("T")
 _MAX_RUNS = 500  # a whole page
 _RUNS_READ = 10
 
-Found = tuple[dict[str, object], Lists]
+FactsAndLists = tuple[dict[str, object], Lists]
 
 
 class Remote(NamedTuple):
@@ -37,7 +37,7 @@ class Remote(NamedTuple):
             raise InputError(f"the server has no job of run {run}; it may not have started")
         return found
 
-    def pull_request(self, pr: int, sha: str) -> Found:
+    def pull_request(self, pr: int, sha: str) -> FactsAndLists:
         """The runs of one commit. Those that did not pass come first, and the first few are read."""
         newest = self.ask("runs", RunList, pr=pr, sha=sha, limit=1).runs
         if not newest:
@@ -55,7 +55,7 @@ class Remote(NamedTuple):
         counts = {"run_count": len(listed.runs), "runs_not_passed": len(unsure)}
         return {"sha": newest[0].sha, **counts, "has_older_runs": bool(listed.next)}, lists
 
-    def history(self, test: str, signature: str) -> Found:
+    def history(self, test: str, signature: str) -> FactsAndLists:
         facts = msgspec.to_builtins(self.ask("history", History, test=test, signature=signature))
         lists = {name: facts.pop(name) for name in list(facts) if isinstance(facts[name], list | tuple)}
         entries = self.ask("quarantine", QuarantineList, test=test).entries

@@ -19,7 +19,7 @@ class Share(Struct):
     jobs: int
 
 
-class FailedJob(Struct):
+class FailedJobAnswer(Struct):
     run: str
     attempt: int
     job: str
@@ -37,7 +37,7 @@ class History(Struct):
     first_at: datetime | None
     last_at: datetime | None
     owners: tuple[str, ...]  # of a test, by CODEOWNERS
-    latest: list[FailedJob]
+    latest: list[FailedJobAnswer]
     by_branch: list[Share]
     by_job: list[Share]
     by_runner: list[Share]

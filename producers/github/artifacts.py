@@ -49,7 +49,7 @@ _UPLOAD = re.compile(
 log = logging.getLogger(__name__)
 
 Batches = Iterator[list[JobEvent]]
-Blocks = Callable[[str], Iterator[bytes]]  # of a file
+ReadBlocks = Callable[[str], Iterator[bytes]]  # of a file
 
 
 class _Artifact(Struct):
@@ -66,7 +66,7 @@ class _Artifact(Struct):
 @dataclass(frozen=True)
 class Artifacts:
     settings: GitHubSettings
-    loss_lines: Callable[[Path, Blocks, Job, str], Iterable[str]]  # of a file or folder, for a step
+    loss_lines: Callable[[Path, ReadBlocks, Job, str], Iterable[str]]  # of a file or folder, for a step
 
     def job_batches(
         self, client: GitHubClient, run: Run, listed: GitHubJob, now: float, origin: Origin, patient: bool

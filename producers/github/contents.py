@@ -13,7 +13,7 @@ from firstfault.transport.github.client import GitHubClient
 MAX_LISTED = 1_000  # GitHub lists no more of a folder
 
 
-class Entry(Struct):
+class ContentEntry(Struct):
     type: str
     path: str
     sha: str
@@ -30,9 +30,9 @@ class Contents:
 
     def file(self, path: str) -> bytes | None:
         found = self._find(path)
-        return self.read(found) if isinstance(found, Entry) else None
+        return self.read(found) if isinstance(found, ContentEntry) else None
 
-    def files_in(self, folder: str, depth: int) -> Iterator[Entry]:
+    def files_in(self, folder: str, depth: int) -> Iterator[ContentEntry]:
         """Yield those down to `depth` folders below it."""
         found = self._find(folder)
         if isinstance(found, list) and len(found) >= MAX_LISTED:
@@ -43,17 +43,17 @@ class Contents:
             elif entry.type == "dir" and depth:
                 yield from self.files_in(entry.path, depth - 1)
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: ContentEntry) -> bytes:
         return b64decode(
             entry.content or self._client.get(self._repo, f"git/blobs/{entry.sha}", _Blob).content
         )
 
-    def _find(self, path: str) -> Entry | list[Entry] | None:
+    def _find(self, path: str) -> ContentEntry | list[ContentEntry] | None:
         if path.startswith("/") or ".." in path.split("/"):
             raise InputError(f"{path} is not a path within the repository")
         address = f"contents/{quote(path)}?{urlencode({'ref': self.branch})}"
         try:
-            return self._client.get(self._repo, address, Entry | list[Entry])  # type: ignore[arg-type]
+            return self._client.get(self._repo, address, ContentEntry | list[ContentEntry])  # type: ignore[arg-type]
         except Refused as error:
             if error.status == 404:
                 return None

@@ -36,14 +36,14 @@ REPORTER = "firstfault"  # the name of the Action's job, in any workflow that fo
 log = logging.getLogger(__name__)
 
 
-class Expected(NamedTuple):
+class JobBaselines(NamedTuple):
     """What a job's losses are held against."""
 
     baselines: tuple[Event, ...] = ()
     unread: tuple[str, ...] = ()  # the files that would have said more
 
 
-class Listed(NamedTuple):
+class ListedJob(NamedTuple):
     run: Run
     job: GitHubJob
 
@@ -68,7 +68,7 @@ class Snapshot:
     run: Run
     base: str  # the branch that it is compared with
     runner: str  # where we run, if that is within this run
-    baselines: Callable[[Job, Sequence[str]], Expected]  # of a job with these steps
+    baselines: Callable[[Job, Sequence[str]], JobBaselines]  # of a job with these steps
     head: str = ""  # the pull request's, as last read
     missing: list[str] = field(default_factory=list)  # what no reading has got, beyond single jobs
     _pull: PullMemo = field(default_factory=PullMemo)
@@ -120,7 +120,7 @@ class Snapshot:
             self._read.add((one.job.id, one.job.status))
 
     def _job_news(
-        self, listed: Listed, expected: Expected, with_log: bool, now: float, patient: bool
+        self, listed: ListedJob, expected: JobBaselines, with_log: bool, now: float, patient: bool
     ) -> Iterator[Event]:
         """The last word on it says what was not read."""
         report = listed.job.report(listed.job.job(listed.run), at=now, origin="live")
@@ -136,13 +136,13 @@ class Snapshot:
         unread = (*(report.unread if with_log else (LOG,)), *expected.unread)
         yield replace(report, trusted=True, unread=() if report.result in ("running", "skip") else unread)
 
-    def _is_new(self, listed: Listed) -> bool:
+    def _is_new(self, listed: ListedJob) -> bool:
         return (listed.job.id, listed.job.status) not in self._read
 
-    def _expected_of(self, listed: Listed) -> Expected:
+    def _expected_of(self, listed: ListedJob) -> JobBaselines:
         return self.baselines(listed.job.job(listed.run), [step.name for step in listed.job.job_steps()])
 
-    def _without_reporters(self, jobs: list[Listed]) -> list[Listed]:
+    def _without_reporters(self, jobs: list[ListedJob]) -> list[ListedJob]:
         """The Action's jobs would wait for each other, and for themselves."""
         for one in jobs:
             is_running = one.run.id == self.run.id and one.job.status == "in_progress"
@@ -188,7 +188,7 @@ class Snapshot:
         before, after = [one for one in own if one.id < found.id], [one for one in own if one.id > found.id]
         return [*after[-1:], *before[:BASE_RUNS]][::-1]
 
-    def _jobs(self, latest: GitHubRun) -> list[Listed]:
+    def _jobs(self, latest: GitHubRun) -> list[ListedJob]:
         """Those of every attempt, each under the attempt in which it ran."""
         repo, jobs = self.run.repo, []
         for number in range(1, latest.run_attempt + 1):
@@ -197,7 +197,7 @@ class Snapshot:
             attempt, listing = self._attempt(found), partial(runs.list_jobs, self.client, repo, found.id)
             for job in _either((number, None) if is_latest else (number,), listing):
                 if not attempt.carries_over(job):
-                    jobs.append(Listed(attempt.run, runs.closed(job) if found.ended else job))
+                    jobs.append(ListedJob(attempt.run, runs.closed(job) if found.ended else job))
         return jobs
 
     def _attempt(self, found: GitHubRun) -> runs.RunAttempt:
@@ -208,7 +208,7 @@ class Snapshot:
             self._runs[key] = attempt
         return self._runs[key]
 
-    def _with_log(self, listed: Listed, now: float, origin: Origin, patient: bool) -> Iterator[Event]:
+    def _with_log(self, listed: ListedJob, now: float, origin: Origin, patient: bool) -> Iterator[Event]:
         return chain.from_iterable(job_batches(self.client, listed.run, listed.job, now, origin, patient))
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from firstfault.core.answers.failures import (
     MAX_AROUND,
-    FailedJob,
+    FailedJobAnswer,
     FlakeKind,
     FlakeList,
     History,
@@ -91,6 +91,6 @@ def failure_routes(store: ReadOnlyStore, access: Access, tables: GlobalTables) -
     return [list_flakes, show_lines, show_history]
 
 
-def _failed_job(verdict: Verdict, flaked: bool) -> FailedJob:
+def _failed_job(verdict: Verdict, flaked: bool) -> FailedJobAnswer:
     run, at = verdict.job.run, datetime.fromtimestamp(verdict.started_at, UTC)
-    return FailedJob(run.id, run.attempt, verdict.job.name, run.branch, run.sha, run.pr, at, flaked)
+    return FailedJobAnswer(run.id, run.attempt, verdict.job.name, run.branch, run.sha, run.pr, at, flaked)

@@ -7,7 +7,7 @@ from firstfault.core.answers.incidents import BisectionAnswer, ConclusionAnswer,
 from firstfault.core.bisection import Bisection
 from firstfault.core.findings import Language
 from firstfault.core.incidents import Conclusion, HistoryEntry, Incident
-from firstfault.streams.history.bisection_wording import summary
+from firstfault.streams.history.bisection_wording import bisection_summary
 from firstfault.streams.incidents.runbooks import runbook
 from firstfault.streams.incidents.wording import PageWriter
 
@@ -40,7 +40,7 @@ def _bisection(bisection: Bisection, language: Language) -> BisectionAnswer:
     answer = bisection.answer
     return BisectionAnswer(
         ending=answer.ending if answer else "stopped" if bisection.is_over else "running",
-        says=summary(bisection, language),
+        says=bisection_summary(bisection, language),
         culprit=answer.culprit if answer else None,
         pr=bisection.pr,
         probes=bisection.probes,

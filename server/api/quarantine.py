@@ -40,12 +40,12 @@ LONGEST = 366 * DAY
 MAX_ERRORS = 60
 
 
-class Removal(Struct, kw_only=True, forbid_unknown_fields=True):
+class RemoveRequest(Struct, kw_only=True, forbid_unknown_fields=True):
     test: Annotated[str, Meta(min_length=1, max_length=MAX_TEST_ID)]
     reason: Annotated[str, Meta(max_length=500)] = ""
 
 
-class Addition(Removal, kw_only=True):
+class AddRequest(RemoveRequest, kw_only=True):
     owner: Annotated[str, Meta(max_length=100)]
     expires_in: str
     all_errors: bool = False
@@ -63,14 +63,14 @@ def quarantine_routes(host: Host, access: Access, settings: Settings) -> Routes:
 
     @changing(access, "/api/v1/quarantine/add")
     def add_to_quarantine(
-        request: CallerRequest, repo: PermittedRepo, data: JSONBody[Addition]
+        request: CallerRequest, repo: PermittedRepo, data: JSONBody[AddRequest]
     ) -> QuarantineAnswer:
         """For a test that has an entry, this sets its owner and expiry."""
         return entries.add(repo, data, request.user.name)
 
     @changing(access, "/api/v1/quarantine/remove")
     def remove_from_quarantine(
-        request: CallerRequest, repo: PermittedRepo, data: JSONBody[Removal]
+        request: CallerRequest, repo: PermittedRepo, data: JSONBody[RemoveRequest]
     ) -> QuarantineAnswer:
         return entries.remove(repo, data, request.user.name)
 
@@ -96,7 +96,7 @@ class QuarantineEntries:
         entry = quarantine.entry(key_of_test(test), time.time())
         return _answer(entry, quarantine) if entry else None
 
-    def add(self, repo: Repo, asked: Addition, by: str, request: str = "") -> QuarantineAnswer:
+    def add(self, repo: Repo, asked: AddRequest, by: str, request: str = "") -> QuarantineAnswer:
         if not (owner := " ".join(asked.owner.split())):
             raise InputError("an entry needs an owner")
         quarantine, key, now = self._quarantine(repo), key_of_test(asked.test), time.time()
@@ -110,7 +110,7 @@ class QuarantineEntries:
         entry = Entry(test=asked.test, source="person", owner=owner, expires_at=expires_at, errors=errors)
         return self._apply(quarantine, entry, by, asked.reason, request)
 
-    def remove(self, repo: Repo, asked: Removal, by: str, request: str = "") -> QuarantineAnswer:
+    def remove(self, repo: Repo, asked: RemoveRequest, by: str, request: str = "") -> QuarantineAnswer:
         quarantine, now = self._quarantine(repo), time.time()
         old = quarantine.active(key_of_test(asked.test), now) or quarantine.active(asked.test, now)
         if old is None:

@@ -19,7 +19,7 @@ from firstfault.core.settings.oncall import RotationSettings, check_oncall
 from firstfault.core.settings.root import Settings
 from firstfault.core.shift_changes import (
     SHIFT_CHANGES,
-    Cover,
+    CoveredShift,
     ShiftChange,
     change_key,
     changes_of,
@@ -45,13 +45,13 @@ class ShiftRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     request: str = ""  # a repeat with the same one changes nothing
 
 
-class Override(ShiftRequest, frozen=True, kw_only=True):
+class OverrideRequest(ShiftRequest, frozen=True, kw_only=True):
     person: str = ""
     start: str = ""  # now, unless it is given
     end: str = ""  # of the shift that it starts in, unless it is given
 
 
-class Swap(ShiftRequest, frozen=True, kw_only=True):
+class SwapRequest(ShiftRequest, frozen=True, kw_only=True):
     first: str = ""  # each is any time in its shift
     second: str = ""
 
@@ -68,11 +68,11 @@ def shift_routes(host: Host, access: Access, settings: Settings) -> Routes:
         return shifts.listed(request.user, rotation, at)
 
     @api_route("POST", "/api/v1/oncall/override", access.guard)
-    def override_shift(request: CallerRequest, data: JSONBody[Override]) -> ShiftChangeAnswer:
+    def override_shift(request: CallerRequest, data: JSONBody[OverrideRequest]) -> ShiftChangeAnswer:
         return shifts.change(request.user, data)
 
     @api_route("POST", "/api/v1/oncall/swap", access.guard)
-    def swap_shifts(request: CallerRequest, data: JSONBody[Swap]) -> ShiftChangeAnswer:
+    def swap_shifts(request: CallerRequest, data: JSONBody[SwapRequest]) -> ShiftChangeAnswer:
         return shifts.change(request.user, data)
 
     @api_route("POST", "/api/v1/oncall/withdraw", access.guard)
@@ -110,7 +110,7 @@ class Shifts(NamedTuple):
         ]
         return caller.admin and all(caller.may(repo, "admin") for repo in served)
 
-    def change(self, caller: Caller, asked: Override | Swap) -> ShiftChangeAnswer:
+    def change(self, caller: Caller, asked: OverrideRequest | SwapRequest) -> ShiftChangeAnswer:
         rotation, now = Directory(self.settings).rotation(asked.rotation), self._now()
         self._require(caller, rotation)
         name = short_hash(asked.request or uuid4(), caller.name, asked, length=8)
@@ -122,8 +122,10 @@ class Shifts(NamedTuple):
         standing = with_changes(rotation, earlier)
         change = ShiftChange(
             id=name,
-            kind="swap" if isinstance(asked, Swap) else "override",
-            covers=_swap(standing, asked, now) if isinstance(asked, Swap) else _cover(standing, asked, now),
+            kind="swap" if isinstance(asked, SwapRequest) else "override",
+            covers=_swap(standing, asked, now)
+            if isinstance(asked, SwapRequest)
+            else _cover(standing, asked, now),
             at=max(now, earlier[-1].at + 0.001) if earlier else now,  # another server's clock may lead
             by=caller.name,
             reason=" ".join(asked.reason.split()),
@@ -183,29 +185,29 @@ class Shifts(NamedTuple):
         raise Unavailable("the change is queued and not yet applied; look at the shifts before repeating it")
 
 
-def _cover(rotation: RotationSettings, asked: Override, now: float) -> tuple[Cover, ...]:
+def _cover(rotation: RotationSettings, asked: OverrideRequest, now: float) -> tuple[CoveredShift, ...]:
     start = max(_time(rotation, asked.start, now), now) if asked.start else now
     end = _time(rotation, asked.end, now) if asked.end else next_handover(rotation, start)
     if end <= start:
         raise InputError("an override must end after it starts, and in the future")
-    return (Cover(asked.person, start, end),)
+    return (CoveredShift(asked.person, start, end),)
 
 
-def _swap(rotation: RotationSettings, asked: Swap, now: float) -> tuple[Cover, ...]:
+def _swap(rotation: RotationSettings, asked: SwapRequest, now: float) -> tuple[CoveredShift, ...]:
     first, second = (_shift(rotation, text, now) for text in (asked.first, asked.second))
     if first.person == second.person:
         raise Refused(f"{first.person} has both of these shifts, so a swap would change nothing")
     return replace(first, person=second.person), replace(second, person=first.person)
 
 
-def _shift(rotation: RotationSettings, text: str, now: float) -> Cover:
+def _shift(rotation: RotationSettings, text: str, now: float) -> CoveredShift:
     """What is still to come of the one around that time."""
     at = _time(rotation, text, now)
     if not (person := on_duty(rotation, at)):
         raise Refused(f"nobody is on duty at {text}")
     if (end := next_handover(rotation, at)) <= now:
         raise Refused(f"the shift around {text} is over, and the past cannot be changed")
-    return Cover(person, shift_start(rotation, max(at, now), now), end)
+    return CoveredShift(person, shift_start(rotation, max(at, now), now), end)
 
 
 def _time(rotation: RotationSettings, text: str, now: float) -> float:

@@ -33,7 +33,7 @@ from firstfault.server.requests import AnyRequest
 from firstfault.sinks.clickhouse import browsing, occurrences
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from firstfault.sinks.clickhouse.log_view import StoredLog
-from firstfault.sinks.clickhouse.occurrences import FlakyJob, Subject, Tally
+from firstfault.sinks.clickhouse.occurrences import FlakyJob, HitCount, Subject
 from firstfault.sinks.clickhouse.read_only import ReadOnlyStore
 
 WEEK = 7 * DAY
@@ -139,7 +139,7 @@ def _first_mention(store: ReadOnlyStore, job: Verdict, test: str) -> str:
     return run_path(run, job.job_key)
 
 
-def _chart(days: Sequence[Tally], flakes: Iterable[FlakyJob], now: float) -> Chart:
+def _chart(days: Sequence[HitCount], flakes: Iterable[FlakyJob], now: float) -> Chart:
     flaked = Counter(flake.started_at.date() for flake in flakes)
     others, flaky = ChartSeries("Not seen to pass on a rerun"), ChartSeries("Flaked")
     for tally in sorted(days):

@@ -12,7 +12,7 @@ from firstfault.server.api.routing import Routes
 from firstfault.server.errors import HttpError
 from firstfault.server.pages.display.charts import ChartMark, ChartSeries
 from firstfault.server.pages.display.formats import instant
-from firstfault.server.pages.display.trends import Point, Stretch, by_run, compare_url
+from firstfault.server.pages.display.trends import Stretch, TrendPoint, by_run, compare_url
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit
 from firstfault.sinks.clickhouse import trends
@@ -37,9 +37,9 @@ def kpi_page(site: Site, host: Host, store: ReadOnlyStore) -> Routes:
         placed = [(places[one.first_bad_run], one) for one in changes if one.first_bad_run in places]
         unit = Unit.SECONDS if series.name.endswith("_duration") and series.unit == "s" else Unit.NUMBER
 
-        def point(result: KpiResult) -> Point:
+        def point(result: KpiResult) -> TrendPoint:
             is_bad = any(_is_during(result, one) for one in changes if one.kind == "regression")
-            return Point(result.value, "bad" if is_bad else "series-0", link(result.run))
+            return TrendPoint(result.value, "bad" if is_bad else "series-0", link(result.run))
 
         marks = (ChartMark(place - 0.5, one.kind.capitalize()) for place, one in placed)
         chart = stretch.chart(series.name, unit, point, marks)

@@ -14,7 +14,7 @@ from firstfault.server.errors import HttpError
 from firstfault.server.pages.display import trends as display
 from firstfault.server.pages.display.charts import ChartMark
 from firstfault.server.pages.display.states import loss_state, tone_of
-from firstfault.server.pages.display.trends import Point, Stretch
+from firstfault.server.pages.display.trends import Stretch, TrendPoint
 from firstfault.server.pages.run_losses import check_charts
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit
@@ -60,7 +60,7 @@ def loss_page(site: Site, store: ReadOnlyStore) -> Routes:
         chart = stretch.chart(
             "Largest difference from the baseline",
             Unit.EXACT,
-            lambda result: Point(result.difference, tone_of(loss_state(result)), link(result.run)),
+            lambda result: TrendPoint(result.difference, tone_of(loss_state(result)), link(result.run)),
             marks,
         )
         return visit.page(

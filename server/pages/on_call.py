@@ -13,7 +13,7 @@ from firstfault.core.settings.oncall import RotationSettings
 from firstfault.core.settings.root import Settings
 from firstfault.server.api.duty_log import ASKED_DUTY_LOG, AskedDutyLog, DutyLogs, markdown, named
 from firstfault.server.api.routing import Routes
-from firstfault.server.api.shifts import MAX_REASON, Override, Shifts, Swap
+from firstfault.server.api.shifts import MAX_REASON, OverrideRequest, Shifts, SwapRequest
 from firstfault.server.auth.access import Caller
 from firstfault.server.errors import http_error
 from firstfault.server.pages.display.duty_log import sections
@@ -114,12 +114,12 @@ def _caller(visit: Visit) -> Caller:
     return visit.visitor.caller
 
 
-def _request(form: ShiftForm) -> Override | Swap:
+def _request(form: ShiftForm) -> OverrideRequest | SwapRequest:
     about = {"rotation": form.rotation, "reason": form.reason, "request": form.shown}
     if form.verb == "swap":
-        return Swap(**about, first=form.first, second=form.second)
+        return SwapRequest(**about, first=form.first, second=form.second)
     if form.verb == "override":
-        return Override(**about, person=form.person, start=form.start, end=form.end)
+        return OverrideRequest(**about, person=form.person, start=form.start, end=form.end)
     raise InputError("there is no such action; choose from swap, override, withdraw")
 
 

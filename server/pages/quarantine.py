@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from firstfault.core.errors import InputError
 from firstfault.core.identity import Repo, short_hash
-from firstfault.server.api.quarantine import Addition, QuarantineEntries, Removal
+from firstfault.server.api.quarantine import AddRequest, QuarantineEntries, RemoveRequest
 
 
 class QuarantineForm(Struct, frozen=True):
@@ -24,9 +24,9 @@ def apply_form(entries: QuarantineEntries, repo: Repo, test: str, form: Quaranti
     terms = {"owner": form.owner, "expires_in": form.expires_in.strip(), "all_errors": form.all_errors}
     try:
         if form.verb == "add":
-            entries.add(repo, msgspec.convert(fields | terms, Addition), by, request)
+            entries.add(repo, msgspec.convert(fields | terms, AddRequest), by, request)
         elif form.verb == "remove":
-            entries.remove(repo, msgspec.convert(fields, Removal), by, request)
+            entries.remove(repo, msgspec.convert(fields, RemoveRequest), by, request)
         else:
             raise InputError("there is no such action; choose from add, remove")
     except msgspec.ValidationError as error:

@@ -19,7 +19,7 @@ MAX_CARDS = 4
 USUAL_CARDS = 2  # where none stands out: the trainings that are running, then the worst
 
 
-class Loss(NamedTuple):
+class ShownLoss(NamedTuple):
     job: Verdict
     check: LossCheck
     charts: Sequence[Chart] = ()
@@ -38,23 +38,23 @@ class Loss(NamedTuple):
         return next((f for f in self.job.findings if (f.rule, f.stream, f.step, f.line) == place), None)
 
 
-class LossSection(NamedTuple):
+class ShownLosses(NamedTuple):
     failing: str  # such as "1 diverged, 19 drifted"
     passing: str
-    cards: list[Loss]
-    rows: list[Loss]
+    cards: list[ShownLoss]
+    rows: list[ShownLoss]
 
 
-def loss_section(store: ReadOnlyStore, summary: RunSummary, asked: str) -> LossSection:
+def loss_section(store: ReadOnlyStore, summary: RunSummary, asked: str) -> ShownLosses:
     """`asked` is the id of one more check that is to have a card."""
-    losses = [Loss(job, check) for job, check in summary.checks]
+    losses = [ShownLoss(job, check) for job, check in summary.checks]
     notable = [loss.check for loss in failing_losses(summary.totals.shown).notable]
     leading = [x for x in losses if x.check.without_values() in notable or x.check.verdict == "non_finite"]
     if not leading and (summary.failing_checks or not summary.totals.causes):
         with_steps = (loss for loss in losses if loss.check.compared or loss.check.verdict != "incomplete")
         leading = sorted(with_steps, key=lambda loss: loss.check.final)[:USUAL_CARDS]
     with_card = {asked, *(loss.id for loss in leading[:MAX_CARDS])}
-    return LossSection(
+    return ShownLosses(
         loss_counts(summary.failing_checks, "en"),
         loss_counts((loss.check for loss in losses if loss.check.verdict in PASSING), "en"),
         [

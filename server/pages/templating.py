@@ -28,7 +28,7 @@ _WORDING = {
     "loss_state": states.loss_state,
     "verdict_counts": verdict_counts,
     "advice": advice,
-    "bisection_summary": bisection_wording.summary,
+    "bisection_summary": bisection_wording.bisection_summary,
     "tested_words": bisection_wording.tested_words,
     "sizes": sizes,
     "ANSWERS": ANSWERS,

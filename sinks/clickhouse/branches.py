@@ -44,7 +44,7 @@ GROUP BY branch ORDER BY max(started_at) DESC, branch LIMIT {MAX_BRANCHES}
 """
 
 
-class Commit(NamedTuple):
+class BranchCommit(NamedTuple):
     name: str  # its SHA, or # and the run's id
     at: datetime
 
@@ -74,7 +74,7 @@ def branch_names(store: Store, repo: Repo) -> list[str]:
 
 def branch_history(
     store: Store, repo: Repo, branch: str, before: str, limit: int
-) -> tuple[Paged[Commit], list[BranchJob]]:
+) -> tuple[Paged[BranchCommit], list[BranchJob]]:
     """The first page also has the last result of each job that has none on its commits."""
     where = {**repo_columns(repo), "branch": branch}
     page = read_page(store, _COMMITS, where, before, limit)
@@ -82,4 +82,4 @@ def branch_history(
     jobs = store.query(_JOBS + _ON_COMMITS, where)
     if page.next and not before:
         jobs += store.query(_JOBS + _LAST_RESULTS_BEFORE, where | {"newest": f"{page.items[0][1]:%F %T}"})
-    return Paged(list(map(Commit._make, page.items)), *page[1:]), list(map(BranchJob._make, jobs))
+    return Paged(list(map(BranchCommit._make, page.items)), *page[1:]), list(map(BranchJob._make, jobs))

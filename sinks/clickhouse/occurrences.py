@@ -65,7 +65,7 @@ class Subject(NamedTuple):
     name: str
 
 
-class Tally(NamedTuple):
+class HitCount(NamedTuple):
     value: str
     hits: int
     jobs: int
@@ -78,11 +78,11 @@ class FlakyJob(NamedTuple):
     seconds_lost: float
 
 
-def tallies(store: Store, subject: Subject, recent: float) -> dict[str, list[Tally]]:
+def tallies(store: Store, subject: Subject, recent: float) -> dict[str, list[HitCount]]:
     """Count it by `day`, `runner`, `job` and `branch`, in `all`, and since `recent`. The most come first."""
     found = defaultdict(list)
     for dimension, *tally in store.query(*_about(subject, _TALLIES, recent=milliseconds(recent))):
-        found[dimension].append(Tally(*tally))
+        found[dimension].append(HitCount(*tally))
     return found
 
 

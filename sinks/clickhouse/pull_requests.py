@@ -8,7 +8,7 @@ from firstfault.sinks.clickhouse.columns import OF_REPO, milliseconds, repo_colu
 from firstfault.sinks.clickhouse.store import Rows, Store
 
 
-class PullRequest(NamedTuple):
+class StoredPullRequest(NamedTuple):
     state: PullRequestState
     author: str
     head: str
@@ -18,12 +18,13 @@ class PullRequest(NamedTuple):
 
 def pull_request_rows(change: PullRequestChanged) -> Rows:
     place = {**repo_columns(change.repo), "pr": change.pr, "at": milliseconds(change.at)}
-    yield "pull_request_rows", place | {name: getattr(change, name) for name in PullRequest._fields}
+    yield "pull_request_rows", place | {name: getattr(change, name) for name in StoredPullRequest._fields}
 
 
-def pull_request(store: Store, repo: Repo, pr: int) -> PullRequest | None:
-    sql = f"SELECT {', '.join(PullRequest._fields)} FROM pull_requests WHERE {OF_REPO} AND pr = {{pr:Int64}}"
-    return next(map(PullRequest._make, store.query(sql, {**repo_columns(repo), "pr": pr})), None)
+def pull_request(store: Store, repo: Repo, pr: int) -> StoredPullRequest | None:
+    columns = ", ".join(StoredPullRequest._fields)
+    sql = f"SELECT {columns} FROM pull_requests WHERE {OF_REPO} AND pr = {{pr:Int64}}"
+    return next(map(StoredPullRequest._make, store.query(sql, {**repo_columns(repo), "pr": pr})), None)
 
 
 def jobs_of_cases(store: Store, repo: Repo, pr: int, sha: str) -> dict[tuple[str, str], tuple[Run, str]]:

@@ -105,7 +105,7 @@ class CaseHistory(NamedTuple):
     has_run: bool  # the one that was asked for
 
 
-class BaselineChange(NamedTuple):
+class BaselineEdit(NamedTuple):
     at: datetime
     branch: str
     version: int
@@ -116,7 +116,7 @@ class BaselineChange(NamedTuple):
     reason: str
 
 
-class KpiHistory(NamedTuple):
+class StoredSeries(NamedTuple):
     id: str
     name: str
     branch: str
@@ -165,9 +165,9 @@ def loss_results(store: ReadOnlyStore, repo: Repo, case: str, where: CaseHistory
 
 def baseline_changes(
     store: ReadOnlyStore, repo: Repo, case: str, hardware: str, branches: set[str]
-) -> list[BaselineChange]:
+) -> list[BaselineEdit]:
     asked = {**repo_columns(repo), "case": case, "hardware": hardware, "branches": sorted(branches)}
-    return [BaselineChange(*row) for row in store.select(_BASELINES, asked)[1]]
+    return [BaselineEdit(*row) for row in store.select(_BASELINES, asked)[1]]
 
 
 def job_of(store: ReadOnlyStore, repo: Repo, result: Measured) -> Verdict:
@@ -176,9 +176,11 @@ def job_of(store: ReadOnlyStore, repo: Repo, result: Measured) -> Verdict:
     return read_verdicts(store, sql, repo_columns(repo) | job)[0]
 
 
-def kpi_histories(store: ReadOnlyStore, repo: Repo, series_id: str) -> list[KpiHistory]:
+def kpi_histories(store: ReadOnlyStore, repo: Repo, series_id: str) -> list[StoredSeries]:
     """Return the series, and after it the busiest others of the same KPI."""
-    return [KpiHistory(*row) for row in store.select(_KPI_SERIES, {**repo_columns(repo), "id": series_id})[1]]
+    return [
+        StoredSeries(*row) for row in store.select(_KPI_SERIES, {**repo_columns(repo), "id": series_id})[1]
+    ]
 
 
 def kpi_results(store: ReadOnlyStore, repo: Repo, series_id: str) -> list[KpiResult]:

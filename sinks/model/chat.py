@@ -17,7 +17,7 @@ from firstfault.transport.http import HttpClient, failure
 SERVICE = "the model's server"
 
 
-class Reply(NamedTuple):
+class ChatReply(NamedTuple):
     text: str
     whole: bool  # not cut off, and not filtered
 
@@ -42,7 +42,7 @@ class Chat:
         self._key = secret(environ, settings.key_env, "model.key_env") if settings.key_env else ""
         self._http = HttpClient(SERVICE, settings.timeout)
 
-    def complete(self, instructions: str, text: str, max_tokens: int) -> Reply:
+    def complete(self, instructions: str, text: str, max_tokens: int) -> ChatReply:
         # No temperature and no response format: each is refused by some model or server.
         response = self._http.request(
             "POST",
@@ -61,7 +61,9 @@ class Chat:
             choice = msgspec.json.decode(response.content, type=_Completion).choices[0]
         except (msgspec.DecodeError, UnicodeDecodeError, IndexError):
             raise Refused(f"{SERVICE} did not answer with a chat completion; check model.url") from None
-        return Reply(self._without_key(choice.message.content or ""), choice.finish_reason in ("stop", None))
+        return ChatReply(
+            self._without_key(choice.message.content or ""), choice.finish_reason in ("stop", None)
+        )
 
     def _without_key(self, text: str) -> str:
         redactor = Redactor([self._key] if self._key else [])

@@ -16,7 +16,7 @@ _BARE_LINE = re.compile(rf"(?i)\blines? {_LINES}|第\s?{_LINES}\s?行")
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 
 
-def objection(answer: str, question: AskModel, shown: str) -> str:
+def why_dropped(answer: str, question: AskModel, shown: str) -> str:
     """Return why the answer is dropped, or nothing. `shown` is all that the model was told."""
     if not answer:
         return "it is empty"

@@ -7,7 +7,7 @@ from firstfault.core.events.explanations import AskModel, ModelAnswered
 from firstfault.core.processing import Publisher
 from firstfault.core.text.public import for_the_public
 from firstfault.sinks.model.chat import Chat
-from firstfault.sinks.model.checks import objection
+from firstfault.sinks.model.checks import why_dropped
 
 INSTRUCTIONS = """\
 You are given the failures of a pull request's CI run, and part of its diff with the new line numbers.
@@ -30,7 +30,7 @@ def ask_model(chat: Chat, publisher: Publisher, question: AskModel, memo: str) -
     # Some servers leave a model's reasoning in its answer.
     text = " ".join(reply.text.rpartition("</think>")[2].split())
     reason = (
-        objection(text, question, shown) if reply.whole else "it was cut off; see model.max_output_tokens"
+        why_dropped(text, question, shown) if reply.whole else "it was cut off; see model.max_output_tokens"
     )
     if reason:
         log.warning("%s: the answer was dropped: %s", question.destination, reason)

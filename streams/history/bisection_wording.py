@@ -76,7 +76,7 @@ def tested_words(tested: Tested) -> Words:
     )
 
 
-def summary(bisection: Bisection, language: Language) -> str:
+def bisection_summary(bisection: Bisection, language: Language) -> str:
     """Backticks mark code."""
     answer, probes = bisection.answer, bisection.probes
     if answer:
@@ -101,7 +101,7 @@ def history_text(bisection: Bisection, language: Language) -> str:
         f"{short(one.sha)}: {tested_words(one).say(language)}"
         for one in answer.evidence[max(end - 1, 0) : end + 1]
     )
-    return " ".join([summary(bisection, language), "; ".join(evidence)]).replace("`", "").strip()
+    return " ".join([bisection_summary(bisection, language), "; ".join(evidence)]).replace("`", "").strip()
 
 
 def short(sha: str) -> str:

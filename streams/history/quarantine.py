@@ -38,7 +38,7 @@ def declared_entries(flakes: Sequence[KnownFlake], repo: Repo) -> dict[str, Entr
     return {key_of_entry(entry): entry for entry in entries}
 
 
-def covers(entry: Entry, error: str, values: Sequence[float]) -> bool:
+def covers_error(entry: Entry, error: str, values: Sequence[float]) -> bool:
     return is_like(values, [known.values for known in entry.errors if known.error == error])
 
 

@@ -22,12 +22,12 @@ SURE_MISMATCHES = 10
 MAX_STREAMS = 100
 
 
-class Listed(Struct):
+class StoredDivergences(Struct):
     row: Divergences = field(default_factory=Divergences)
     version: int = 0
 
 
-class DivergedTrainings(Processor[Listed, Verdict | PullRequestCommented]):
+class DivergedTrainings(Processor[StoredDivergences, Verdict | PullRequestCommented]):
     name = "diverged-trainings"
     emits = (TableUpdate,)
 
@@ -42,9 +42,9 @@ class DivergedTrainings(Processor[Listed, Verdict | PullRequestCommented]):
         return [divergences_key(message.repo, "", message.pr)] if asks else []
 
     def handle(
-        self, state: Listed | None, message: Verdict | PullRequestCommented, context: Context
-    ) -> Outcome[Listed]:
-        known = state or Listed()
+        self, state: StoredDivergences | None, message: Verdict | PullRequestCommented, context: Context
+    ) -> Outcome[StoredDivergences]:
+        known = state or StoredDivergences()
         if isinstance(message, PullRequestCommented) or known.row.full_run:
             row = Divergences(full_run=True)
         else:
@@ -56,9 +56,11 @@ class DivergedTrainings(Processor[Listed, Verdict | PullRequestCommented]):
             return Outcome(state, deadline=deadline if state else None)
         version = context.version(known.version)
         update = DIVERGENCES.update(context.key, row, version=version, at=context.now)
-        return Outcome(Listed(row, version), [update], deadline)
+        return Outcome(StoredDivergences(row, version), [update], deadline)
 
-    def on_deadline(self, state: Listed, tick: Tick, context: Context) -> Outcome[Listed]:
+    def on_deadline(
+        self, state: StoredDivergences, tick: Tick, context: Context
+    ) -> Outcome[StoredDivergences]:
         gone = DIVERGENCES.update(context.key, None, version=context.version(state.version), at=context.now)
         return Outcome(None, [gone])
 

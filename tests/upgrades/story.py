@@ -42,7 +42,7 @@ from firstfault.core.losses import Series
 from firstfault.core.messages import Topic
 from firstfault.core.quarantine import Entry, KnownError
 from firstfault.core.settings.model import ModelSettings
-from firstfault.core.shift_changes import SHIFT_CHANGES, Cover, ShiftChange
+from firstfault.core.shift_changes import SHIFT_CHANGES, CoveredShift, ShiftChange
 from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.report import read_report
 from firstfault.producers.github.schedule import heard_from
@@ -213,7 +213,7 @@ def _asking_for_full_runs(at):
 
 
 def _override(at):
-    covers = (Cover("oncall-b", at, at + 10 * MINUTE),)
+    covers = (CoveredShift("oncall-b", at, at + 10 * MINUTE),)
     change = ShiftChange(id="override", kind="override", covers=covers, at=at, by="admin-a")
     return [SHIFT_CHANGES.update("ci/override", change, version=1, at=at)]
 

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from firstfault.core.identity import FAILED
-from firstfault.sinks.clickhouse.branches import BranchJob, Commit
+from firstfault.sinks.clickhouse.branches import BranchCommit, BranchJob
 from firstfault.streams.report.summary.attempts import Leg, not_replaced
 
 COLOURS = 8  # later causes share a grey, and differ by their labels
@@ -18,7 +18,7 @@ Column = tuple[str, str]  # a workflow and a job's name
 _WORST_FIRST = ("running", "cancellation", "unknown", "success", "skip")  # after any failure
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     job: BranchJob
     cause: str  # empty unless it failed
     earlier_failure: BranchJob | None  # on the same commit
@@ -28,33 +28,35 @@ class Cell(NamedTuple):
         return self.job.result == "success" and not self.cause
 
 
-class Cause(NamedTuple):
+class GridCause(NamedTuple):
     label: str
     colour: int | None
     example: BranchJob  # the latest
     cells: int
     failing: list[Column]  # whose last result it is
-    began: Commit  # where its latest stretch did
-    last_pass: Commit | None  # before that, of the same job; None where the grid does not go back so far
+    began: BranchCommit  # where its latest stretch did
+    last_pass: (
+        BranchCommit | None
+    )  # before that, of the same job; None where the grid does not go back so far
 
 
 @dataclass(frozen=True)
 class Grid:
-    commits: Sequence[Commit]  # the newest first
-    older: Sequence[Commit]  # with the last results of the jobs that have none on those
+    commits: Sequence[BranchCommit]  # the newest first
+    older: Sequence[BranchCommit]  # with the last results of the jobs that have none on those
     columns: list[Column]
-    cells: dict[tuple[str, Column], Cell]  # by the commit's name
-    causes: dict[str, Cause]  # those that are still failing first
+    cells: dict[tuple[str, Column], GridCell]  # by the commit's name
+    causes: dict[str, GridCause]  # those that are still failing first
     passing: int  # the columns whose last result is a pass
 
     @property
     def failing(self) -> int:
         return sum(len(cause.failing) for cause in self.causes.values())
 
-    def row(self, commit: Commit) -> list[Cell | None]:
+    def row(self, commit: BranchCommit) -> list[GridCell | None]:
         return [self.cells.get((commit.name, column)) for column in self.columns]
 
-    def worst(self, commit: Commit) -> Cell:
+    def worst(self, commit: BranchCommit) -> GridCell:
         order = {key: place for place, key in enumerate(self.causes)}
         return min(
             filter(None, self.row(commit)),
@@ -62,14 +64,14 @@ class Grid:
         )
 
 
-def grid_of(commits: Sequence[Commit], jobs: Sequence[BranchJob]) -> Grid:
+def grid_of(commits: Sequence[BranchCommit], jobs: Sequence[BranchJob]) -> Grid:
     places = defaultdict(list)
     for job in jobs:
         places[job.commit, (job.workflow, job.name)].append(job)
     cells = {place: _cell(tries) for place, tries in places.items()}
     shown = {commit.name for commit in commits}
     others = {job.commit: job.started_at for job in jobs if job.commit not in shown}
-    older = sorted(map(Commit._make, others.items()), key=lambda commit: commit.at, reverse=True)
+    older = sorted(map(BranchCommit._make, others.items()), key=lambda commit: commit.at, reverse=True)
     # Each column's passes and failures, the newest first.
     results = {
         column: [
@@ -106,7 +108,7 @@ def _rank(job: BranchJob) -> int:
     return -1 if _cause_key(job) else _WORST_FIRST.index(job.result)
 
 
-def _cell(jobs: Sequence[BranchJob]) -> Cell:
+def _cell(jobs: Sequence[BranchJob]) -> GridCell:
     """The newest run's last attempt holds. One that was skipped or cancelled clears no failure."""
     tries: dict[tuple[str, int], BranchJob] = {}
     for job in sorted(jobs, key=lambda job: (job.attempt, _rank(job), job.key)):
@@ -118,10 +120,10 @@ def _cell(jobs: Sequence[BranchJob]) -> Cell:
     last_of_run |= {job.run: job for job in ended if _cause_key(job) and job in counting}
     last = max(last_of_run.values(), key=lambda job: (job.started_at, len(job.run), job.run))
     earlier = next((job for job in ended if job is not last and _cause_key(job)), None)
-    return Cell(last, _cause_key(last), earlier)
+    return GridCell(last, _cause_key(last), earlier)
 
 
-def _cause(key: str, results: dict[Column, list[tuple[Commit, Cell]]]) -> Cause:
+def _cause(key: str, results: dict[Column, list[tuple[BranchCommit, GridCell]]]) -> GridCause:
     seen = [(commit, cell) for ended in results.values() for commit, cell in ended if cell.cause == key]
     stretches = [found for ended in results.values() if (found := _latest_stretch(key, ended))]
     # Stretches in several jobs are one as long as they overlap.
@@ -132,12 +134,12 @@ def _cause(key: str, results: dict[Column, list[tuple[Commit, Cell]]]) -> Cause:
             began, last_pass = first, before
     failing = [column for column, ended in results.items() if ended and ended[0][1].cause == key]
     example = max(seen, key=lambda pair: pair[0].at)[1].job
-    return Cause("", None, example, len(seen), failing, began, last_pass)
+    return GridCause("", None, example, len(seen), failing, began, last_pass)
 
 
 def _latest_stretch(
-    key: str, ended: Sequence[tuple[Commit, Cell]]
-) -> tuple[Commit, Commit, Commit | None] | None:
+    key: str, ended: Sequence[tuple[BranchCommit, GridCell]]
+) -> tuple[BranchCommit, BranchCommit, BranchCommit | None] | None:
     """Return the last and first commit of a job's failures with no pass between, and the pass before."""
     start = next((place for place, (_, cell) in enumerate(ended) if cell.cause == key), None)
     if start is None:

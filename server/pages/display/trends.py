@@ -10,7 +10,7 @@ from firstfault.core.losses import FAILING, MOVED, PASSING
 from firstfault.dashboards.panel import Unit
 from firstfault.server.pages.display.charts import Chart, ChartMark, ChartSeries
 from firstfault.server.pages.display.formats import moment
-from firstfault.sinks.clickhouse.trends import BaselineChange, LossResult, Measured
+from firstfault.sinks.clickhouse.trends import BaselineEdit, LossResult, Measured
 
 PAGE_RUNS = 50
 
@@ -18,7 +18,7 @@ R = TypeVar("R", bound=Measured)
 
 
 @dataclass
-class Drift:
+class DriftPeriod:
     """A stretch of runs in which the losses were off. A run that compared nothing does not end it."""
 
     before: LossResult | None  # the last pass
@@ -26,7 +26,7 @@ class Drift:
     after: LossResult | None = None  # the pass that ended it
 
 
-class Point(NamedTuple):
+class TrendPoint(NamedTuple):
     value: float | None
     tone: str
     link: str
@@ -51,7 +51,9 @@ class Stretch(NamedTuple, Generic[R]):
         older, newer = results[start - 1] if start else None, results[end] if end < total else None
         return cls(results[start:end], results[place], older, newer, total)
 
-    def chart(self, label: str, unit: Unit, point: Callable[[R], Point], marks: Iterable[ChartMark]) -> Chart:
+    def chart(
+        self, label: str, unit: Unit, point: Callable[[R], TrendPoint], marks: Iterable[ChartMark]
+    ) -> Chart:
         series = ChartSeries(label)
         for place, result in enumerate(self.runs):
             value, tone, link = point(result)
@@ -88,15 +90,15 @@ def loss_badness(result: LossResult) -> tuple[float, ...]:
     return severity, result.too_coarse, result.difference or 0
 
 
-def drifts(results: Iterable[LossResult]) -> list[Drift]:
-    found: list[Drift] = []
+def drifts(results: Iterable[LossResult]) -> list[DriftPeriod]:
+    found: list[DriftPeriod] = []
     last_pass = None
     for result in results:
         going_on = found[-1] if found and not found[-1].after else None
         if result.verdict in MOVED and going_on:
             going_on.runs.append(result)
         elif result.verdict in MOVED:
-            found.append(Drift(last_pass, [result]))
+            found.append(DriftPeriod(last_pass, [result]))
         elif _passed(result):
             last_pass = result
             if going_on:
@@ -104,13 +106,13 @@ def drifts(results: Iterable[LossResult]) -> list[Drift]:
     return found
 
 
-def that_apply(changes: Sequence[BaselineChange], branch: str) -> list[BaselineChange]:
+def that_apply(changes: Sequence[BaselineEdit], branch: str) -> list[BaselineEdit]:
     """A branch inherits another's changes until it has a baseline of its own."""
     first_own = next((n for n, change in enumerate(changes) if change.branch == branch), len(changes))
     return [*changes[:first_own], *(change for change in changes[first_own:] if change.branch == branch)]
 
 
-def placed(changes: Sequence[BaselineChange], stretch: Stretch[R]) -> list[tuple[int, BaselineChange]]:
+def placed(changes: Sequence[BaselineEdit], stretch: Stretch[R]) -> list[tuple[int, BaselineEdit]]:
     """Return those within the stretch, each with the place of the first run that began after it."""
     times = sorted(result.at for result in stretch.runs)
     return [

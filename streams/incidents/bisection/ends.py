@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from firstfault.core.bisection import Answer, Difference, Drift, Fault, Place, Probe
+from firstfault.core.bisection import Answer, Difference, Drift, Place, Probe, ProbeFault
 from firstfault.core.kpis import worse_by
 from firstfault.core.settings.kpis import direction_of
 from firstfault.streams.diagnose.failures.values import is_like
@@ -54,7 +54,7 @@ def compare_ends(good: str, bad: str, ends: Ends, kpi: str) -> Difference | Next
     return Answer(ending="no_difference", noisy_losses=drift is not None, unread_losses=unread)
 
 
-def shows_fault(probe: Probe, fault: Fault, ends: Ends) -> bool | None:
+def shows_fault(probe: Probe, fault: ProbeFault, ends: Ends) -> bool | None:
     """None if it failed in another way, which may have kept this failure from showing."""
     seen = [own.values for run in ends.bad for own in run.faults if own.key == fault.key]
     # Numbers that change between runs of the bad end itself say nothing.
@@ -88,7 +88,7 @@ def _keys(probes: Sequence[Probe]) -> set[str]:
     return {fault.key for probe in probes for fault in probe.faults}
 
 
-def _new_fault(ends: Ends) -> Fault | None:
+def _new_fault(ends: Ends) -> ProbeFault | None:
     """One that the bad end has shown twice. One that the good end shares counts only if there is no other."""
     old, new = (Counter(fault.key for run in runs for fault in run.faults) for runs in ends)
     repeated = [fault for run in ends.bad for fault in run.faults if new[fault.key] > 1]

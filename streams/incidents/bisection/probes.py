@@ -4,7 +4,7 @@ import math
 import re
 from itertools import takewhile
 
-from firstfault.core.bisection import Fault, Probe
+from firstfault.core.bisection import Probe, ProbeFault
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.failures import Failure
 from firstfault.core.findings import Finding
@@ -30,7 +30,7 @@ def probe_of(verdict: Verdict, sha: str, most: int = MAX_FAULTS) -> Probe:
     )
 
 
-def _faults(verdict: Verdict) -> list[Fault]:
+def _faults(verdict: Verdict) -> list[ProbeFault]:
     """Its root causes, and then the failed tests and diagnostics that those do not quote."""
     findings = faults_of(verdict) if verdict.result in FAILED else []
     findings += [finding for finding in verdict.findings if finding.sure_category == "loss_nan"]
@@ -44,7 +44,7 @@ def _faults(verdict: Verdict) -> list[Fault]:
     return faults + [_of_member(member) for member in listed.values() if verdict.result in FAILED]
 
 
-def _of_finding(verdict: Verdict, finding: Finding) -> Fault:
+def _of_finding(verdict: Verdict, finding: Finding) -> ProbeFault:
     """Where its own line would fit other failures too, what else is known tells them apart."""
     key, text, details = failure_of(verdict, finding), finding.text, []
     if finding.generic:
@@ -55,9 +55,9 @@ def _of_finding(verdict: Verdict, finding: Finding) -> Fault:
         above = map(without_prefix, takewhile(finding.text.__ne__, finding.excerpt))
         details = [line for line in above if re.search(r"\w", line)][-1:]
         text = " at ".join([text, *details])
-    return Fault(short_hash(key.key, *map(steady, details)), shorten(text.strip(), 200), key.values)
+    return ProbeFault(short_hash(key.key, *map(steady, details)), shorten(text.strip(), 200), key.values)
 
 
-def _of_member(member: Failure) -> Fault:
+def _of_member(member: Failure) -> ProbeFault:
     text = shorten(f"{member.subject}: {member.text}", 200)
-    return Fault(short_hash(member.kind, member.subject, member.error), text, member.values)
+    return ProbeFault(short_hash(member.kind, member.subject, member.error), text, member.values)

@@ -35,7 +35,7 @@ from firstfault.core.settings.bisect import BisectSettings
 from firstfault.core.times import DAY
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
-from firstfault.streams.incidents.bisection.runs import ProbeRun, baseline_moved, probes_of, run_of
+from firstfault.streams.incidents.bisection.runs import ProbeRun, baseline_moved, probe_run_of, probes_of
 from firstfault.streams.incidents.bisection.search import search
 
 LOOK_EVERY = 300.0  # for a probe's run, while there is no result
@@ -225,7 +225,7 @@ def _take_result(own: Search, news: ProbeDiagnosed | RunEnded) -> None:
         awaited.expected = {short_hash(job) for job in news.jobs[:MAX_JOBS]}
     elif news.verdict.ci_ended and len(awaited.heard) < MAX_JOBS:
         awaited.heard.add(short_hash(news.verdict.job.id))
-        result = run_of(news.verdict, awaited.sha, own.kind, own.job, own.kpi)
+        result = probe_run_of(news.verdict, awaited.sha, own.kind, own.job, own.kpi)
         if awaited.best is None or result.rank >= awaited.best.rank:
             awaited.best = result
     if awaited.expected is not None and awaited.expected <= awaited.heard:

@@ -17,7 +17,7 @@ from firstfault.streams.incidents.bisection.probes import probe_of
 MAX_FAULTS, MAX_CASES, MAX_KPIS = 4, 12, 8
 
 
-class CaseResult(Struct, frozen=True, array_like=True):
+class ProbeCase(Struct, frozen=True, array_like=True):
     """Its losses, held against the branch's baseline."""
 
     baseline: int | None
@@ -27,11 +27,11 @@ class CaseResult(Struct, frozen=True, array_like=True):
 
 class ProbeRun(Struct, frozen=True):
     probe: Probe
-    cases: dict[str, CaseResult] = {}
+    cases: dict[str, ProbeCase] = {}
     rank: tuple[bool, ...] = ()  # of a run's jobs, the highest speaks for it
 
 
-def run_of(verdict: Verdict, sha: str, kind: Kind, job: str, kpi: str) -> ProbeRun:
+def probe_run_of(verdict: Verdict, sha: str, kind: Kind, job: str, kpi: str) -> ProbeRun:
     probe, name = probe_of(verdict, sha, MAX_FAULTS), verdict.job.name
     # A called workflow's jobs are named after their caller.
     is_named = job in (name[:100], *name.split(" / "))
@@ -69,9 +69,9 @@ def baseline_moved(runs: Sequence[ProbeRun]) -> bool:
     return len(versions) > len({name for name, _ in versions})
 
 
-def _case_result(check: LossCheck) -> CaseResult:
+def _case_result(check: LossCheck) -> ProbeCase:
     if check.verdict in MOVED or check.first_mismatch is not None:
         steps = (check.first_mismatch, check.first_non_finite)
         place = 1, min((step for step in steps if step is not None), default=0)
-        return CaseResult(check.baseline_version, Drift(place, check.digest[:16]), place)
-    return CaseResult(check.baseline_version, None, (1, MAX_STEP) if check.passed else None)
+        return ProbeCase(check.baseline_version, Drift(place, check.digest[:16]), place)
+    return ProbeCase(check.baseline_version, None, (1, MAX_STEP) if check.passed else None)

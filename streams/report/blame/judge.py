@@ -11,7 +11,7 @@ from firstfault.streams.diagnose.failures.values import is_like
 from firstfault.streams.history.failures import DETERMINISTIC, FailureKey, each_id, ids_in
 from firstfault.streams.history.job_results import MEMORY, JobResult
 from firstfault.streams.history.machines import Hit, is_local, outage_victims, runner_victims
-from firstfault.streams.history.quarantine import covers
+from firstfault.streams.history.quarantine import covers_error
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.messages import JobEvidence, Opinion
 from firstfault.streams.report.blame.rates import wilson
@@ -171,7 +171,7 @@ def _flakes_with_this_error(
 def _speaks_for(
     entry: Entry, own: Occurrence, proofs: Sequence[Occurrence], flakes: Sequence[Occurrence]
 ) -> bool:
-    if entry.signature or covers(entry, own.failure.error, own.failure.values):
+    if entry.signature or covers_error(entry, own.failure.error, own.failure.values):
         return True
     # The settings name no error. Until history knows one, the team's word is all that there is.
     is_known = entry.errors or any(proof.failure.error for proof in proofs)

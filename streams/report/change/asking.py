@@ -30,7 +30,7 @@ class Explainable(Message, frozen=True, kw_only=True):
     jobs: Summary
 
 
-class Budget(Struct, omit_defaults=True):
+class ModelBudget(Struct, omit_defaults=True):
     day: int = 0  # in UTC
     spent: int = 0  # that day
     asked: dict[str, list[str]] = {}  # by commit, the latest last: a digest of each question
@@ -38,7 +38,7 @@ class Budget(Struct, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class ModelBudgets(Processor[Budget, Explainable]):
+class ModelBudgets(Processor[ModelBudget, Explainable]):
     model: ModelSettings | None
     languages: tuple[Language, ...]
     name = "model-budget"
@@ -49,13 +49,15 @@ class ModelBudgets(Processor[Budget, Explainable]):
         is_allowed = self.model and any(covers(pattern, repo) for pattern in self.model.repos)
         return [repo.key] if is_allowed else []
 
-    def handle(self, state: Budget | None, message: Explainable, context: Context) -> Outcome[Budget]:
-        state = state or Budget()
+    def handle(
+        self, state: ModelBudget | None, message: Explainable, context: Context
+    ) -> Outcome[ModelBudget]:
+        state = state or ModelBudget()
         if state.day < (today := int(context.now // DAY)):
             state.day, state.spent = today, 0
         return Outcome(state, self._ask(state, message, context), context.now + KEEP_PULL_REQUEST)
 
-    def _ask(self, state: Budget, message: Explainable, context: Context) -> list[Wanted]:
+    def _ask(self, state: ModelBudget, message: Explainable, context: Context) -> list[Wanted]:
         assert self.model
         diff, failures = message.diff, dict(islice(open_failures(message.jobs).items(), MAX_FAILURES))
         commit, digest = short_hash(diff.pr, diff.head), short_hash(sorted(failures))

@@ -16,10 +16,10 @@ from firstfault.streams.report.summary.views import LossView
 MAX_FAILURES = 3
 MAX_ROWS = 80  # of one hunk
 
-Failure = Finding | LossView
+OpenFailure = Finding | LossView
 
 
-def open_failures(jobs: Summary) -> dict[str, Failure]:
+def open_failures(jobs: Summary) -> dict[str, OpenFailure]:
     """Those that may be the change's, the leading one first. Each key outlasts a rerun."""
     faults = (fault for fault in jobs.faults() if any(p.job.result != "running" for p in fault.places))
     findings = {
@@ -34,7 +34,9 @@ def open_failures(jobs: Summary) -> dict[str, Failure]:
     return {**findings, **checks}
 
 
-def material(failures: Sequence[Failure], diff: PullRequestDiff, room: int) -> tuple[str, tuple[Hunk, ...]]:
+def material(
+    failures: Sequence[OpenFailure], diff: PullRequestDiff, room: int
+) -> tuple[str, tuple[Hunk, ...]]:
     """Return an account of the failures, and the hunks that bear most on them, in `room` characters."""
     text = "\n\n".join(_account(failure)[: room // 2 // len(failures) - 2] for failure in failures)
     findings = (failure for failure in failures if isinstance(failure, Finding))
@@ -51,7 +53,7 @@ def material(failures: Sequence[Failure], diff: PullRequestDiff, room: int) -> t
     return text, tuple(chosen)
 
 
-def _account(failure: Failure) -> str:
+def _account(failure: OpenFailure) -> str:
     if isinstance(failure, Finding):
         # The cause comes first, since the end is what a small budget cuts off.
         return "\n".join([f"Step {failure.step or '?'}: {failure.cause.en}", failure.text, *failure.excerpt])

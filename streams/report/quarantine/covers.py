@@ -22,7 +22,7 @@ from firstfault.core.settings.root import Settings
 from firstfault.core.text.decoding import shorten
 from firstfault.core.times import utc_time
 from firstfault.streams.history.failures import faults_of, key_of_test
-from firstfault.streams.history.quarantine import Quarantine, covers
+from firstfault.streams.history.quarantine import Quarantine, covers_error
 from firstfault.streams.report.blame.messages import CommandCompared
 from firstfault.streams.report.blame.paths import named_in, tested_by
 
@@ -30,12 +30,12 @@ KEEP_SECONDS = 600.0
 MAX_NAMED = 5
 
 
-class Answered(Struct):
+class StoredCover(Struct):
     version: int
 
 
 @dataclass(frozen=True)
-class Covers(Processor[Answered, CommandCompared]):
+class Covers(Processor[StoredCover, CommandCompared]):
     settings: Settings
     name = "quarantine-cover"
     emits = (TableUpdate,)
@@ -43,12 +43,14 @@ class Covers(Processor[Answered, CommandCompared]):
     def keys(self, message: CommandCompared) -> list[str]:
         return [cover_key(message.command.verdict.job.run, message.command.stream)]
 
-    def handle(self, state: Answered | None, message: CommandCompared, context: Context) -> Outcome[Answered]:
+    def handle(
+        self, state: StoredCover | None, message: CommandCompared, context: Context
+    ) -> Outcome[StoredCover]:
         version = context.version(state.version if state else 0)
         update = COVERS.update(context.key, self._cover(message, context), version=version, at=context.now)
-        return Outcome(Answered(version), [update], context.now + KEEP_SECONDS)
+        return Outcome(StoredCover(version), [update], context.now + KEEP_SECONDS)
 
-    def on_deadline(self, state: Answered, tick: Tick, context: Context) -> Outcome[Answered]:
+    def on_deadline(self, state: StoredCover, tick: Tick, context: Context) -> Outcome[StoredCover]:
         version = context.version(state.version)
         return Outcome(None, [COVERS.update(context.key, None, version=version, at=context.now)])
 
@@ -66,7 +68,7 @@ class Covers(Processor[Answered, CommandCompared]):
             entry = quarantine.active(key_of_test(test.subject), context.now)
             if entry is None:
                 return _refusal(command, f"{test.subject} is not quarantined")
-            if not covers(entry, test.error, test.values):
+            if not covers_error(entry, test.error, test.values):
                 return _refusal(command, f"{test.subject} is quarantined, but not with this: {test.text}")
             if path := _touching(test, paths):
                 return _refusal(command, f"this change edits {path}, which bears on {test.subject}")

@@ -5,7 +5,7 @@ import pytest
 from firstfault.core.errors import InputError, Refused
 from firstfault.server.api import shifts as module
 from firstfault.server.api.duty_log import DutyLogQuery, DutyLogs, markdown
-from firstfault.server.api.shifts import Override, Shifts, Swap
+from firstfault.server.api.shifts import OverrideRequest, Shifts, SwapRequest
 from firstfault.server.auth.access import Caller
 from firstfault.server.errors import HttpError
 from tests.support.incidents import DAY, HOUR, MINUTE, ONCALL, REPO, ROTATION, Duty
@@ -26,13 +26,13 @@ def coming(shifts, count=4):
 
 def test_a_swap_trades_what_is_left_of_two_shifts_once_and_pages_follow_it():
     duty, shifts = on_call()
-    asked = Swap(first=TODAY, second=TOMORROW, request="form")
+    asked = SwapRequest(first=TODAY, second=TOMORROW, request="form")
     assert shifts.change(ADMIN, asked) == shifts.change(ADMIN, asked)
     assert coming(shifts) == ["b 01 12:00", "a 02 09:00", "c 03 09:00", "a 04 09:00"]
     duty.broken()
     duty.pass_time(2 * HOUR)
     assert [person[-1] for person, channel in duty.paged() if channel == "chat"] == ["b", "c", "a"]
-    shifts.change(ADMIN, Swap(first=TODAY, second=TOMORROW))
+    shifts.change(ADMIN, SwapRequest(first=TODAY, second=TOMORROW))
     assert coming(shifts, 2) == ["a 01 14:02", "b 02 09:00"]
 
 
@@ -43,7 +43,7 @@ def test_an_escalation_under_way_or_at_its_end_turns_to_whoever_steps_in(unanswe
     duty.pass_time(unanswered_for)
     before = len(duty.paged())
     duty.now += 1
-    shifts.change(ADMIN, Override(person="oncall-c"))
+    shifts.change(ADMIN, OverrideRequest(person="oncall-c"))
     duty.pass_time(14 * MINUTE)
     assert duty.paged()[before:] == [("oncall-c", "chat")]
     assert [(page.person, page.title[:15]) for page in duty.pages("notice")] == [
@@ -53,7 +53,9 @@ def test_an_escalation_under_way_or_at_its_end_turns_to_whoever_steps_in(unanswe
 
 def test_a_withdrawn_override_ends_then_and_the_log_keeps_what_had_passed():
     duty, shifts = on_call()
-    made = shifts.change(ADMIN, Override(person="oncall-c", start="2026-08-01", end="2026-09-05T09:00"))
+    made = shifts.change(
+        ADMIN, OverrideRequest(person="oncall-c", start="2026-08-01", end="2026-09-05T09:00")
+    )
     duty.wait(2 * HOUR)
     assert shifts.withdraw(ADMIN, made.id).withdrawn_by == "admin-a"
     assert coming(shifts, 2) == ["a 01 14:00", "b 02 09:00"]
@@ -64,15 +66,15 @@ def test_a_withdrawn_override_ends_then_and_the_log_keeps_what_had_passed():
 @pytest.mark.parametrize(
     ("asked", "reason"),
     [
-        (Override(person="nobody"), "choose from oncall-a"),
-        (Override(person="oncall-b", rotation="gpu"), "choose from ci"),
-        (Override(person="oncall-b", start="soon"), "write a time like"),
-        (Override(person="oncall-b", end="2026-09-01T11:00"), "must end after it starts"),
-        (Override(person="oncall-b", end="2028-01-01"), "366 days ahead"),
-        (Override(person="oncall-b", reason="x" * 501), "at most 500"),
-        (Swap(first=TODAY, second="2026-09-04T10:00"), "oncall-a has both"),
-        (Swap(first=TODAY, second="2026-08-01"), "nobody is on duty"),
-        (Swap(first=TODAY), "write a time like"),
+        (OverrideRequest(person="nobody"), "choose from oncall-a"),
+        (OverrideRequest(person="oncall-b", rotation="gpu"), "choose from ci"),
+        (OverrideRequest(person="oncall-b", start="soon"), "write a time like"),
+        (OverrideRequest(person="oncall-b", end="2026-09-01T11:00"), "must end after it starts"),
+        (OverrideRequest(person="oncall-b", end="2028-01-01"), "366 days ahead"),
+        (OverrideRequest(person="oncall-b", reason="x" * 501), "at most 500"),
+        (SwapRequest(first=TODAY, second="2026-09-04T10:00"), "oncall-a has both"),
+        (SwapRequest(first=TODAY, second="2026-08-01"), "nobody is on duty"),
+        (SwapRequest(first=TODAY), "write a time like"),
     ],
 )
 def test_a_bad_change_says_why_and_stores_nothing(asked, reason):
@@ -85,15 +87,15 @@ def test_a_bad_change_says_why_and_stores_nothing(asked, reason):
 def test_the_past_stays_and_what_is_over_makes_room(monkeypatch):
     monkeypatch.setattr(module, "MAX_CHANGES", 1)
     duty, shifts = on_call()
-    made = shifts.change(ADMIN, Override(person="oncall-b"))
+    made = shifts.change(ADMIN, OverrideRequest(person="oncall-b"))
     with pytest.raises(Refused, match="withdraw one first"):
-        shifts.change(ADMIN, Override(person="oncall-c"))
+        shifts.change(ADMIN, OverrideRequest(person="oncall-c"))
     duty.wait(DAY)
     with pytest.raises(Refused, match="is over"):
-        shifts.change(ADMIN, Swap(first=TODAY, second="2026-09-03T10:00"))
+        shifts.change(ADMIN, SwapRequest(first=TODAY, second="2026-09-03T10:00"))
     with pytest.raises(Refused, match="is over"):
         shifts.withdraw(ADMIN, made.id)
-    shifts.change(ADMIN, Override(person="oncall-c"))
+    shifts.change(ADMIN, OverrideRequest(person="oncall-c"))
     with pytest.raises(HttpError, match="no swap or override"):
         shifts.withdraw(ADMIN, made.id)
 
@@ -102,11 +104,11 @@ def test_a_change_needs_admin_for_every_repository_that_the_rotation_is_paged_fo
     named = '[[routes]]\nrepos = ["other/*"]\nrotation = "gpu"\nchannels = ["chat"]\n'
     duty, shifts = on_call(ROTATION.replace('"ci"', '"gpu"') + named + ONCALL)
     duty.broken()
-    made = shifts.change(ADMIN, Override(rotation="ci", person="oncall-b"))
+    made = shifts.change(ADMIN, OverrideRequest(rotation="ci", person="oncall-b"))
     reader, outsider = Caller("r", ("*",), ("read",)), Caller("o", ("other/*",), ("admin",))
     for caller, rotation in ((reader, "ci"), (outsider, "ci"), (ADMIN, "gpu")):
         with pytest.raises(HttpError, match="needs the permission 'admin'"):
-            shifts.change(caller, Override(rotation=rotation, person="oncall-c"))
+            shifts.change(caller, OverrideRequest(rotation=rotation, person="oncall-c"))
     with pytest.raises(HttpError, match="needs the permission 'admin'"):
         shifts.withdraw(outsider, made.id)
-    assert shifts.change(outsider, Override(rotation="gpu", person="oncall-c")).by == "o"
+    assert shifts.change(outsider, OverrideRequest(rotation="gpu", person="oncall-c")).by == "o"

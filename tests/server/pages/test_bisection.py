@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from firstfault.core.bisection import Answer, Bisection, Difference, Fault
+from firstfault.core.bisection import Answer, Bisection, Difference, ProbeFault
 from firstfault.core.bisection import Tested as Evidence
 from firstfault.core.events.bisection import BisectionChanged
 from firstfault.core.links import incident_path
@@ -19,7 +19,7 @@ EVIDENCE = (
     Evidence(sha="a" * 40, runs=3, showed=0, skipped=0),
     Evidence(sha="b" * 40, runs=2, showed=2, skipped=0, url="https://ci.example/probe"),
 )
-DIFFERENCE = Difference(fault=Fault("key", "<script>alert(1)</script>"))
+DIFFERENCE = Difference(fault=ProbeFault("key", "<script>alert(1)</script>"))
 ANSWER = Answer(ending="confirmed", difference=DIFFERENCE, suspects=("b" * 40,), evidence=EVIDENCE)
 
 

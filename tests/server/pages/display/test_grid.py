@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from firstfault.server.pages.display.grid import grid_of
-from firstfault.sinks.clickhouse.branches import BranchJob, Commit
+from firstfault.sinks.clickhouse.branches import BranchCommit, BranchJob
 
 RESULTS = {".": "success", "-": "cancellation", "/": "skip", "*": "running", "?": "failure"}
 
@@ -22,7 +22,7 @@ def job(sign, commit=0, name="unit", run="1", attempt=1, started=0):
 def grid(**rows):
     """Each job's results, from the oldest commit, which is named 0."""
     jobs = [job(sign, n, name) for name, signs in rows.items() for n, sign in enumerate(signs) if sign != " "]
-    return grid_of([Commit(str(n), at(n)) for n in reversed(range(max(map(len, rows.values()))))], jobs)
+    return grid_of([BranchCommit(str(n), at(n)) for n in reversed(range(max(map(len, rows.values()))))], jobs)
 
 
 @pytest.mark.parametrize(
@@ -74,11 +74,11 @@ def test_only_a_pass_counts_as_passing():
     ],
 )
 def test_a_failure_stands_until_every_leg_of_a_later_try_has_passed(jobs, cause, was_rerun):
-    (cell,) = grid_of([Commit("0", at(0))], jobs).cells.values()
+    (cell,) = grid_of([BranchCommit("0", at(0))], jobs).cells.values()
     assert (cell.cause, bool(cell.earlier_failure)) == (cause, was_rerun)
 
 
 def test_losses_that_moved_are_one_cause_though_their_jobs_passed():
     jobs = [job(".", name=case)._replace(signature=case, category="loss_diff") for case in ("sft", "dpo")]
-    found = grid_of([Commit("0", at(0))], jobs)
+    found = grid_of([BranchCommit("0", at(0))], jobs)
     assert (len(found.causes), found.failing, found.passing) == (1, 2, 0)

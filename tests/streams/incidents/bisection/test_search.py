@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.bisection import KINDS, history
-from firstfault.core.bisection import Commit, Drift, Fault, Probe
+from firstfault.core.bisection import Commit, Drift, Probe, ProbeFault
 from firstfault.streams.history.bisection_wording import conclusion
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.ends import Next
@@ -20,7 +20,7 @@ def searched(run, budget=100, kpi=""):
 
 
 def failing(key, *values):
-    return {"faults": (Fault(key, key, values),)}
+    return {"faults": (ProbeFault(key, key, values),)}
 
 
 def drifting(step=None, value=""):

@@ -5,17 +5,15 @@ import os
 import time
 from statistics import fmean
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from firstfault.core.bisection import Drift, Fault, Place, Probe
+from firstfault.core.bisection import Drift, Place, Probe, ProbeFault, ProbeLosses
 from firstfault.core.events.jobs import CommandFinished, CommandStarted, JobFinished
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.verdicts import Verdict
 from firstfault.core.identity import Job, Repo, Run, Stream
 from firstfault.core.messages import Event
 from firstfault.core.processing import Stage
-from firstfault.core.rounding import Rounding
 from firstfault.core.settings.precision import Comparison
 from firstfault.core.text.redaction import Redactor, secret_values
 from firstfault.producers.chunking import Chunker
@@ -29,21 +27,16 @@ JOB = Job(Run(Repo("local/local"), "local"), "bisect")
 _CONSOLE = Stream("console", "console")
 
 
-class Losses(Struct):
-    values: dict[Place, float] = {}
-    roundings: dict[int, Rounding] = {}  # by training
-
-
-class Reading:
+class ProbeReader:
     def __init__(
-        self, stage: Stage, rules: Comparison, reference: Losses | None, until: Place | None
+        self, stage: Stage, rules: Comparison, reference: ProbeLosses | None, until: Place | None
     ) -> None:
         self._host, self._rules, self._reference, self._until = InlineHost([stage]), rules, reference, until
         self._chunker = Chunker(JOB, _CONSOLE, Redactor(secret_values(os.environ)))
         self._verdict: Verdict | None = None
         self._drift: Drift | None = None
         self._reached: Place | None = None
-        self.losses = Losses()
+        self.losses = ProbeLosses()
         self._process(CommandStarted(at=time.time(), job=JOB, stream=_CONSOLE))
         self._started = time.monotonic()
 
@@ -59,7 +52,7 @@ class Reading:
     def finish(self, sha: str, status: int | None) -> Probe:
         seconds, now = time.monotonic() - self._started, time.time()
         if status is None:
-            faults = () if self.has_told else (Fault("timeout", "it ran out of time"),)
+            faults = () if self.has_told else (ProbeFault("timeout", "it ran out of time"),)
             return Probe(sha=sha, faults=faults, drift=self._drift, reached=self._reached)
         ended = CommandFinished(at=now, job=JOB, stream=_CONSOLE, exit_code=status)
         self._process(*self._chunker.close(now), ended, JobFinished(at=now, job=JOB))

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from firstfault.cli.bisect.git import git
+from firstfault.producers.bisect.git import git
 
 
 def relocated_command(command: Sequence[str], here: Path, top: Path, worktree: Path) -> list[str]:

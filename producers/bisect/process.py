@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 MARK = "FIRSTFAULT_BISECT"  # in the environment of every process that a search has started
 _GRACE, _PAUSE = 5.0, 0.02
 
@@ -23,13 +25,7 @@ def run(
     """Return the exit status, or None if time ran out or `take` has had enough of the output."""
     deadline = time.monotonic() + seconds
     with subprocess.Popen(
-        [
-            "/bin/sh",
-            "-c",
-            'exec "$@"',
-            "sh",
-            *command,
-        ],  # a commit that lacks the program fails like any other
+        ["/bin/sh", "-c", 'exec "$@"', "sh", *command],  # so a missing program fails like any other
         cwd=folder,
         env=environ,
         stdin=subprocess.DEVNULL,
@@ -56,7 +52,7 @@ def run(
 
 
 def end_processes(mark: str, leader: subprocess.Popen[bytes] | None = None) -> None:
-    """A launcher's workers have sessions of their own, so on Linux they are found by their environment."""
+    """A launcher's workers have sessions of their own, so they are found by their environment."""
 
     def signal_all(number: int) -> bool:
         marked = _marked(mark)
@@ -75,9 +71,5 @@ def end_processes(mark: str, leader: subprocess.Popen[bytes] | None = None) -> N
 
 
 def _marked(mark: str) -> list[int]:
-    found = []
-    for path in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if f"{MARK}={mark}".encode() in (path / "environ").read_bytes().split(b"\0"):
-                found.append(int(path.name))
-    return found
+    processes = psutil.process_iter(["environ"], ad_value={})
+    return [process.pid for process in processes if process.info["environ"].get(MARK) == mark]

@@ -10,17 +10,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from firstfault.cli.bisect import git
-from firstfault.cli.bisect.process import end_processes
-from firstfault.cli.bisect.reading import Losses
-from firstfault.core.bisection import Probe
+from firstfault.core.bisection import Probe, ProbeLosses
 from firstfault.core.errors import InputError
+from firstfault.producers.bisect import git
+from firstfault.producers.bisect.process import end_processes
 
 
 class Saved(Struct):
     question: str = ""  # a hash of the ends, the command and the settings
     probes: list[Probe] = []
-    reference: Losses | None = None  # of the good end's first whole run
+    reference: ProbeLosses | None = None  # of the good end's first whole run
     # What a search that was killed has left to undo.
     mark: str = ""
     worktree: str = ""

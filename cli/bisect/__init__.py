@@ -1,1 +1,0 @@
-"""The parts of `firstfault bisect` that touch git, processes and files."""

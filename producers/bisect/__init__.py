@@ -1,0 +1,1 @@
+"""Runs the probes of `firstfault bisect`: the checkout, the processes, and the saved search."""
