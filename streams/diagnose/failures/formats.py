@@ -59,6 +59,8 @@ END_OF_MESSAGE = lazy_regex(
     r"\[ +[A-Z]+ +\]| *(?:---|===) [A-Z]+|(?:FAIL|PASS|ok)\b|note: |\s+at | +stack: |[> ]+\d+ \|"
 )
 
+# How the lines begin that open or close a part of pytest's or unittest's report.
+REPORT = lazy_regex(r"[-=_―!\d]|[A-Z]{4}")
 PYTEST_LIST = lazy_regex(
     r"=+ (test session starts|X?FAILURES|ERRORS|X?PASSES|RERUNS|warnings|slowest|short test|rerun test).* =+$"
 )
@@ -77,6 +79,8 @@ END_OF_TRACEBACK = lazy_regex(
 )
 END_OF_RERUN = lazy_regex(r"(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS) ")
 FRAME = lazy_regex(r' *File "([^"]+)", line |(\S+\.\w+):\d+:(?: in \S+| \w+| ?)$')
+# Most of a traceback: indented lines that are no frame, rule or margin, and the empty ones between them.
+INDENTED = lazy_regex(rb"""(?:(?: *+\n)*+ {1,200}+(?!File ")[A-Za-z\d"'#:@()\[\]{}][^\r\n]{0,1000}+\n)+""")
 # The margins of an exception group and of a doctest's source.
 MARGIN = lazy_regex(r"^ +(?:\+-.*|[|+] )|^\d{3,}(?= |$)")
 NOT_THE_ERROR = lazy_regex(r"\[gw\d+\] |(?:Exception Group )?Traceback \(most|[-_ ]+$|[ ^~]+$")

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from firstfault.core.failures import Failure
@@ -39,18 +39,16 @@ def feed(state: Failures, passage: Passage) -> None:
     text, position, number = passage.text, 0, passage.line
     for start in [*dict.fromkeys(start for _, start, _ in formats.SCANNER.scan(text)), len(text)]:
         while position <= start and position < len(text):
-            if not state.wants_every_line and position < start:
-                position, number = start, number + count_lines(text[position:start])
-                continue
-            end = text.index(b"\n", position)
-            _read(state, text, position, end, number)
-            position, number = end + 1, number + 1
+            end = _read_some(state, text, position, start, number)
+            position, number = end, number + count_lines(text[position:end])
+    if state.traceback:
+        state.traceback.hash_pending()
     state.next_line, state.previous = number, _line_before(state, text, len(text))
     _note_last_line(state, text)
 
 
 def failures(state: Failures, sections: Sequence[Section], stream: Stream) -> list[Failure]:
-    state = deepcopy(state)
+    state = msgpack.decode(msgpack.encode(state), type=Failures)  # a copy, far cheaper than `deepcopy`
     end_section(state)
     return [
         replace(failure, stream=stream.id, step=sections[index].step)
@@ -84,9 +82,25 @@ def _of_section(own: SectionFailures, section: Section, stream: Stream) -> Itera
         )
 
 
+def _read_some(state: Failures, text: bytes, start: int, found: int, number: int) -> int:
+    """Read from `start`, and return how far. `found` is the next line that the scanner has found."""
+    if start < found and not state.wants_every_line:
+        return found
+    traceback = state.traceback
+    if traceback and traceback.takes_indented and (indented := formats.INDENTED.match(text, start)):
+        traceback.read_indented(indented[0].decode(errors="ignore").rstrip(), number)
+        return indented.end()
+    end = text.index(b"\n", start)
+    if start == found or traceback:
+        _read(state, text, start, end, number)
+    elif not formats.ROUTINE.match(line := _line(text, start, end)[0]):
+        _read_output(state, line, number)
+    return end + 1
+
+
 def _read(state: Failures, text: bytes, start: int, end: int, number: int) -> None:
     line, flagged = _line(text, start, end)
-    if read_report(state, line, number):
+    if formats.REPORT.match(line) and read_report(state, line, number):
         state.current.last_read = number
     elif read_traceback(state, line, number) or formats.ROUTINE.match(line):
         pass
@@ -150,8 +164,8 @@ def _read_output(state: Failures, line: str, number: int) -> None:
         state.finished = ""
     elif own.output_lines > MAX_OUTPUT_READ or len(state.output) >= MAX_OUTPUT_LINES:
         own.output_cut = True
-    else:
-        state.output.setdefault(gist(line), of_line("output", line, number))
+    elif (key := gist(line)) not in state.output:
+        state.output[key] = of_line("output", line, number)
 
 
 def _note_last_line(state: Failures, text: bytes) -> None:

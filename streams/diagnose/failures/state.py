@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from firstfault.core.failures import Failure, FailureKind
 from firstfault.streams.diagnose.failures import formats
 from firstfault.streams.diagnose.failures.collection import Collection
-from firstfault.streams.diagnose.failures.messages import gist, message_of
+from firstfault.streams.diagnose.failures.messages import gist, values_of
 from firstfault.streams.diagnose.failures.tracebacks import MAX_TEXT, Traceback
 
 MAX_BYTES = 160 * 1024
@@ -109,6 +109,6 @@ def _make_room(state: Failures) -> None:
 
 
 def of_line(kind: FailureKind, line: str, number: int) -> Failure:
-    values = tuple(message_of([line]).values) if kind == "error" else ()
-    text = line.strip()[:MAX_TEXT]
+    line = line.strip()
+    text, values = line[:MAX_TEXT], values_of(line) if kind == "error" else ()
     return Failure(kind=kind, error=gist(text), values=values, text=text, line=number, lines=(number, number))

@@ -18,6 +18,8 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     test: str
     first_line: int
     message: Message = field(default_factory=Message)
+    # Its latest lines. Until an E shows otherwise they may be pytest's listing, which is not worth hashing.
+    pending: list[str] = []
     text: str = ""
     line: int = 0
     files: list[str] = []
@@ -30,6 +32,21 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     child_failed: bool = False
     child_errors: list[str] = []
 
+    @property
+    def takes_indented(self) -> bool:
+        """Whether the indented lines that follow are all code, or else all part of the message."""
+        return self.kind != "error" and not self.ended and self.source != _AFTER_FRAME
+
+    def read_indented(self, lines: str, number: int) -> None:
+        if self._expects_code:
+            self.source = lines.rpartition("\n")[2][1:MAX_TEXT].strip()
+        else:
+            self.add(lines, number)
+
+    @property
+    def _expects_code(self) -> bool:
+        return bool(self.marked or self.source or not self.text)
+
     def read(self, line: str, number: int) -> None:
         if not self.ended:
             self._read_error(line if self.marked else formats.MARGIN.sub("", line), number)
@@ -39,7 +56,7 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     def _read_error(self, line: str, number: int) -> None:
         is_marked = line.startswith("E ") or line == "E"
         if is_marked and not self.marked:
-            self.marked, self.message, self.text = True, Message(), ""
+            self.marked, self.message, self.pending, self.text = True, Message(), [], ""
         if formats.END_OF_TRACEBACK.match(line):
             self.ended = True
         elif is_marked:
@@ -51,7 +68,7 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
             self.files, self.source = files[:MAX_FILES], _AFTER_FRAME
         elif not line or formats.NOT_THE_ERROR.match(line):
             return
-        elif line[0] in " >" and (self.marked or self.source or not self.text or line[0] == ">"):
+        elif line[0] == ">" or (line[0] == " " and self._expects_code):
             in_project = self.source == _AFTER_FRAME and "-packages" not in self.files[0]
             self.source = line[1:MAX_TEXT].strip()
             if not self.call and (in_project or line[0] == ">"):
@@ -62,12 +79,18 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     def add(self, line: str, number: int) -> None:
         if self.source or not self.text:  # a new exception: the last of a chain is what the test died of
             self.text, self.line = line.strip()[:MAX_TEXT], number
-            self.message.add(self.source)
+            self.pending.append(self.source)
         self.source = ""
-        self.message.add(line)
+        self.pending.append(line)
         self.child_failed |= bool(formats.CHILD_FAILED.search(line))
 
+    def hash_pending(self) -> None:
+        for line in filter(str.strip, "\n".join(self.pending).split("\n")):
+            self.message.add(line)
+        self.pending = []
+
     def failure(self, last_line: int) -> Failure:
+        self.hash_pending()
         return Failure(
             kind=self.kind,
             subject=self.test,

@@ -3,130 +3,10 @@ import random
 import pytest
 
 from firstfault.core.events.verdicts import Verdict
+from firstfault.streams.diagnose.failures import messages
+from tests.support.failure_outputs import DIAGNOSTICS, TESTS
 from tests.support.runners import Command, diagnosis_rig, make_job
 from tests.support.tool_outputs import legacy_errors, mypy_output, pytest_output
-
-RULE = "=" * 70
-DIAGNOSTICS = {
-    "gcc": (
-        """\
-In file included from a.cc:1:
-/home/ci/checkout/src/ops.h:3:5: error: 'foo' was not declared in this scope
-    3 |     foo();
-      |     ^~~
-src/b.cc:9:1: warning: unused variable 'x' [-Wunused-variable]
-src/b.cc:4:1: note: declared here
-/home/ci/checkout/src/ops.h:3:5: error: 'foo' was not declared in this scope
-""",
-        ["src/ops.h"],
-    ),
-    "ruff": (
-        """\
-F401 [*] `os` imported but unused
- --> src/a.py:1:8
-  |
-1 | import os
-  |        ^^
-  |
-help: Remove unused import: `os`
-
-Found 1 error.
-[*] 1 fixable with the `--fix` option.
-""",
-        ["src/a.py"],
-    ),
-    "ruff for GitHub": (
-        "::error title=Ruff (F401),file=/w/src/a.py,line=1::src/a.py:1:8: F401 `os` imported but unused\n",
-        ["src/a.py"],
-    ),
-    "rustc": (
-        "warning: unused import\n --> src/a.rs:1:5\nerror[E0308]: mismatched types\n --> src/b.rs:4:9\n",
-        ["src/b.rs"],
-    ),
-    "ld": ("/usr/bin/ld: b.c:(.text+0x5): undefined reference to `h'\n", ["b.c"]),
-    "nvcc": ('kernels/add.cu(12): error: identifier "n" is undefined\n', ["kernels/add.cu"]),
-    "pyright": ('  /w/src/a.py:3:1 - error: "lr" is not defined\n', ["src/a.py"]),
-    "eslint": (
-        "web/a.js\n  1:1  warning  Unexpected console  no-console\n  2:7  error  'x' is unused  no-unused\n",
-        ["web/a.js"],
-    ),
-    "black": ("would reformat src/a.py\nwould reformat src/b.py\n", ["src/a.py", "src/b.py"]),
-    "twice in a file": ("a.py:1: error: No  [misc]\na.py:7: error: No  [misc]\n", ["a.py", "a.py"]),
-}
-TESTS = {
-    "pytest": pytest_output(("test_a", "AssertionError: assert {got} > 0.9")),
-    "pytest, short": """\
-=== FAILURES ===
-___ TestA.test_a ___
-t.py:8: in test_a
-    assert accuracy > 0.9
-E   assert {got} > 0.9
---- Captured stdout call ---
-ValueError: only printed
-=== short test summary info ===
-FAILED t.py::TestA::test_a - as...
-1 failed in 0.03s
-""",
-    "pytest, summary only": "FAILED t.py::test_a - assert {got} > 0.9\n1 failed in 0.03s\n",
-    "pytest, one line": """\
-=== FAILURES ===
-/w/t.py:8: assert {got} > 0.9
-=== short test summary info ===
-FAILED t.py::test_a - assert {got} > 0.9
-1 failed in 0.03s
-""",
-    "pytest, an exception group": """\
-=== FAILURES ===
-___ test_a ___
-  + Exception Group Traceback (most recent call last):
-  |   File "/w/t.py", line 7, in test_a
-  |     run_tasks()
-  | ExceptionGroup: tasks (1 sub-exception)
-  +-+---------------- 1 ----------------
-    | AssertionError: {got} > 0.9
-    +------------------------------------
-=== short test summary info ===
-FAILED t.py::test_a - Assert...
-1 failed in 0.03s
-""",
-    "node": """\
-TAP version 13
-not ok 1 - learns
-  ---
-  error: |-
-    The accuracy is too low:
-
-    {got} <= 0.9
-  stack: |-
-    TestContext.<anonymous> (/w/a.test.js:5:16)
-  ...
-""",
-    "unittest": f"""\
-{RULE}
-FAIL: test_a (t.A.test_a)
-{"-" * 70}
-Traceback (most recent call last):
-  File "/w/t.py", line 5, in test_a
-    self.assertGreater(accuracy, 0.9)
-AssertionError: {{got}} not greater than 0.9
-
-{"-" * 70}
-Ran 2 tests in 0.001s
-
-FAILED (failures=1)
-""",
-    "gtest": """\
-[ RUN      ] Model.Learns
-model_test.cc:12: Failure
-Expected: (accuracy) > (0.9), actual: {got} vs 0.9
-[  FAILED  ] Model.Learns (3 ms)
-[  FAILED  ] 1 test, listed below:
-[  FAILED  ] Model.Learns
-
- 1 FAILED TEST
-""",
-    "go": "--- FAIL: TestLearns (0.00s)\n    model_test.go:12: accuracy {got}, want 0.9\nFAIL\n",
-}
 
 
 def read(output, status=1, cuts=()):
@@ -157,6 +37,26 @@ def test_a_failed_test_has_its_error_and_its_values(output):
     assert [test.error for test in near] == [test.error for test in far] != [""]
     assert (0.8991 in near[0].values, 0.0312 in far[0].values) == (True, True)
     assert of_kind(read(output.replace("{got}", "None")), "test")[0].error != near[0].error
+
+
+@pytest.mark.parametrize("name", ["pytest, long", "pytest, short", "pytest, an exception group", "unittest"])
+def test_a_launcher_s_prefix_changes_no_error(name):
+    output = TESTS[name].replace("0.9\n", "0.9\n  expected\n\n  (1, 2)\n")
+    prefixed = "".join(f"[rank0]: {line}" for line in output.splitlines(keepends=True))
+    assert of_kind(read(output), "test")[0].id == of_kind(read(prefixed), "test")[0].id
+
+
+def test_every_line_of_a_long_message_counts():
+    output = TESTS["unittest"].replace("0.9\n", "0.9\n" + "  same\n" * 50 + "  left\n" + "  same\n" * 50)
+    assert read(output).members[0].id != read(output.replace("left", "right")).members[0].id
+
+
+def test_the_code_that_pytest_lists_is_not_hashed(monkeypatch):
+    hashed, steady = [], messages.steady
+    monkeypatch.setattr(messages, "steady", lambda line: hashed.append(line) or steady(line))
+    read(TESTS["pytest, long"])
+    assert any("> 0.9" in line for line in hashed)
+    assert not any("model.fit" in line for line in hashed)
 
 
 def test_addresses_folders_and_ports_are_no_part_of_an_error():
