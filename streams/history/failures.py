@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.failures import ID_BYTES, Failure
+from firstfault.core.failures import ID_BYTES, Failure, unpack
 from firstfault.core.findings import Finding
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures.formats import DIFFERENCE
@@ -70,14 +70,15 @@ def faults_of(verdict: Verdict) -> list[Finding]:
 
 def failures_of(verdict: Verdict) -> Iterator[JobFailure]:
     """Findings come first."""
-    faults = faults_of(verdict)
+    if not (faults := faults_of(verdict)):
+        return
     for finding in faults:
         yield JobFailure(failure_of(verdict, finding), finding)
     for finding in verdict.findings:
         if finding.role == "root_cause" and finding not in faults:
             # A guess excuses nothing, so even a generic one may be matched with what other failures printed.
             yield JobFailure(FailureKey(finding.signature, GUESS, error=finding.signature), finding)
-    members = verdict.failures.members if faults else ()
+    members = verdict.failures.members
     tests = [member for member in members if member.kind == "test"]
     # Tests that fail in great numbers share their errors, so a flake among them is one of the rarest.
     sharing = Counter(test.error for test in tests)
@@ -101,7 +102,9 @@ def rest_of(verdict: Verdict, failures: Iterable[FailureKey]) -> list[Failure]:
 
 def is_whole(verdict: Verdict) -> bool:
     """Whether blame can compare all that failed."""
-    return verdict.failures.whole and len(rest_of(verdict, (f.key for f in failures_of(verdict)))) <= MAX_REST
+    if not verdict.failures.whole or len(verdict.failures.members) <= MAX_REST:
+        return verdict.failures.whole
+    return len(rest_of(verdict, (failure.key for failure in failures_of(verdict)))) <= MAX_REST
 
 
 def retried_failures(verdict: Verdict) -> list[FailureKey]:
@@ -120,9 +123,8 @@ def failure_of(verdict: Verdict, finding: Finding) -> FailureKey:
         generic = not (checks and all(check.digest and check.too_coarse != "run" for check in checks))
     # What a machine says of sizes and times differs whenever it fails.
     is_measure = not (finding.transient or finding.sure_category in FATAL | _MEASURED)
-    lines = [without_prefix(finding.text), *_differences(verdict, finding.step)]
-    values = message_of(lines).values if is_measure else []
-    return FailureKey(key, finding.sure_category, generic, finding.transient, error=key, values=tuple(values))
+    values = _values(finding.text, verdict.failures.packed, finding.step) if is_measure else ()
+    return FailureKey(key, finding.sure_category, generic, finding.transient, error=key, values=values)
 
 
 def key_of_test(test: str) -> str:
@@ -144,9 +146,10 @@ def each_id(ids: bytes) -> list[bytes]:
     return [ids[at : at + ID_BYTES] for at in range(0, len(ids), ID_BYTES)]
 
 
-def _differences(verdict: Verdict, step: str | None) -> Iterator[str]:
-    errors = (one.text for one in verdict.failures.members if one.kind == "error" and one.step == step)
-    return filter(DIFFERENCE.search, errors)
+@lru_cache(maxsize=64)  # each of blame's processors asks again
+def _values(text: str, packed: bytes, step: str | None) -> tuple[float, ...]:
+    errors = (one.text for one in unpack(packed) if one.kind == "error" and one.step == step)
+    return tuple(message_of([without_prefix(text), *filter(DIFFERENCE.search, errors)]).values)
 
 
 def _test_key(test: Failure) -> FailureKey:

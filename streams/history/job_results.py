@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from firstfault.core.branches import default_branch, is_branch_run
 from firstfault.core.events.verdicts import Verdict
@@ -16,7 +17,6 @@ from firstfault.streams.history.failures import (
     FailureKey,
     failures_of,
     ids_in,
-    is_whole,
     rest_of,
     retried_failures,
 )
@@ -108,18 +108,31 @@ def history_key_of(verdict: Verdict) -> str:
 
 
 def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTables) -> JobResult:
+    job = bare_result_of(verdict, settings, tables)
+    failures: dict[str, FailureKey] = {}
+    for failure in failures_of(verdict):
+        failures.setdefault(failure.key.key, failure.key)
+    if not (failures or job.on_base):
+        return job
+    # A pull request can print whatever it likes, so only the base branch's retries are believed.
+    retried = {one.key: one for one in retried_failures(verdict)} if job.on_base and verdict.settled else {}
+    rest = rest_of(verdict, failures.values())
+    return replace(
+        job,
+        failures=tuple(failures.values()),
+        retried=tuple(failure for key, failure in retried.items() if key not in failures),
+        rest=b"".join(member.id for member in rest[:MAX_REST]),
+        whole=bool(failures) and verdict.failures.whole and len(rest) <= MAX_REST,
+    )
+
+
+def bare_result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTables) -> JobResult:
+    """Without the ways in which it failed."""
     run = verdict.job.run
     own_code, default = is_branch_run(run), default_branch(run.repo, settings, tables)
     finished = [stream for stream in verdict.streams if stream.kind == "finished"]
     logs = finished or [stream for stream in verdict.streams if stream.kind != "rank"] or verdict.streams
     from_ci = all(log.trusted for log in logs) if logs else verdict.ci_reported
-    failures: dict[str, FailureKey] = {}
-    for failure in failures_of(verdict):
-        failures.setdefault(failure.key.key, failure.key)
-    on_base = own_code and run.branch == default
-    # A pull request can print whatever it likes, so only the base branch's retries are believed.
-    retried = {one.key: one for one in retried_failures(verdict)} if on_base and verdict.settled else {}
-    rest = rest_of(verdict, failures.values()) if failures or on_base else []
     return JobResult(
         id=job_id_of(verdict),
         version=verdict.version,
@@ -130,7 +143,7 @@ def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTable
         pr=run.pr,
         branch=run.branch[:255] if own_code or run.pr is not None else "",
         base=run.base_branch or default,
-        on_base=on_base,
+        on_base=own_code and run.branch == default,
         source="ci" if from_ci else "runner",
         live=verdict.origin == "live",
         runner=verdict.job.runner[:100],
@@ -139,8 +152,5 @@ def result_of(verdict: Verdict, settings: PrecisionSettings, tables: GlobalTable
         started_at=verdict.started_at,
         ended_at=verdict.finished_at or verdict.at,
         result=verdict.result if verdict.settled else "running",
-        failures=tuple(failures.values()),
-        retried=tuple(failure for key, failure in retried.items() if key not in failures),
-        rest=b"".join(member.id for member in rest[:MAX_REST]),
-        whole=bool(failures) and is_whole(verdict),
+        failures=(),
     )

@@ -3,6 +3,7 @@
 These are worked out from the whole list, so the order in which results arrive does not matter.
 """
 
+from bisect import insort
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -39,14 +40,17 @@ class AttemptHistories(Processor[RecentAttempts, Ran]):
 
     def handle(self, state: RecentAttempts | None, message: Ran, context: Context) -> Outcome[RecentAttempts]:
         state, run, deadline = state or RecentAttempts(), message.run, context.now + REMEMBER
-        if any(old.job_id == run.job_id and old.version >= run.version for old in state.runs):
+        known = next((old for old in reversed(state.runs) if old.job_id == run.job_id), None)
+        if known and known.version >= run.version:
             return Outcome(state, deadline=deadline)
-        state.runs = sorted([*(r for r in state.runs if r.job_id != run.job_id), run], key=lambda r: r.at)
+        if known:
+            state.runs.remove(known)
+        insort(state.runs, run, key=lambda run: run.at)
         before = {symptom.key: symptom for symptom in state.symptoms}
         was_live = any(old.live for old in state.symptoms if old.job_id == run.job_id)
         fresh = [replace(new, live=new.live or was_live) for new in message.symptoms]
         held = [*(symptom for symptom in state.symptoms if symptom.job_id != run.job_id), *fresh]
-        held = [self._placed(s, state.runs) if _bears_on(run, s) else s for s in held]
+        held = [self._placed(s, state.runs) if _bears_on(run, known or run, s) else s for s in held]
         changed = [symptom for symptom in held if before.pop(symptom.key, None) != symptom]
         changed += [replace(gone, withdrawn=True) for gone in before.values()]
         state.symptoms = held
@@ -92,8 +96,10 @@ class AttemptHistories(Processor[RecentAttempts, Ran]):
         return replace(symptom, last_good=last_good, first_bad=commit(streak[-1]), repeats=len(streak))
 
 
-def _bears_on(run: JobAttempt, symptom: Symptom) -> bool:
-    return not symptom.cleared or run.sha == symptom.sha or run.at <= symptom.at
+def _bears_on(run: JobAttempt, was: JobAttempt, symptom: Symptom) -> bool:
+    """An attempt with no result matters only as a rerun of the same commit."""
+    has_result = run.passed or was.passed or bool(run.failures or was.failures)
+    return symptom.sha in (run.sha, was.sha) or (has_result and (not symptom.cleared or run.at <= symptom.at))
 
 
 def _trim(state: RecentAttempts) -> None:

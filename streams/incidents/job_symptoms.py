@@ -18,7 +18,7 @@ from firstfault.core.text.decoding import shorten
 from firstfault.core.times import DAY
 from firstfault.streams.diagnose.rules.ruleset import BROKEN_GPU_RULE
 from firstfault.streams.history.failures import faults_of, key_of_test
-from firstfault.streams.history.job_results import result_of
+from firstfault.streams.history.job_results import bare_result_of
 from firstfault.streams.history.merges import is_known_author, merge_removals, merges_of
 from firstfault.streams.history.pull_requests import KEEP_PULL_REQUEST
 from firstfault.streams.incidents.symptoms import AUTHORS_OWN, MEASUREMENTS, JobAttempt, Ran, Symptom
@@ -57,7 +57,7 @@ class JobSymptoms(Processor[Author, Verdict | PullRequestChanged]):
         return Outcome(None, merge_removals(context.key, context) if state.merged else [])
 
     def _ran(self, verdict: Verdict, author: str, context: Context) -> Ran:
-        job = result_of(verdict, self.precision, context.tables)
+        job = bare_result_of(verdict, self.precision, context.tables)
         branch = watched_branch(verdict.job.run, self.settings.branches, self.precision, context.tables)[:100]
         scheduled = bool(branch) and verdict.job.run.trigger == "schedule"
         trusted = self.settings.trust_runners or job.source == "ci"

@@ -1,5 +1,6 @@
 """The processor that remembers one job's results, and says how each failure stands among them."""
 
+from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,13 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.core.times import DAY
 from firstfault.streams.history.failures import has_faults
-from firstfault.streams.history.job_results import MEMORY, JobResult, history_key_of, result_of
+from firstfault.streams.history.job_results import (
+    MEMORY,
+    JobResult,
+    bare_result_of,
+    history_key_of,
+    result_of,
+)
 from firstfault.streams.report.blame.changes import is_pull_request_failure
 from firstfault.streams.report.blame.job_evidence import BASE_LATE_BY, JobRecord
 from firstfault.streams.report.blame.messages import CommandCompared, CommandDescribed, Described, Occurred
@@ -53,7 +60,7 @@ class JobHistories(Processor[JobHistory, News]):
 
     def handle(self, state: JobHistory | None, message: News, context: Context) -> Outcome[JobHistory]:
         if isinstance(message, CommandDescribed):
-            base = result_of(message.command.verdict, self.precision, context.tables).base
+            base = bare_result_of(message.command.verdict, self.precision, context.tables).base
             harmless = JobRecord(state.jobs if state else ()).harmless_on(base)
             compared = CommandCompared(command=message.command, change=message.change, harmless=harmless)
             return Outcome(state, [compared], context.now + MEMORY)
@@ -63,11 +70,12 @@ class JobHistories(Processor[JobHistory, News]):
             if isinstance(message, Described)
             else result_of(message, self.precision, context.tables)
         )
-        old = next((job for job in state.jobs if job.id == new.id), None)
+        old = next((job for job in reversed(state.jobs) if job.id == new.id), None)
         if old and old.version > new.version:
             return Outcome(state, deadline=deadline)
-        others = (job for job in state.jobs if job is not old)
-        state.jobs = sorted([*others, new], key=lambda job: (job.started_at, job.attempt))
+        if old:
+            state.jobs.remove(old)
+        insort(state.jobs, new, key=lambda job: (job.started_at, job.attempt))
         emit = list(_occurrences(state, old, new, message, context.now))
         if new.failures or new.retried or new.rest or len(state.jobs) % PASSES_BETWEEN_TRIMS == 0:
             _trim(state, context.now)

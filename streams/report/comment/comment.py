@@ -26,6 +26,7 @@ from firstfault.streams.report.summary.summary import MAX_EXCERPTS, MAX_PARTIAL,
 from firstfault.streams.report.summary.versions import THAT_PASS, version_notes
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters, and the sender adds its marker
+NEVER_TOO_LONG = 16_000  # even to a server that counts bytes
 _MARKS: dict[Standing, str] = {
     "failed": "❌",
     "warning": "⚠️",
@@ -53,7 +54,7 @@ def comment_bodies(
     change: Change = NO_CHANGE,
     culprit: CulpritConfirmed | None = None,
 ) -> tuple[str, ...]:
-    """Return the fullest text that fits, then shorter ones."""
+    """Return the fullest text that fits, then shorter ones if it could still be refused."""
     first, *others = languages
 
     def blocks(language: Language, room: Room) -> list[str]:
@@ -68,7 +69,12 @@ def comment_bodies(
         folded = (md.fold(say.LANGUAGE_NAME(other), "\n\n".join(blocks(other, brief))) for other in others)
         return "\n\n".join([*blocks(first, room), *folded, _footer(jobs, sha, first)])
 
-    return tuple(text for text in dict.fromkeys(map(body, ROOMS)) if len(text) <= MAX_BODY)
+    texts = []
+    for room in ROOMS:
+        texts.append(body(room))
+        if len(texts[-1]) <= NEVER_TOO_LONG:
+            break
+    return tuple(text for text in dict.fromkeys(texts) if len(text) <= MAX_BODY)
 
 
 def _queue_blocks(queue: QueueReport | None, language: Language, room: Room) -> list[str]:

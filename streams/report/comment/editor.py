@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -50,6 +51,7 @@ class Draft(Struct, omit_defaults=True):
     version: int = 0
     findings: list[str] = []  # the ids that it has shown, the latest last
     annotated: str = ""  # the last commit that was given annotations
+    rendered: str = ""  # a digest of what the text was last made from
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,13 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
 
     def handle(self, state: Draft | None, message: ShardSummed | Refresh, context: Context) -> Outcome[Draft]:
         state, emit = state or Draft(), []
-        if isinstance(message, ShardSummed):
-            state.parts[message.shard] = message.summary
-        else:
-            state.parts = {shard: part for shard, part in state.parts.items() if part != Summary()}
+        if isinstance(message, Refresh):
             whole = _fit(state)
             emit = self._wanted(state, whole, message, context) if message.edit else []
+        elif message.summary == Summary():
+            state.parts.pop(message.shard, None)
+        else:
+            state.parts[message.shard] = message.summary
         return Outcome(state, emit, context.now + KEEP_SECONDS)
 
     def _wanted(self, state: Draft, whole: Summary, cause: Refresh, context: Context) -> list[Message]:
@@ -91,16 +94,21 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
         whole.incomplete |= bool(runs.overflowed) and runs.overflowed == runs.head
         default = default_branch(cause.repo, self.settings.precision, context.tables)
         merged_at = runs.merged_at or merge_time(runs.change)
-        whole.shown = [attributed(job, context.tables, cause.repo, default, merged_at) for job in whole.shown]
+        jobs = (attributed(job, context.tables, cause.repo, default, merged_at) for job in whole.shown)
+        # No text shows versions, or counts while a job runs. Without them, most verdicts change nothing.
+        whole.shown = [replace(job, version=0) for job in jobs]
+        whole.results = {"running": 1} if whole.running else whole.results
         languages = self.settings.report.languages
         change = report.change.bearing_on(runs.change, whole, languages if self.settings.model else ())
-        bodies = comment_bodies(
-            whole, runs.head or gate.head, languages, gate, replies, report.queue, change, report.culprit
-        )
         is_explainable = is_open and state.commented and whole.failing
         asks: list[Message] = (
             [Explainable(diff=change.diff, jobs=whole)] if change.diff and is_explainable else []
         )
+        facts = whole, runs.head or gate.head, languages, gate, replies, report.queue, change, report.culprit
+        rendered = short_hash(msgspec.msgpack.encode(facts).hex(), state.commented)
+        if rendered == state.rendered:
+            return asks
+        state.rendered, bodies = rendered, comment_bodies(*facts)
         digest = short_hash(bodies, state.commented)
         if digest == (state.digest or report.digest):
             return asks

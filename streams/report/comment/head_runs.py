@@ -60,11 +60,12 @@ def apply_change(head_runs: HeadRuns, event: PullRequestChanged) -> None:
 
 def apply_verdict(head_runs: HeadRuns, verdict: Verdict) -> None:
     run = verdict.job.run
-    seen = head_runs.runs.setdefault(run.id, SeenRun("", verdict.started_at))
-    if run.sha and (verdict.ci_reported or not seen.sha):
-        seen.sha = run.sha.lower()
-    seen.started_at = min(seen.started_at, verdict.started_at)
-    _drop_outdated(head_runs)
+    known = head_runs.runs.get(run.id)
+    seen = known or SeenRun("", verdict.started_at)
+    sha = run.sha.lower() if run.sha and (verdict.ci_reported or not seen.sha) else seen.sha
+    head_runs.runs[run.id] = SeenRun(sha, min(seen.started_at, verdict.started_at))
+    if head_runs.runs[run.id] != known:
+        _drop_outdated(head_runs)
 
 
 def _drop_outdated(head_runs: HeadRuns) -> None:

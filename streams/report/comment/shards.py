@@ -110,6 +110,8 @@ class JobIndexes(Processor[Index, JobSeen | ScopeChanged]):
         if old and old.version >= new.version:
             return Outcome(state, deadline=until)
         state.jobs[job] = new
+        if old and old.likeness == new.likeness and not view.may_be_shown:
+            return Outcome(state, deadline=until)  # it is only counted, and counts as it did
         current = {key: entry for key, entry in state.jobs.items() if entry.run_id in scope.runs}
         state.jobs = trimmed(current, MAX_INDEX_BYTES)
         joined = change(shard=new.shard, job_key=job_key, joins=view, reruns=(rerun,) if rerun else ())

@@ -15,7 +15,7 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.quarantine import Entry
 from firstfault.core.settings.root import Settings
 from firstfault.streams.history.failures import key_of_test
-from firstfault.streams.history.job_results import MEMORY, result_of
+from firstfault.streams.history.job_results import MEMORY, bare_result_of
 from firstfault.streams.history.quarantine import Quarantine, declared_entries, key_of_entry
 from firstfault.streams.report.quarantine.entries import PIPELINE
 from firstfault.streams.report.quarantine.known_errors import KEPT, Flaked
@@ -101,7 +101,7 @@ class Admissions(Processor[Admitted, News]):
     def _release(self, state: Admitted, verdict: Verdict, context: Context) -> Iterator[Request]:
         if not state.automatic:
             return
-        job = result_of(verdict, self.settings.precision, context.tables)
+        job = bare_result_of(verdict, self.settings.precision, context.tables)
         failing = set(map(key_of_test, (*verdict.failed_tests, *verdict.retried_tests)))
         run = short_hash(job.run, length=6)
         for key, recovery in list(state.automatic.items()) if job.on_base else ():

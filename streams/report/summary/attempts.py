@@ -35,6 +35,9 @@ class Leg(NamedTuple):
 
 def not_replaced(jobs: Iterable[T], as_leg: Callable[[T], Leg]) -> list[T]:
     """Leave out the attempts that a rerun has replaced."""
+    jobs = list(jobs)
+    if len(jobs) < 2:
+        return jobs
     pairs = [(job, as_leg(job)) for job in jobs]
     named = defaultdict(list)
     for _, leg in pairs:

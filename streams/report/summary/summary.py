@@ -3,7 +3,6 @@
 Summaries of parts add up to the summary of the whole, so a change to one job recounts only its part.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -73,51 +72,57 @@ class Summary(Struct, kw_only=True, omit_defaults=True):
 
 def summarise(jobs: Iterable[JobView], reruns: Sequence[RerunView] = ()) -> Summary:
     jobs = _in_order(jobs)
-    faults, results = _faults(jobs), Counter[Result]()
-    keyed = {key: fault for fault in faults if (key := _key(fault)) is not None}
-    for job in jobs:
-        results[job.result] += job.copies
-    return Summary(
+    faults = _faults(jobs)
+    summary = Summary(
         shown=_worth_showing(jobs, faults),
-        runs=_latest(RunView(*run) for run in {(job.run_id, job.attempt, job.workflow) for job in jobs}),
+        runs=_latest(RunView(job.run_id, job.attempt, job.workflow) for job in jobs),
         reruns=_first(reruns),
         rerun_count=len(reruns),
-        results=dict(results),
-        explained=sum(job.copies for job in jobs if job.problems),
-        unexplained=sum(job.copies for job in jobs if job.unexplained),
-        losses=sum(len(job.losses) for job in jobs),
-        places={key: fault.struck for key, fault in keyed.items()},
-        knock_ons={key: fault.took_down for key, fault in keyed.items() if fault.took_down},
-        generic=sum(fault.struck for fault in faults if fault.finding.generic),
-        unexcused=any(fault.finding.blame not in EXCUSES for fault in faults),
-        incomplete=any(job.unshown_fault and job.failing for job in jobs),
-        unread=sum(job.copies for job in jobs if job.unread),
     )
+    for job in jobs:
+        summary.results[job.result] = summary.results.get(job.result, 0) + job.copies
+        summary.explained += job.copies if job.problems else 0
+        summary.unexplained += job.copies if job.unexplained else 0
+        summary.losses += len(job.losses)
+        summary.incomplete |= job.unshown_fault and job.failing
+        summary.unread += job.copies if job.unread else 0
+    for fault in faults:
+        summary.unexcused |= fault.finding.blame not in EXCUSES
+        if (key := _key(fault)) is None:
+            summary.generic += fault.struck
+        else:
+            summary.places[key] = fault.struck
+            summary.knock_ons |= {key: fault.took_down} if fault.took_down else {}
+    return summary
 
 
 def added(parts: Sequence[Summary]) -> Summary:
-    shown = _in_order(job for part in parts for job in part.shown)
-    results = Counter[Result]()
+    whole = Summary()
     for part in parts:
-        results.update(part.results)
-    whole = Summary(
-        shown=_worth_showing(shown, _faults(shown)),
-        runs=_latest(run for part in parts for run in part.runs),
-        reruns=_first(rerun for part in parts for rerun in part.reruns),
-        rerun_count=sum(part.rerun_count for part in parts),
-        results=dict(results),
-        explained=sum(part.explained for part in parts),
-        unexplained=sum(part.unexplained for part in parts),
-        losses=sum(part.losses for part in parts),
-        generic=sum(part.generic for part in parts),
-        unexcused=any(part.unexcused for part in parts),
-        incomplete=any(part.incomplete for part in parts),
-        unread=sum(part.unread for part in parts),
-    )
-    for part in parts:
-        _add(whole.places, part.places)
-        _add(whole.knock_ons, part.knock_ons)
+        whole.runs += part.runs
+        for result, count in part.results.items():
+            whole.results[result] = whole.results.get(result, 0) + count
+        if part.failing or part.shown or part.rerun_count or part.incomplete or part.unread:
+            _add_trouble(whole, part)
+    shown = _in_order(whole.shown)
+    whole.shown = _worth_showing(shown, _faults(shown))
+    whole.runs, whole.reruns = _latest(whole.runs), _first(whole.reruns)
     return whole
+
+
+def _add_trouble(whole: Summary, part: Summary) -> None:
+    whole.shown += part.shown
+    whole.reruns += part.reruns
+    whole.rerun_count += part.rerun_count
+    whole.explained += part.explained
+    whole.unexplained += part.unexplained
+    whole.losses += part.losses
+    whole.generic += part.generic
+    whole.unexcused |= part.unexcused
+    whole.incomplete |= part.incomplete
+    whole.unread += part.unread
+    _add(whole.places, part.places)
+    _add(whole.knock_ons, part.knock_ons)
 
 
 def without_signatures(summary: Summary) -> Summary:
@@ -141,7 +146,8 @@ def _in_order(jobs: Iterable[JobView]) -> list[JobView]:
 
 
 def _faults(jobs: Iterable[JobView]) -> list[Fault]:
-    return group_faults(JobProblem(job, problem) for job in jobs for problem in job.problems)
+    places = [JobProblem(job, problem) for job in jobs for problem in job.problems]
+    return group_faults(places) if places else []
 
 
 def _key(fault: Fault) -> int | None:
@@ -149,6 +155,8 @@ def _key(fault: Fault) -> int | None:
 
 
 def _worth_showing(jobs: Sequence[JobView], faults: Sequence[Fault]) -> list[JobView]:
+    if not (jobs := [job for job in jobs if job.may_be_shown]):
+        return []
     chosen = [
         *(p.job for f in faults[:MAX_ROWS] for p in (*f.places[:MAX_PLACES], *f.knock_ons[:MAX_PLACES])),
         *islice((job for job in jobs if job.unexplained), MAX_ROWS),

@@ -64,6 +64,10 @@ class JobView(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.result in FAILED or bool(self.problems or self.losses)
 
     @property
+    def may_be_shown(self) -> bool:
+        return self.failing or self.partial or bool(self.failed_test_count or self.unread)
+
+    @property
     def unexplained(self) -> bool:
         return self.result in FAILED and not (self.problems or self.losses)
 

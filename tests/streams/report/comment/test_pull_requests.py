@@ -114,7 +114,7 @@ def test_hundreds_of_failing_jobs_fit_the_state_and_the_comment(rig):
         rig.send(replace(failed, job_key=name, job=make_job(name), findings=findings))
     bodies = rig.last(Wanted).effect.bodies
     assert "300 separate failures in 300 jobs" in bodies[0]
-    assert len(bodies[-1]) < len(bodies[0]) <= MAX_BODY
+    assert len(bodies[0]) <= MAX_BODY
 
 
 def test_a_log_that_shows_neither_a_result_nor_an_error_is_not_called_a_failure(rig):
