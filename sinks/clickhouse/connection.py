@@ -14,6 +14,7 @@ from clickhouse_connect.driver.exceptions import DataError
 from firstfault.core.errors import InputError, Refused, Unavailable
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.core.settings.section import secret
+from firstfault.sinks.clickhouse.embedded import ENGINE_OPTIONS
 
 # The rows or the query are at fault. Any other code, known or not, is retried: a full disk, a wrong
 # password or a missing table must hold events back, not send them all to the dead letters.
@@ -66,7 +67,9 @@ def connector(settings: ClickHouseSettings, folder: Path, environ: Mapping[str, 
 
 def _open_embedded(folder: Path) -> Client:
     folder.mkdir(parents=True, exist_ok=True)
-    return clickhouse_connect.get_client(interface="chdb", path=str(folder), settings=dict(_SESSION))
+    return clickhouse_connect.get_client(
+        interface="chdb", path=str(folder), chdb_options=ENGINE_OPTIONS, settings=dict(_SESSION)
+    )
 
 
 def _open_server(settings: ClickHouseSettings, password: str) -> Client:

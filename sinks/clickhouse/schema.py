@@ -5,7 +5,7 @@ must be safe to run twice, even at once, and a migration is recorded only after 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -55,8 +55,8 @@ def why_too_old(client: Client) -> str | None:
     )
 
 
-def upgrade(client: Client, settings: ClickHouseSettings) -> None:
-    """Leave the client using the database.
+def upgrade(client: Client, settings: ClickHouseSettings, before_change: Callable[[], None]) -> None:
+    """Leave the client using the database. `before_change` may raise to prevent a change.
 
     Raise `InputError` if the server is too old, or a newer firstfault has been there.
     """
@@ -66,13 +66,14 @@ def upgrade(client: Client, settings: ClickHouseSettings) -> None:
     name = {"name": settings.database}
     # Asking first lets a user work who may not create databases.
     if not client.command("EXISTS DATABASE {name:Identifier}", name):
+        before_change()
         client.command("CREATE DATABASE IF NOT EXISTS {name:Identifier}", name)
     client.database = settings.database
-    _migrate(client, migrations())
-    _set_retention(client, settings)
+    _migrate(client, migrations(), before_change)
+    _set_retention(client, settings, before_change)
 
 
-def _migrate(client: Client, known: Sequence[Migration]) -> None:
+def _migrate(client: Client, known: Sequence[Migration], before_change: Callable[[], None]) -> None:
     client.command(_RECORD)
     applied = {number for (number,) in client.query("SELECT number FROM migrations").result_rows}
     if applied and max(applied) > known[-1].number:
@@ -82,16 +83,18 @@ def _migrate(client: Client, known: Sequence[Migration]) -> None:
         )
     for number, name, statements in known:
         if number not in applied:
+            before_change()
             for statement in statements:
                 client.command(statement)
             client.insert("migrations", [(number, name)], column_names=("number", "name"))
 
 
-def _set_retention(client: Client, settings: ClickHouseSettings) -> None:
+def _set_retention(client: Client, settings: ClickHouseSettings, before_change: Callable[[], None]) -> None:
     """Count age from `stored_at`, since an imported log may be older than any retention."""
     for table, definition in client.query(_EXPIRING_TABLES).result_rows:
         seconds = int(settings.keep_logs if table == _LOG_TABLE else settings.keep_results)
         # Written as ClickHouse prints it. A table's definition cannot hold a parameter.
         rule = f"TTL stored_at + toIntervalSecond({seconds})"
         if rule not in definition:
+            before_change()
             client.command(f"ALTER TABLE {{table:Identifier}} MODIFY {rule}", {"table": table})

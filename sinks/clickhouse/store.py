@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.sinks.clickhouse import schema
 from firstfault.sinks.clickhouse.connection import UNKNOWN_DATABASE, classify, connector, error_code, explain
+from firstfault.sinks.clickhouse.embedded import WriteGuard, require_room
 
 Row = Mapping[str, object]
 Rows = Iterator[tuple[str, Row]]  # each with the name of its table
@@ -27,6 +28,8 @@ class Store:
     def __init__(self, settings: ClickHouseSettings, folder: Path, environ: Mapping[str, str]) -> None:
         self._settings = settings
         self._connect = connector(settings, folder, environ)
+        self._folder = folder
+        self._guard = None if settings.url else WriteGuard(self._lines)
         self._migrating = threading.Lock()
         self._migrated = False
         self._column_types: dict[str, dict[str, str]] = {}
@@ -47,7 +50,9 @@ class Store:
             # Connecting comes first, so that threads do not queue for time-outs while the server is down.
             with self._borrow() as client, self._migrating:
                 if not self._migrated:
-                    schema.upgrade(client, self._settings)
+                    if self._guard:
+                        self._guard.start()
+                    schema.upgrade(client, self._settings, self._before_change)
                     self._migrated = True
         except _FAILURES as error:
             raise Unavailable(explain(error)) from error
@@ -60,7 +65,7 @@ class Store:
         types = self._types(table)
         columns = [[row[name] for row in rows] for name in names]
         try:
-            with self._session() as client:
+            with self._guard.confirmed() if self._guard else nullcontext(), self._session() as client:
                 client.insert(
                     table,
                     columns,
@@ -83,11 +88,25 @@ class Store:
 
     def close(self) -> None:
         """Wait for the calls under way. Later ones raise `Unavailable`."""
+        if self._guard:
+            self._guard.close()
         with self._pool:
             self._closed = True
             self._pool.wait_for(lambda: self._borrowed == 0)
             while self._idle:
                 self._idle.pop().close()
+
+    def _before_change(self) -> None:
+        if self._guard:
+            require_room(self._folder)
+
+    def _lines(self, sql: str) -> list[str]:
+        """For the guard, which works whether or not the tables are up to date."""
+        try:
+            with self._borrow() as client:
+                return client.raw_query(sql).decode().splitlines()
+        except _FAILURES as error:
+            raise Unavailable(explain(error)) from error
 
     def _types(self, table: str) -> dict[str, str]:
         if table not in self._column_types:

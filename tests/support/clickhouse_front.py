@@ -13,19 +13,23 @@ import ssl
 import sys
 import tempfile
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from email import message_from_bytes
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import chdb
 import lz4.frame
+
+from firstfault.core.errors import Unavailable
+from firstfault.sinks.clickhouse.embedded import ENGINE_OPTIONS, WriteGuard
 
 # What the HTTP interface reads itself. Every other parameter is a setting or a query's value.
 TRANSPORT = {"query", "database", "query_id", "session_id", "wait_end_of_query", "client_protocol_version"}
 INSERT = re.compile(rb"\s*(INSERT INTO [^\n]*?)\s+FORMAT (\w+)\n", re.IGNORECASE)
 FORMAT = re.compile(r"\bFORMAT\s+(\w+)\s*$", re.IGNORECASE)
+ONE_SESSION = chdb.__version__.startswith("3.")
 
 
 def quoted(text):
@@ -63,7 +67,7 @@ def execute(server, parameters, body):
         for name, value in parameters.items()
         if not (name in TRANSPORT or name.startswith("param_"))
     }
-    session = only_session if chdb.__version__.startswith("3.") else own_session
+    session = only_session if ONE_SESSION else own_session
     with session(server, settings, values) as query:
         if "database" in parameters:
             query(f"USE `{parameters['database']}`")
@@ -72,7 +76,8 @@ def execute(server, parameters, body):
                 rows.write(request[insert.end() :])
                 rows.flush()
                 statement, kind = insert[1].decode(), insert[2].decode()
-                query(f"{statement} FROM INFILE {quoted(rows.name)} FORMAT {kind}")
+                with nullcontext() if ONE_SESSION else server.guard.confirmed():
+                    query(f"{statement} FROM INFILE {quoted(rows.name)} FORMAT {kind}")
             return b""
         sql = request.decode()
         if server.version:
@@ -104,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
             parameters, body = parameters | form_fields(self.headers["Content-Type"], body), b""
         try:
             result = execute(self.server, parameters, body)
-        except RuntimeError as error:
+        except (RuntimeError, Unavailable) as error:
             return self.fail(500, str(error))
         except OSError as error:
             if error.errno != errno.ENOSPC:
@@ -170,10 +175,14 @@ def main():
     parser.add_argument("--certificate")
     parser.add_argument("--version", default="")
     options = parser.parse_args()
-    engine = chdb.connect(options.folder)  # the engine stops when its last session closes
+    # The engine stops when its last session closes.
+    engine = chdb.connect(options.folder + ("" if ONE_SESSION else f"?{urlencode(ENGINE_OPTIONS)}"))
     server = Server(("127.0.0.1", options.port), Handler)
     server.folder, server.password, server.engine = options.folder, options.password, engine
     server.version = options.version
+    if not ONE_SESSION:  # a real server reports a write that fails, and chdb does not
+        server.guard = WriteGuard(lambda sql: str(engine.query(sql, "TabSeparated")).splitlines())
+        server.guard.start()
     if options.certificate:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(options.certificate)
