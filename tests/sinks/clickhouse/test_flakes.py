@@ -1,8 +1,11 @@
 from itertools import chain
 
 import pytest
+from msgspec.structs import replace
 
-from firstfault.core.identity import Repo, Step
+from firstfault.core.events.test_results import JUnitResult
+from firstfault.core.events.verdicts import StreamSummary
+from firstfault.core.identity import Repo, Step, Stream
 from firstfault.core.settings.clickhouse import ClickHouseSettings
 from firstfault.sinks.clickhouse.flakes import worst_flakes
 from tests.support.clickhouse_events import REPO, finding, write
@@ -80,6 +83,27 @@ def test_a_report_says_what_passed_even_in_a_job_that_failed(store):
     assert list(found) == ["a"]
     # Four reports and a passing job without one; a third of a failed job and one retry.
     assert (found["a"].flakes, found["a"].runs, found["a"].seconds_lost) == (2, 5, 200 + 5)
+
+
+def test_a_job_whose_reports_overlap_is_one_run_of_each_test(store):
+    def with_upload(job, **outcomes):
+        sent, verdict = job
+        stream = Stream(f"a-{sent.stream.id}", "rank")
+        uploaded = replace(sent, stream=stream, results=tuple(JUnitResult(*one) for one in outcomes.items()))
+        streams = (*verdict.streams, StreamSummary(id=stream.id, kind="rank"))
+        return sent, uploaded, replace(verdict, streams=streams)
+
+    found = flakes(
+        store,
+        ran(1, report={"both": "flaky", "sent": "flaky", "uploaded": "flaky"}),
+        *(
+            with_upload(ran(n, report={"both": "passed", "sent": "passed"}), both="passed", uploaded="passed")
+            for n in (2, 3, 4)
+        ),
+        ran(5, report={"both": "passed", "sent": "passed"}),
+        with_upload(ran(6, report={"both": "passed"}), both="passed"),
+    )
+    assert {name: flake.runs for name, flake in found.items()} == {"both": 6, "sent": 5, "uploaded": 4}
 
 
 def test_a_test_that_fails_only_in_the_rerun_of_a_failed_job_is_a_flake(store):
