@@ -60,7 +60,7 @@ def lessons(cases: Sequence[Case]) -> list[Lesson]:
 def fit(taught: Sequence[Lesson]) -> Model:
     line = _fit_line([lesson for lesson in taught if lesson.right.any() and not lesson.right.all()])
     draft = Model({"line": line, "above": {}, "below": {}, "confidence": {}})
-    ranked = [(lesson, Scoring(lesson.candidates, draft).scored_blocks()) for lesson in taught]
+    ranked = [(one, Scoring(one.candidates, draft).scored_blocks({*one.candidates.heads})) for one in taught]
     heads = [
         (lesson, next(scored.head for scored in scored_blocks if lesson.right[scored.candidate]))
         for lesson, scored_blocks in ranked

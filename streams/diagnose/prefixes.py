@@ -11,8 +11,8 @@ DATE = r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|[IWEF]\d{4} [\d:.]+ +\d+"  # with a
 NUMBERED = r"\d{1,4}: (?![ \d])|==\d+== "
 # Others that pass on a process's lines: Ray and vLLM with more fields, Compose, kubectl and task runners.
 RELAY = (
-    r"\((?:[\w.=:-]+ )*pid=[^)\n]*\) ?|[\w.-]+[-_]\d+ +\| | *[a-z]+ +\| (?=\d{4}[-/]\d\d)"
-    r"|\[pod/[^\]\n]+\] |\[\w+ \d{4}-[\dT:.Z -]+\] "
+    r"\((?:[\w.=:-]+ )*pid=[^)\n]*\) ?|(?=[\w.-]++ ++\|)[\w.-]+[-_]\d+ +\| "
+    r"| *+[a-z]++ ++\| (?=\d{4}[-/]\d\d)|\[pod/[^\]\n]+\] |\[\w+ \d{4}-[\dT:.Z -]+\] "
 )
 
 _CLOCK = r"(?:(?:\d{4}[-/])?\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?"
@@ -21,9 +21,10 @@ _FIELD = r"(?: ?\[[^\]\n]{1,60}\]| +(?:[-|] )?[\w.:]+(?= +[-|] ))"  # a logger's
 _FIELDS = rf"{_FIELD}{{0,3}}?[ |-]*\[? *{_LEVEL} *\]?{_FIELD}{{0,3}}(?: +[-|]+|:)?"
 # What a logger puts before its message. The level's own word is not enough: many messages start with one.
 LOGGER = (
+    r"(?=[\[\d]| *+[A-Z][A-Z\d])(?:"  # all start so, and most lines do not
     rf"\[?[IWEF]\d{{3,4}} {_CLOCK} [^\]\n]+\] |{_CLOCK}: [IWEF] \S+\] "  # glog, and TensorFlow's
     rf"|{_LEVEL}[ :]{_CLOCK}(?: \[[^\]\n]+\]| \S+\]|:[\w.:]+:)? |{_LEVEL} +[\w.:]+\.py:\d+(?:: )? "
-    rf"|(?:\[{_CLOCK}[^\]\n]{{0,30}}\]|{_CLOCK})(?:{_FIELDS})? |{_LEVEL}:[\w.]+:| *{_LEVEL} - "
+    rf"|(?:\[{_CLOCK}[^\]\n]{{0,30}}\]|{_CLOCK})(?:{_FIELDS})? |{_LEVEL}:[\w.]+:| *+{_LEVEL} - )"
 )
 
 # The launchers' prefixes that name a rank. The group that matches is its number.

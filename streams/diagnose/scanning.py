@@ -32,14 +32,14 @@ class LineScanner(Scanner):
 
         They come in order of line, then of pattern. `text[start:end]` is the line without its newline.
         """
-        found: set[tuple[int, int, int]] = set()
+        found: dict[tuple[int, int, int], None] = {}  # unlike a set, it stays nearly sorted
         start, end = 0, -1
 
         def on_match(pattern: int, _from: int, to: int, _flags: int, _context: object) -> None:
             nonlocal start, end
             if not start < to <= end + 1:
                 start, end = text.rfind(b"\n", 0, to - 1) + 1, line_end(text, to - 1)
-            found.add((pattern, start, end))
+            found[pattern, start, end] = None
 
         self._run(text, on_match)
         return sorted(found, key=_LINE_THEN_PATTERN)

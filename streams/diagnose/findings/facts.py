@@ -18,7 +18,8 @@ _RAISED = lazy_regex(r"(?:^|[ .])(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)): +(?
 _DETAIL = lazy_regex(
     r"(?:(?:Greatest|Max) absolute difference|Absolute difference|Mismatched elements: |what\(\): "
     r"|(?:Missing|Unexpected) key\(s\)|size mismatch for |Unsupported global: |Expected \S+ but got "
-    r"|The user requested |\S+ \S+ depends on |Because |\b(?:Expected|Received|Actual|left|right): +\S"
+    r"|The user requested |(?<!\S)\S++ \S++ depends on |Because "
+    r"|\b(?:Expected|Received|Actual|left|right): +\S"
     r"|^.* \[type=\w+, input_value=|^in \S+, line \d+, column ).*"
 )
 _TRACE = lazy_regex(r"most recent call (?:first|last)|(?i:stack|back) ?trace|(?:frame )?#\d+:? +(?:0x|\w+::)")

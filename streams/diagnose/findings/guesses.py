@@ -57,6 +57,8 @@ def _signs() -> dict[str, Signs]:
 
 def guess(finding: Finding, block: Block, section: Section, failed_tests: Sequence[str]) -> str:
     """Return a category that fits better than the finding's own, or nothing."""
+    if finding.rule not in (*_RAISED, *_UNTOLD):
+        return ""
     line = message_of(finding.text)
     tested = "test_failure" if any(not _NOT_COLLECTED.search(test) for test in failed_tests) else ""
     tool = tool_category(section.script.decode(errors="ignore")) or tool_category(section.step or "")
@@ -72,7 +74,7 @@ def guess(finding: Finding, block: Block, section: Section, failed_tests: Sequen
         checked = tool if tool in _CHECKS and tool == _first("wording", line) else ""
         return found or tested or checked or ("exception" if oddly_named else "")
     stopped = section.result == "cancellation" or signal_of(section.exit_code or 0)
-    if finding.category != "unknown" or finding.rule not in _UNTOLD or stopped:
+    if finding.category != "unknown" or stopped:
         return ""
     lines = "\n".join(message_of(text[:300]) for _, text in without_source(block))
     found = _first("error", line) or _first("block", lines) or tested or tool or _first("wording", line)

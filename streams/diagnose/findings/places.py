@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import dropwhile, takewhile
 
 from firstfault.core.findings import SourcePlace
@@ -50,6 +51,11 @@ _CHECKOUT = lazy_regex(
 
 def frames(block: Block, line: int) -> list[SourcePlace]:
     """Return the stack of the error on `line`, innermost first. Python prints it above, others below."""
+    return list(_frames(tuple(block), line))
+
+
+@lru_cache(maxsize=8)  # one error's category, signature, advice and guess all ask
+def _frames(block: Block, line: int) -> list[SourcePlace]:
     above = [text[:_MAX_LINE] for number, text in reversed(block) if number < line]
     below = [text[:_MAX_LINE] for number, text in block if number >= line]
     if dumped := _crashed_thread([*reversed(above), *below]):
@@ -68,10 +74,10 @@ def own_code(block: Block, line: int) -> tuple[SourcePlace, ...]:
     named = _diagnostics(text for number, text in block if number == line)
     if named and not _own(named):  # a compiler goes on to say which line used the library's template
         named = _diagnostics(text for _, text in block)
-    # An error that a library raised and another relayed has the author's frames in another traceback.
-    relayed = _places((text[:_MAX_LINE] for _, text in reversed(block)), _PYTHON_FRAME)
     stack = frames([row for row in block if not _JVM_LIBRARY.match(row[1])], line)
-    own = _own([*named, *stack]) or _own(relayed)
+    # An error that a library raised and another relayed has the author's frames in another traceback.
+    relayed = (text[:_MAX_LINE] for _, text in reversed(block))
+    own = _own([*named, *stack]) or _own(_places(relayed, _PYTHON_FRAME))
     return tuple(dict.fromkeys(own))[:MAX_PLACES]
 
 
@@ -115,8 +121,13 @@ def _crashed_thread(texts: Sequence[str]) -> list[SourcePlace]:
 
 
 def _places(texts: Iterable[str], *patterns: re.Pattern[str]) -> list[SourcePlace]:
-    found = (next(filter(None, (pattern.search(text) for pattern in patterns)), None) for text in texts)
-    return [_place(frame) for frame in found if frame]
+    places = []
+    for text in texts:
+        for pattern in patterns:
+            if frame := pattern.search(text):
+                places.append(_place(frame))
+                break
+    return places
 
 
 def _diagnostics(texts: Iterable[str]) -> list[SourcePlace]:

@@ -9,7 +9,7 @@ from firstfault.core.findings import MAX_EXCERPT, MAX_TEXT
 from firstfault.core.stops import STOP_LINE, STOP_WORDS
 from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings import versions
-from firstfault.streams.diagnose.findings.last_output import LastOutput, listen
+from firstfault.streams.diagnose.findings.last_output import STOP, LastOutput, listen
 from firstfault.streams.diagnose.passages import Passage
 from firstfault.streams.diagnose.scanning import LineScanner
 
@@ -188,7 +188,8 @@ _NOTES: dict[str, Callable[[SectionContext, int, str], None]] = {
 }
 _HANDLERS = list(_NOTES.values())
 _STEP, _STOP = 0, _HANDLERS.index(_stop)
-_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART, _TABLE, _VERSIONS = range(len(_NOTES), len(_NOTES) + 6)
+_LAUNCH_ENDED, _STARTED, _RELAYED, _FALLING_APART = range(len(_NOTES), len(_NOTES) + 4)
+_CANCELLED, _TABLE, _VERSIONS = range(_FALLING_APART + 1, _FALLING_APART + 4)
 _SCANNER = LineScanner(
     [
         *_NOTES,
@@ -197,6 +198,7 @@ _SCANNER = LineScanner(
         r"DataLoader worker\(\d+\) caught \w+ with message:\\n",
         r"^\[rank\d+\]: Traceback|closing signal SIGTERM|failed \(exitcode: "
         r"|destroy_process_group\(\) was not",
+        re.escape(STOP),
         versions.TABLE_LINE,
         *versions.VERSION_LINES,
     ]
@@ -205,13 +207,15 @@ _SCANNER = LineScanner(
 
 def feed(state: Surroundings, passage: Passage) -> bool:
     """Return whether anything but the training's progress changed."""
-    listen(state.last_output, passage)
     changed = False
     line, position = passage.line, 0
     if state.printed.in_table:
         versions.read_table(state.printed, passage.text, 0)
     hits = _SCANNER.scan(passage.text)
+    listen(state.last_output, passage.text, stops=any(kind == _CANCELLED for kind, _, _ in hits))
     for index, (kind, start, end) in enumerate(hits, 1):
+        if kind == _CANCELLED:
+            continue
         if kind == _STEP and index < len(hits) and hits[index][0] == _STEP:
             continue  # the next line replaces it
         if kind >= _VERSIONS:

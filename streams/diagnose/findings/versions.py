@@ -25,9 +25,10 @@ _PACKAGES = (
     rf"Requirement already satisfied: ({_NAME})\S* in .*\(({_NUMBER})\)$",
     rf"{_START}(?: [+~] )?({_NAME})==({_NUMBER})(?: \(from .*)?$",  # uv, and pip freeze
     rf"{_START}  \+ ({_NAME}) +({_NUMBER})  +\w+  +\w",  # mamba
-    rf"{_START}  \S+ .*\w::({_NAME})-({_NUMBER})-\w+ *$",  # conda's new packages
-    rf"{_START}  ({_NAME}) .* --> ({_NUMBER})-\w+ *$",  # and its changed ones
 )
+# conda's new and changed packages. Only the ends are scanned for: the starts would make that twice as slow.
+_CONDA_ENDS = (rf"\w::({_NAME})-({_NUMBER})-\w+ *$", rf" --> ({_NUMBER})-\w+ *$")
+_CONDA = (rf"{_START}  \S+ .*{_CONDA_ENDS[0]}", rf"{_START}  ({_NAME}) .*{_CONDA_ENDS[1]}")
 # Each gives a version.
 _MACHINE = {
     "NVIDIA driver": r"(?:NVIDIA-SMI .*|^)Driver Version *: (\d[\d.]{1,15})",
@@ -35,7 +36,7 @@ _MACHINE = {
     "CUDA toolkit": r"Cuda compilation tools, release [\d.]+, V(\d[\d.]{1,15})",
     "runner image": r"^Image Release: \S+/tag/([\w.%-]{1,60})$",
 }
-_INSTALLED = r"Successfully installed ([A-Za-z].*)"
+_INSTALLED = r"Successfully installed [A-Za-z]"
 _PULLED_DIGEST = rf"^Digest: {_DIGEST}"
 _PULLED = rf"^Status: (?:Downloaded newer image|Image is up to date) for {_IMAGE}"
 _PINNED = rf"^(?:#\d+ (?:\[.*\] )?FROM|Using docker image \S+ for) {_IMAGE}(?: with digest \S+)?@{_DIGEST}"
@@ -47,7 +48,9 @@ def _for_hyperscan(*patterns: str) -> list[str]:
     return [re.sub(r"\{[01],\d+\}|\{12\}", "*", pattern) for pattern in patterns]
 
 
-VERSION_LINES = _for_hyperscan(*_PACKAGES, *_MACHINE.values(), _INSTALLED, _PULLED_DIGEST, _PULLED, _PINNED)
+VERSION_LINES = _for_hyperscan(
+    *_PACKAGES, *_CONDA_ENDS, *_MACHINE.values(), _INSTALLED, _PULLED_DIGEST, _PULLED, _PINNED
+)
 
 _ROW = lazy_regex(rf"{_START}(?:[ ─-]+$| *({_NAME}) +({_NUMBER})(?: |$))")
 _WHEEL = lazy_regex(rf"({_NAME})-({_NUMBER})")
@@ -89,8 +92,9 @@ def read_table(state: PrintedVersions, text: bytes, start: int) -> None:
 
 def _packages(text: str) -> Iterator[tuple[str, str]]:
     if installed := re.search(_INSTALLED, text):
-        yield from ((match[1], match[2]) for match in map(_WHEEL.fullmatch, installed[1].split()) if match)
-    elif match := next(filter(None, (re.search(pattern, text[:2_000]) for pattern in _PACKAGES)), None):
+        wheels = text[installed.end() - 1 :].split()
+        yield from ((match[1], match[2]) for match in map(_WHEEL.fullmatch, wheels) if match)
+    elif match := next(filter(None, (re.search(one, text[:2_000]) for one in _PACKAGES + _CONDA)), None):
         yield match[1], match[2]
 
 

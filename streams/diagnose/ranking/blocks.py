@@ -122,16 +122,18 @@ class Blocks:
         for header in self._test_headers:
             message = self._message_of(header)
             if message != header and self._marks[message] & bits("exception", "assertion", "error_label"):
-                firsts.setdefault(int(self._table.sections[header]), header)
+                firsts.setdefault(self._table.section_of[header], header)
         for row, rule in self._table.rules.items():
             if rule.name == "test.fork_died":
-                firsts.setdefault(int(self._table.sections[row]), row)
+                firsts.setdefault(self._table.section_of[row], row)
         return firsts
 
     def opening(self, head: int) -> int:
         """Return the nearest test header, or the outermost exception, that has led to this head."""
         if report := self.pytest_reports.get(head):
             return report.first
+        if head not in self._messages.values():
+            return head
         led = [row for row, message in self._messages.items() if message == head]
         return max((row for row in led if not self._marks[row] & bits("heading")), default=head)
 
@@ -140,7 +142,7 @@ class Blocks:
         own = self._message_of(header)
         if own != header:
             return own
-        return self._reports.get((self._table.sections[header], _test_name(self._table.words[header])))
+        return self._reports.get((self._table.section_of[header], _test_name(self._table.words[header])))
 
     @cached_property
     def _reports(self) -> dict[tuple[int, bytes], int]:
@@ -149,7 +151,7 @@ class Blocks:
         for row in self._test_headers:
             message, name = self._message_of(row), _test_name(table.words[row])
             if name and (message != row or _REPORT_HEADER.match(table.bodies[row])):
-                reports.setdefault((table.sections[row], name), message)
+                reports.setdefault((table.section_of[row], name), message)
         return reports
 
     def _message_of(self, header: int) -> int:

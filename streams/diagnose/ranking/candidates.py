@@ -1,6 +1,6 @@
-"""Finds the candidates of a log, each with its features and the preferences that apply to it."""
+"""Finds the candidates of a log, each with its features and a judge of what speaks for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from firstfault.streams.diagnose.ranking.features import candidates, describe
 from firstfault.streams.diagnose.ranking.line_table import Floats, LineTable
 from firstfault.streams.diagnose.ranking.model import Features
 from firstfault.streams.diagnose.ranking.preferences import Judge, Preference
-from firstfault.streams.diagnose.ranking.survival import Survival
 from firstfault.streams.diagnose.ranking.tracebacks import chains
 from firstfault.streams.diagnose.ranking.traits import Traits
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
@@ -34,12 +33,15 @@ class Candidates:
     rows: list[int]  # the candidates
     heads: list[int]  # for each, the row that speaks for its block
     features: Features
-    preferences: list[list[Preference]]
-    survival: Survival
+    judge: Judge
 
     @property
     def points(self) -> Floats:
-        return np.array([sum([points for _, points in some]) for some in self.preferences], np.float32)
+        return points_of(map(self.judge.preferences, self.rows, self.heads))
+
+
+def points_of(preferences: Iterable[list[Preference]]) -> Floats:
+    return np.array([sum([points for _, points in some]) if some else 0 for some in preferences], np.float32)
 
 
 def find_candidates(
@@ -59,5 +61,4 @@ def find_candidates(
     heads = [blocks.head(row) for row in rows]
     features = describe(table, traits, places, blocks.raised, knowledge.seen, sections)
     judge = Judge(table, blocks, sections, knowledge.passing, knowledge.started)
-    preferences = list(map(judge.preferences, rows, heads, table.sections[rows].tolist()))
-    return Candidates(table, traits, blocks, rows, heads, features, preferences, judge.survival)
+    return Candidates(table, traits, blocks, rows, heads, features, judge)

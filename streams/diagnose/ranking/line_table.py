@@ -1,7 +1,7 @@
 """The kept lines of a log as a table: one row a line, with its cues and the rule that knows it."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,7 +70,8 @@ class LineTable:
         offsets = np.array([run.line for run in runs]) - (counts.cumsum() - counts)
         self.numbers: Ints = offsets.repeat(counts) + np.arange(len(self))
         self.sections: Ints = np.array([run.section for run in runs]).repeat(counts)
-        parted = (np.diff(self.numbers) != 1) | (np.diff(self.sections) != 0)
+        self.section_of: list[int] = self.sections.tolist()  # for single rows, a list is faster
+        parted = (self.numbers[1:] != self.numbers[:-1] + 1) | (self.sections[1:] != self.sections[:-1])
         self._run_starts: list[int] = [0, *(parted.nonzero()[0] + 1).tolist(), len(self)]
         _cover_lists(self)
         _cover_passes(self)
@@ -78,6 +79,14 @@ class LineTable:
     def rows_with(self, *cues: str) -> list[int]:
         rows: list[int] = (self.cues & bits(*cues)).nonzero()[0].tolist()
         return rows
+
+    def last_by_section(self, rows: Sequence[int], wanted: Callable[[int], object]) -> dict[int, int]:
+        """Return each section's last wanted row among `rows`. Those before it are not asked about."""
+        found: dict[int, int] = {}
+        for row in reversed(rows):
+            if self.section_of[row] not in found and wanted(row):
+                found[self.section_of[row]] = row
+        return found
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -103,8 +112,8 @@ class LineTable:
 
     def span(self, row: int) -> tuple[int, int]:
         """Return the first row of a row's section, and the row after its last."""
-        start, stop = self.sections.searchsorted([self.sections[row], self.sections[row] + 1]).tolist()
-        return start, stop
+        section = self.section_of[row]
+        return bisect_left(self.section_of, section), bisect_right(self.section_of, section)
 
     def run(self, row: int) -> tuple[int, int]:
         """Do the same for the consecutive lines of one section that a row is among."""

@@ -102,7 +102,7 @@ class Judge:
         self._any_failed = not FAILED.isdisjoint(self._results)
         self.survival = Survival(table, blocks, sections, self._passes)
         self._overruling = Overruling(table, blocks, self.survival, self._passes)
-        self._explained = self._explained_sections()
+        self._explained = table.last_by_section(sorted({*table.rules, *blocks.raised}), self._explains)
         self._tested = set(table.sections[table.rows_with("failed_test")].tolist())
         totals = [row for row, rule in table.rules.items() if rule.name == "test.summary"]
         totals = [row for row in totals if _TOTAL.match(table.words[row])]
@@ -112,8 +112,9 @@ class Judge:
         )
         self._retold = self._launcher_summaries()
 
-    def preferences(self, row: int, head: int, section: int) -> list[Preference]:
+    def preferences(self, row: int, head: int) -> list[Preference]:
         """A cause counts on any line of a block. The block is a symptom or wrapper only if its head is."""
+        section = self._table.section_of[row]
         found = self._for_cause(row, head) or self._for_lesser(head, explained=section in self._explained)
         result = self._results[section]
         witnessed = head in self._overruling.witnessed
@@ -183,7 +184,7 @@ class Judge:
             probed = (
                 rule.category == "gpu_oom"
                 and self.survival.went_on(row)
-                and self._table.sections[row] not in self.survival.stopped
+                and self._table.section_of[row] not in self.survival.stopped
                 and not self._table.marks[row] & _STRUCTURED
             )
             return [] if shrugged_off or probed else [_DECISIVE]
@@ -214,9 +215,7 @@ class Judge:
             return []
         if rule.strength == "harmless":
             return [_TEAM_HARMLESS if rule.name in self._rules.team_names else _HARMLESS]
-        if rule.name == "wrapper.exit_status" and self.survival.ended_quietly(
-            int(self._table.sections[head])
-        ):
+        if rule.name == "wrapper.exit_status" and self.survival.ended_quietly(self._table.section_of[head]):
             return [_ONLY_TRACE]
         if rule.strength == "wrapper":
             return [_OWN_REASON if not explained and self._gives_a_reason(head) else _WRAPPER]
@@ -262,18 +261,9 @@ class Judge:
                 rows.update(takewhile(lambda inside: not table.words[inside].startswith(b"===="), summary))
         return rows
 
-    def _explained_sections(self) -> set[int]:
-        """Return the sections with an error that could have taken other processes down."""
-        table = self._table
-        causes = [
-            row
-            for row, rule in table.rules.items()
-            if rule.strength == "cause" and (table.marks[row] & _STRUCTURED or is_decisive(rule, self._rules))
-        ]
-        causes += [row for row in self._blocks.raised if not table.strength(row)]
-        causes = [
-            row
-            for row in causes
-            if not self._passes(row) and not self.survival.gave_way(self._blocks.head(row))
-        ]
-        return set(table.sections[causes].tolist())
+    def _explains(self, row: int) -> bool:
+        """Say whether a known or raised error could have taken other processes down."""
+        rule, is_structured = self._table.rules.get(row), self._table.marks[row] & _STRUCTURED
+        if rule and not (rule.strength == "cause" and (is_structured or is_decisive(rule, self._rules))):
+            return False
+        return not self._passes(row) and not self.survival.gave_way(self._blocks.head(row))

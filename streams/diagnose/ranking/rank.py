@@ -83,11 +83,16 @@ def _is_real(rule: Rule | None, line: bytes, rules: RuleSet) -> bool:
 
 
 def _scored_suspects(scoring: Scoring, sections: Sequence[Section]) -> list[Suspect]:
-    table, by_section = scoring.candidates.table, dict[int, list[ScoredBlock]]()
-    for scored in scoring.scored_blocks():
-        row = scoring.candidates.rows[scored.candidate]
-        may_have_failed = sections[scored.section].result not in _PASSED
-        if may_have_failed or _is_real(table.rules.get(row), table.texts[row], table.ruleset):
+    candidates, table = scoring.candidates, scoring.candidates.table
+    worth_showing = {
+        index: head
+        for index, (row, head) in enumerate(zip(candidates.rows, candidates.heads, strict=True))
+        if sections[table.section_of[row]].result not in _PASSED
+        or _is_real(table.rules.get(row), table.texts[row], table.ruleset)
+    }
+    by_section: dict[int, list[ScoredBlock]] = {}
+    for scored in scoring.scored_blocks(set(worth_showing.values())):
+        if scored.candidate in worth_showing:
             by_section.setdefault(scored.section, []).append(scored)
     passed = [index for index in by_section if sections[index].result in _PASSED]
     others = [index for index in by_section if index not in passed]
@@ -99,9 +104,9 @@ def _scored_suspects(scoring: Scoring, sections: Sequence[Section]) -> list[Susp
             score = scoring.model.confidence(pick.scored.score)
             if forgiven:
                 score *= _FORGIVEN_DISCOUNT
-            elif LONE in scoring.candidates.preferences[pick.scored.candidate]:
+            elif LONE in pick.scored.preferences:
                 score *= _LONE_DISCOUNT
-            suspects.append(_suspect(scoring.candidates, pick, score, scoring.why(pick.scored)))
+            suspects.append(_suspect(candidates, pick, score, scoring.why(pick.scored)))
     return suspects
 
 
@@ -124,7 +129,7 @@ def _suspect(candidates: Candidates, pick: Pick, score: float, why: tuple[str, .
         block=tuple(zip(numbers, [_text(table.texts[row]) for row in rows], strict=True)),
         score=round(score, 6),
         why=why,
-        outlived=candidates.survival.outlived(head),
+        outlived=candidates.judge.survival.outlived(head),
     )
 
 

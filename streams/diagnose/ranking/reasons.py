@@ -25,11 +25,11 @@ _NARRATION = lazy_regex(
     rb"\++ [a-z_\[.'/]|\$ |g?make(?:\[\d+\])?: \w+ directory |.*Traceback \(most recent call last\):? *$"
 )
 _BRANCHES = ("├─▶".encode(), "│".encode(), "╰─▶".encode())
-_WORD = lazy_regex(r"\w+")
-_STOCK_WORD = lazy_regex(
-    r"\d*|an?|the|some|one|or|more|ha(?:s|ve)|w(?:as|ere|ith)|there|occurred|errors?|err|fail(?:ed|ures?|ing)?"
-    r"|fatal|exception|abort(?:ed|ing)|exiting|done|finished|(?:test|build|job|step|task|check|run|result)s?"
-    r"|status|command|script|npm|info|std(?:err|out)|required|verification|validation"
+_OWN_WORD = lazy_regex(  # any but a number and these
+    r"\b(?!(?:\d+|an?|the|some|one|or|more|ha(?:s|ve)|w(?:as|ere|ith)|there|occurred|errors?|err"
+    r"|fail(?:ed|ures?|ing)?|fatal|exception|abort(?:ed|ing)|exiting|done|finished"
+    r"|(?:test|build|job|step|task|check|run|result)s?"
+    r"|status|command|script|npm|info|std(?:err|out)|required|verification|validation)\b)\w"
 )
 
 
@@ -42,9 +42,7 @@ def is_hollow(table: LineTable, row: int) -> bool:
         return False
     if _BANNER.match(words) and not marks & (_COMPLAINT | bits("failed_test", "crash", "exception")):
         return True
-    return all(
-        _STOCK_WORD.fullmatch(word[0]) for word in _WORD.finditer(words.decode(errors="ignore").lower())
-    )
+    return not _OWN_WORD.search(words.decode(errors="ignore").lower())
 
 
 def reason_for(table: LineTable, row: int) -> int | None:

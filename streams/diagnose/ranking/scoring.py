@@ -1,16 +1,17 @@
 """Scores the blocks of the candidates, and says which of them are worth showing."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from firstfault.streams.diagnose.ranking.candidates import Candidates
+from firstfault.streams.diagnose.ranking.candidates import Candidates, points_of
 from firstfault.streams.diagnose.ranking.cues import bits
 from firstfault.streams.diagnose.ranking.extents import extent
 from firstfault.streams.diagnose.ranking.model import Model
-from firstfault.streams.diagnose.ranking.preferences import is_decisive
+from firstfault.streams.diagnose.ranking.preferences import Preference, is_decisive
 from firstfault.streams.diagnose.ranking.shapes import shape
 from firstfault.streams.diagnose.ranking.traits import LOUD
 
@@ -32,6 +33,7 @@ class ScoredBlock(NamedTuple):
     head: int
     section: int
     candidate: int  # the index of the block's best line among the candidates
+    preferences: list[Preference]  # that apply to this line
     note: str = ""
 
 
@@ -46,20 +48,22 @@ class Scoring:
     candidates: Candidates
     model: Model
 
-    def scored_blocks(self) -> list[ScoredBlock]:
-        """Return a score for each block, best first. The chances of a block's lines add up."""
-        candidates = self.candidates
-        scores = self.model.line.scores(candidates.features) + candidates.points
+    def scored_blocks(self, wanted: Container[int]) -> list[ScoredBlock]:
+        """Score the blocks of the `wanted` heads, best first. The chances of a block's lines add up."""
+        candidates, rows, heads = self.candidates, self.candidates.rows, self.candidates.heads
+        chosen = [index for index, head in enumerate(heads) if head in wanted]
+        preferences = {index: candidates.judge.preferences(rows[index], heads[index]) for index in chosen}
+        scores = self.model.line.scores(candidates.features)[chosen] + points_of(preferences.values())
         pooled: dict[int, tuple[float, int]] = {}
-        order = np.argsort(-scores, kind="stable")
-        for index, score in zip(order.tolist(), scores[order].tolist(), strict=True):
-            head = candidates.heads[index]
+        for score, index in sorted(
+            zip(scores.tolist(), chosen, strict=True), key=itemgetter(0), reverse=True
+        ):
+            head = heads[index]
             known = pooled.get(head)
             pooled[head] = (float(np.logaddexp(known[0], score)), known[1]) if known else (score, index)
-        sections = candidates.table.sections[list(pooled)].tolist()
         found = [
-            ScoredBlock(score, head, section, index)
-            for (head, (score, index)), section in zip(pooled.items(), sections, strict=True)
+            ScoredBlock(score, head, candidates.table.section_of[head], index, preferences[index])
+            for head, (score, index) in pooled.items()
         ]
         return sorted(found, key=lambda scored: -scored.score)
 
@@ -86,7 +90,7 @@ class Scoring:
         gains = (own - usual) * self.model.line.vector(features)
         gains[own == 0] = 0
         strongest = [i for i in np.argsort(-gains)[:_MAX_REASONS].tolist() if gains[i] >= 0.05]
-        reasons = [f"{reason} ({points:+.1f})" for reason, points in candidates.preferences[scored.candidate]]
+        reasons = [f"{reason} ({points:+.1f})" for reason, points in scored.preferences]
         reasons += [f"{features.names[i]} ({gains[i]:+.1f})" for i in strongest]
         if row != scored.head:
             reasons.insert(0, f"its block was scored by line {candidates.table.numbers[row]}")
@@ -179,11 +183,11 @@ class Scoring:
 
     def _extended(self, scored: ScoredBlock) -> Pick:
         candidates = self.candidates
+        if report := candidates.blocks.pytest_reports.get(scored.head):
+            return Pick(scored, report.first, report.last)
         first, last = extent(candidates.table, candidates.traits, scored.head, self.model)
         if chain := candidates.blocks.chains.get(scored.head):
             first, last = min(first, chain.first), max(last, chain.last)
-        if report := candidates.blocks.pytest_reports.get(scored.head):
-            return Pick(scored, report.first, report.last)
         while candidates.blocks.patches.get(last + 1) == scored.head:
             last += 1
         verdict = candidates.blocks.verdicts.get(scored.head, scored.head)

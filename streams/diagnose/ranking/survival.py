@@ -1,6 +1,6 @@
 """Tells from what followed an error whether the program survived it."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -48,10 +48,9 @@ class Survival:
             if section.result == "timeout" or section.exit_code == _TIME_LIMIT_STATUS
         } | set(table.sections[table.rows_with("time_limit")].tolist())
         alarms = sorted({*(table.cues & ALARM).nonzero()[0].tolist(), *table.rules})
-        troubles = [row for row in alarms if self._is_trouble(row)]
-        self.last_trouble = dict(zip(table.sections[troubles].tolist(), troubles, strict=True))  # by section
-        errors = [row for row in troubles if self._is_new_error(row)]
-        self._last_error = dict(zip(table.sections[errors].tolist(), errors, strict=True))
+        self._recoveries = set(table.rows_with("recovered"))
+        self.last_trouble = table.last_by_section(alarms, self._is_trouble)
+        self._last_error = table.last_by_section(alarms, self._is_new_error)
         self._quiet = self._quiet_stretches(alarms)
         self._resumed = {
             index: row
@@ -67,11 +66,11 @@ class Survival:
             for row in table.rows_with("passed", "failed", "failed_test", "error_level", "excused")
             if table.marks[row] & bits("failed_test") or _VERDICT.match(table.words[row])
         ]
-        self._last_words = {index: self._last_word(index) for index in set(table.sections.tolist())}
+        self._last_words = {index: self._last_word(index) for index in set(table.section_of)}
 
     def went_on(self, row: int) -> bool:
         """Say whether a quiet stretch lies between a row and its step's last trouble, or its being killed."""
-        return row < self._resumed.get(self._section(row), 0)
+        return row < self._resumed.get(self._table.section_of[row], 0)
 
     def ended_quietly(self, section: int) -> bool:
         return section in self.stopped and self.last_trouble.get(section, -1) < self._resumed.get(section, 0)
@@ -82,13 +81,13 @@ class Survival:
             return True
         if self._lasts(head):
             return False
-        ran_to_its_limit = self._section(head) in self.timed_out and head not in self._blocks.raised
+        ran_to_its_limit = self._table.section_of[head] in self.timed_out and head not in self._blocks.raised
         went_on = self.recovered(head) or self.worked_on(head) or self._passed_anyway(head)
         return ran_to_its_limit or went_on or self._fell_quiet(head)
 
     def gave_way(self, head: int) -> bool:
         """Say whether the program outlived this error, and went on to another or to a last word."""
-        table, section, end = self._table, self._section(head), self._ends(head)[1]
+        table, section, end = self._table, self._table.section_of[head], self._ends(head)[1]
         if self._lasts(head):
             return False
         recovered, worked_on, was_logged = self.recovered(head), self.worked_on(head), self._was_logged(head)
@@ -112,7 +111,7 @@ class Survival:
 
     def is_last_word(self, row: int) -> bool:
         """Say whether a step ended on this row, after a traceback that it survived."""
-        if row != self._last_words[self._section(row)]:
+        if row != self._last_words[self._table.section_of[row]]:
             return False
         start, _ = self._table.span(row)
         return any(start <= head < row and self.gave_way(head) for head in self._blocks.raised)
@@ -120,33 +119,32 @@ class Survival:
     def recovered(self, head: int) -> bool:
         """A handler says beside the error that it goes on, as in "falling back to"."""
         table, (first, last) = self._table, self._ends(head)
+        if self._recoveries.isdisjoint(range(first - 1, last + 4)):
+            return False
         start, stop = table.run(head)
         is_traceback = head in self._blocks.raised
         above = [first - 1] if is_traceback and self._was_logged(head) else []
         below = [row for row in range(last + 1, min(last + 4, stop)) if table.lengths[row]][:1]
         # A traceback's own message may advise a retry. It has not made one.
         near = [*above, *below] if is_traceback else [head, *below]
-        return any(row >= start and table.marks[row] & bits("recovered") for row in near)
+        return any(row >= start and row in self._recoveries for row in near)
 
     def worked_on(self, head: int) -> bool:
-        return self._ends(head)[1] < self._working.get((self._section(head), self._table.speaker(head)), 0)
+        table = self._table
+        return self._ends(head)[1] < self._working.get((table.section_of[head], table.speaker(head)), 0)
 
     def is_probe(self, head: int) -> bool:
         """CMake, Meson and configure compile small programs to see what fails. make may ignore a failure."""
         table = self._table
         if not table.marks[head] & bits("compile", "link", "failed_test", "lint"):
             return False
-        if any(head < row < self._last_error.get(self._section(head), 0) for row in self._forgiving):
+        if _any_between(self._forgiving, head, self._last_error.get(self._table.section_of[head], 0)):
             return True
         if b"CMake Error" in table.words[head]:
             return False
-        stop = self._table.span(head)[1]
-        return any(0 <= head - row <= _PROBE_REACH for row in self._probes) or any(
-            0 < row - head <= _PROBE_REACH and row < stop for row in self._configured
+        return _any_between(self._probes, head - _PROBE_REACH - 1, head + 1) or _any_between(
+            self._configured, head, min(head + _PROBE_REACH + 1, table.span(head)[1])
         )
-
-    def _section(self, row: int) -> int:
-        return int(self._table.sections[row])
 
     def _ends(self, head: int) -> tuple[int, int]:
         chain = self._blocks.chains.get(head)
@@ -160,16 +158,14 @@ class Survival:
             or rule.name in table.ruleset.team_names
         ):
             return True
-        if self._blocks.opening(head) != head:
+        if head not in self._blocks.raised and table.marks[head] & (_LASTING | _ENDING | bits("assertion")):
             return True
-        return head not in self._blocks.raised and bool(
-            table.marks[head] & (_LASTING | _ENDING | bits("assertion"))
-        )
+        return self._blocks.opening(head) != head
 
     def _is_slighter(self, error: int, last_word: int) -> bool:
         """A request that failed may be a logger's or a tracker's, and blaming it would excuse the step."""
         table, rule = self._table, self._table.rules.get(error)
-        if last_word < self.last_trouble.get(self._section(error), 0):
+        if last_word < self.last_trouble.get(self._table.section_of[error], 0):
             return False
         if rule and rule.category in FATAL | {"merge_conflict"}:
             return False
@@ -196,14 +192,14 @@ class Survival:
         if speaker := table.speaker(head):
             own = [row for row in range(last + 1, stop) if table.speaker(row) == speaker]
             return sum(not table.marks[row] & ALARM and not table.indents[row] for row in own) > _QUIET_LINES
-        return any(head < row < stop for row in self._quiet)
+        return _any_between(self._quiet, head, stop)
 
     def _last_work(self) -> dict[tuple[int, bytes], int]:
         """By section and speaker, return the last row from which several lines of work follow."""
         table, found = self._table, dict[tuple[int, bytes], int]()
         counts: Counter[tuple[tuple[int, bytes], int]] = Counter()
         for row in reversed(table.rows_with("work")):
-            key = self._section(row), table.speaker(row)
+            key = table.section_of[row], table.speaker(row)
             if key not in found and not table.marks[row] & ALARM and not table.indents[row]:
                 kind = key, shape(table.words[row])
                 counts[kind] += 1
@@ -244,14 +240,13 @@ class Survival:
     def _complains(self, row: int) -> bool:
         return bool(self._table.marks[row] & _COMPLAINT) and not self._table.marks[row] & bits("secondhand")
 
-    def _is_new_error(self, trouble: int) -> bool:
-        table, marks = self._table, self._table.marks[trouble]
-        if trouble in self._blocks.chains and trouble not in self._blocks.raised:
+    def _is_new_error(self, row: int) -> bool:
+        table, marks = self._table, self._table.marks[row]
+        if row not in self._blocks.raised and (row not in table.rules or row in self._blocks.chains):
             return False
-        if table.strength(trouble) == "wrapper" or marks & (SUMMARY | bits("secondhand", "tidying")):
+        if table.strength(row) == "wrapper" or marks & (SUMMARY | bits("secondhand", "tidying")):
             return False
-        is_known = trouble in table.rules or trouble in self._blocks.raised
-        return is_known and not self.recovered(trouble)
+        return self._is_trouble(row) and not self.recovered(row)
 
     def _is_trouble(self, row: int) -> bool:
         marks, strength = self._table.marks[row], self._table.strength(row)
@@ -265,3 +260,8 @@ class Survival:
         """A build tool that gives up right after a mild complaint shows that it was not so mild."""
         above = self._table.marks[max(wrapper - 3, self._table.run(wrapper)[0]) : wrapper]
         return any(marks & ALARM and not marks & SUMMARY for marks in above)
+
+
+def _any_between(rows: Sequence[int], low: int, high: int) -> bool:
+    """Say whether any of the sorted rows is above `low` and below `high`."""
+    return bisect_right(rows, low) < bisect_left(rows, high)

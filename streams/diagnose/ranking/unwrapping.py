@@ -1,4 +1,7 @@
-"""Takes off what launchers and loggers put before a line, and sets printed samples and code aside."""
+"""Takes off what launchers and loggers put before a line, and sets printed samples and code aside.
+
+Patterns start with a literal, and with `\\n` for `^`, since only then can `re` skip ahead.
+"""
 
 import re
 
@@ -18,20 +21,20 @@ _FIELD = (
     rb"content|prompts?|completions?|responses?|(?:generated|output|input)[ _]texts?|generations?"
     rb"|question|answer|solution|prediction|ground[ _]truth|assistant|instruction"
 )
+_IN_RECORD = rb"(?:%b)[\"']: \[?[\"'].*" % _FIELD
 _TAG = rb"think|answer|tool_response|tool_call|observation|interpreter|output"
 _SAMPLE = lazy_regex(
-    rb"[\"'](?:%b)[\"']: \[?[\"'].*" % _FIELD  # a record's field
-    + rb"|^ *\[(?:%b)\](?:.*\n(?!\[)){0,200}+(?=.*\n\[[a-z_]+\] ).*" % _FIELD  # as far as the next label
-    + rb"|^ *(?:prompt|question|instruction|user):(?:.*\n){1,40}? *(?:%b|output):.*" % _FIELD
-    + rb"|^ *(?!response:)\[?(?:%b|sample)(?: #?\d+)?[\]:].*" % _FIELD
+    rb"\"%b|'%b" % (_IN_RECORD, _IN_RECORD)
+    + rb"|\n *\[(?:%b)\](?:.*\n(?!\[)){0,200}+(?=.*\n\[[a-z_]+\] ).*" % _FIELD  # as far as the next label
+    + rb"|\n *(?:prompt|question|instruction|user):(?:.*\n){1,40}? *(?:%b|output):.*" % _FIELD
+    + rb"|\n *(?!response:)\[?(?:%b|sample)(?: #?\d+)?[\]:].*" % _FIELD
     + rb"|<(%b)>(?s:.{0,5000}?)</\1>|<\|im_start\|>(?s:.{0,5000}?)<\|im_end\|>" % _TAG
     + rb"|```(?:python|output)\n(?s:.{0,5000}?)```",
-    re.IGNORECASE | re.MULTILINE,
+    re.IGNORECASE,
 )
 # A diff's hunk, a changed line whose hunk starts out of sight, and a numbered line of a listing.
 _QUOTED_CODE = lazy_regex(
-    rb"^@@ -\d.*(?:\n\n?(?!--- FAIL|-----)[-+ \\].*)*|^[-+](?:    |\t).*|^[ >]*\d+ +\|  +[^ |\n].*",
-    re.MULTILINE,
+    rb"\n(?:@@ -\d.*(?:\n\n?(?!--- FAIL|-----)[-+ \\].*)*|[-+](?:    |\t).*|[ >]*+\d+ +\|  +[^ |\n].*)"
 )
 
 
@@ -52,12 +55,12 @@ def without_loggers(text: bytes) -> bytes:
 
 def without_quoted_code(text: bytes) -> bytes:
     """An error that a diff or a listing quotes has not been raised. No line is lost."""
-    return _QUOTED_CODE.sub(_line_breaks, text)
+    return _QUOTED_CODE.sub(_line_breaks, b"\n" + text)[1:]
 
 
 def without_samples(text: bytes) -> bytes:
     """Empty the prompts and a model's answers, which may quote any error. No line is lost."""
-    return _SAMPLE.sub(_line_breaks, text)
+    return _SAMPLE.sub(_line_breaks, b"\n" + text)[1:]
 
 
 def _line_breaks(found: re.Match[bytes]) -> bytes:

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 
 from benchmarks.ranker import corpus, examples
@@ -6,6 +8,7 @@ from firstfault.streams.diagnose.ranking.candidates import Knowledge, find_candi
 from firstfault.streams.diagnose.ranking.context_buffer import runs
 from firstfault.streams.diagnose.ranking.extents import walks
 from firstfault.streams.diagnose.ranking.model import builtin_model
+from firstfault.streams.diagnose.ranking.preferences import Judge
 from firstfault.streams.diagnose.rules.rule import Rule
 from firstfault.streams.diagnose.rules.ruleset import RuleSet, builtin_rules
 from tests.support.suspects import read_steps, routine, suspects_of, suspects_of_steps, winner
@@ -119,6 +122,16 @@ def test_a_step_that_passed_gives_only_real_errors_and_they_come_last():
     found = suspects_of_steps((shrugged, "success"), (CRASH, "success"), (["it broke", EXIT], "failure"))
     assert [suspect.section for suspect in found] == [2, 1]
     assert suspects_of(shrugged, "success") == []
+
+
+def test_in_a_step_that_passed_only_the_blocks_of_real_errors_are_judged():
+    lines = [*(f"could not reach mirror {n}" for n in range(20)), *CRASH]
+    judged = {}
+    for result in ("failure", "success"):
+        with patch.object(Judge, "preferences", autospec=True, side_effect=Judge.preferences) as spy:
+            assert winner(lines, result).text == CRASH[-1]
+        judged[result] = spy.call_count
+    assert judged == {"failure": 21, "success": 1}
 
 
 def test_a_lone_complaint_in_a_running_step_is_not_yet_believed():
