@@ -6,9 +6,8 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from firstfault.cli.job_flags import (
     add_where,
@@ -43,7 +42,7 @@ def main(parser: Parser) -> int:
     run, destination = run_from(args, os.environ), destination_from(args, os.environ)
     hardware, job_id = given(args, os.environ, "hardware"), imported_job_id(args, os.environ)
     jobs = [
-        replace(found, job=structs.replace(found.job, id=found.job.id or job_id, hardware=hardware))
+        replace(found, job=replace(found.job, id=found.job.id or job_id, hardware=hardware))
         for found in find_jobs(args.paths, run, given(args, os.environ, "job") or None)
     ]
     size = sum(job.size for job in jobs)
@@ -114,7 +113,7 @@ def _events(
             secrets=secrets,
             encoding=args.encoding,
         )
-        yield from (structs.replace(event, trusted=args.trusted) for event in events)
+        yield from (replace(event, trusted=args.trusted) for event in events)
 
 
 def _log_bytes(event: JobEvent) -> int:

@@ -59,6 +59,8 @@ def shorten(text: str, limit: int) -> str:
 
 
 def _detect(sample: bytes, declared: str) -> str:
+    if b"\0" not in sample and _is_utf8(sample):
+        return "utf-8"
     import chardet  # slow to load
     from chardet.registry import lookup_encoding
 
@@ -74,14 +76,18 @@ def _detect(sample: bytes, declared: str) -> str:
     return found["encoding"] or "utf-8"
 
 
-def _evidence(sample: bytes) -> bytes:
-    """Of a whole log, the ASCII would drown the few other words, and one stray byte would rule out UTF-8.
+def _is_utf8(sample: bytes) -> bool:
+    """For chardet, one cut line rules it out. But a few characters of GB18030 are valid by chance."""
+    valid = sample.decode(errors="ignore").encode()
+    return valid == sample or _count_others(valid) > 8 + 4 * (len(sample) - len(valid))
 
-    So the line with the most other bytes speaks for it. UTF-16 has NULs, and no lines until it is decoded.
-    """
+
+def _evidence(sample: bytes) -> bytes:
+    """The line with most other bytes, which all the ASCII would drown. UTF-16 has NULs, and no lines yet."""
     if b"\0" in sample:
         return sample.replace(b"\x1b", b" ")  # or colours pass for binary data
-    valid = sample.decode(errors="ignore").encode()  # a few characters of GB18030 are valid by chance
-    is_utf8 = len(valid.translate(None, _ASCII)) > 8 + 4 * (len(sample) - len(valid))  # but for a cut line
-    line = max((valid if is_utf8 else sample).splitlines(), key=lambda one: len(one.translate(None, _ASCII)))
-    return b" ".join(_PHRASE.findall(line))
+    return b" ".join(_PHRASE.findall(max(sample.splitlines(), key=_count_others)))
+
+
+def _count_others(data: bytes) -> int:
+    return len(data.translate(None, _ASCII))

@@ -15,7 +15,8 @@ _INVISIBLE = b"|".join(rb"\x%02x" % byte for byte in (*range(9), 11, 12, *range(
 )
 # `repr` and JSON spell colours out too.
 _SPELLED = rb"%b|\\(?:x1b|u001b|033)\[[0-9;]*[mK]" % escapes.SPELLED_COLOUR.encode()
-_OTHERS = rb"\xc2\x9b%b|\r|%b|%b" % (escapes.PARAMETERS.encode(), _SPELLED, _INVISIBLE)
+# Progress bars print backspaces by the thousand, so a run of them is one match.
+_OTHERS = rb"\xc2\x9b%b|\r|\x08\x08*+|%b|%b" % (escapes.PARAMETERS.encode(), _SPELLED, _INVISIBLE)
 _STYLE = lazy_regex(escapes.STYLE.encode())
 _CONTROL = lazy_regex(rb"%b|%b" % (escapes.TEXTLESS.encode(), _OTHERS))
 # Links, titles and Jenkins's notes hold text of their own, which is stored but not shown.

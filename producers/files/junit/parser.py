@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from xml.parsers import expat
+
+from msgspec import Struct
 
 from firstfault.core.errors import InputError
 from firstfault.producers.files.junit.xml_text import xml_text
@@ -24,8 +25,7 @@ _NOT_RUN = ("disabled", "notrun", "skipped", "ignored")
 _FAILED = ("fail", "failed", "failure", "error", "errored")
 
 
-@dataclass(eq=False)
-class Suite:
+class Suite(Struct, eq=False):
     names: tuple[str, ...]  # its own and those of the suites around it
     line: int
     stated_tests: int
@@ -34,15 +34,13 @@ class Suite:
     has_suites: bool = False
 
 
-@dataclass
-class ElementText:
+class ElementText(Struct):
     line: int
-    parts: list[str] = field(default_factory=list)
+    parts: list[str] = []
     size: int = 0
 
 
-@dataclass
-class JUnitCase:
+class JUnitCase(Struct):
     """One <testcase>. A test that was tried again may have several."""
 
     suite: Suite
@@ -54,7 +52,7 @@ class JUnitCase:
     last_line: int = 0
     failed: bool = False
     skipped: bool = False
-    earlier_tries: list[float] = field(default_factory=list)  # the seconds of each
+    earlier_tries: list[float] = []  # the seconds of each
     message: str = ""
     details: ElementText | None = None  # of its first failure or error
     output: ElementText | None = None

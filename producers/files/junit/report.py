@@ -1,9 +1,9 @@
 """One result for each test of a report, however often the report lists it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.events.test_results import MAX_TEST_ID, JUnitFailure, JUnitResult, TestOutcome
@@ -17,10 +17,9 @@ _WORST_FIRST: tuple[TestOutcome, ...] = ("failed", "flaky", "passed", "skipped")
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")
 
 
-@dataclass
-class JUnitReport:
-    results: dict[str, JUnitResult] = field(default_factory=dict)
-    failures: list[JUnitFailure] = field(default_factory=list)
+class JUnitReport(Struct):
+    results: dict[str, JUnitResult] = {}
+    failures: list[JUnitFailure] = []
     unnamed: int = 0  # tests that are counted but not named
 
     def add(self, results: Iterable[JUnitResult]) -> None:

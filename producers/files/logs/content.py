@@ -13,7 +13,7 @@ import zstandard
 
 from firstfault.core.errors import InputError
 from firstfault.core.events.jobs import MAX_CHUNK_BYTES
-from firstfault.core.text.decoding import decode_file
+from firstfault.core.text.decoding import decode_blocks
 from firstfault.core.text.regexes import lazy_regex
 
 Opener = Callable[[], IO[bytes]]
@@ -26,7 +26,7 @@ _BLOCK_BYTES = MAX_CHUNK_BYTES - 16 * 1024
 _ZSTD_INPUT_BYTES = 512
 _GZIP = b"\x1f\x8b"
 _ZSTD = lazy_regex(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
-_CONTROL = lazy_regex(r"[\x01-\x06\x10-\x1a\x1c-\x1f\x7f]")
+_CONTROLS = bytes((*range(0x01, 0x07), *range(0x10, 0x1B), *range(0x1C, 0x20), 0x7F))
 _JUNIT = lazy_regex(r"\s*(?:(?:<!--(?s:.*?)-->|<\?[^>]*+>|<![^>]*+>|\]>)\s*+)*+<(?:\w+:)?testsuites?[\s>/]")
 _FORMATS = {
     "a tar archive": rb"(?s).{257}ustar(\x0000|  \x00)",
@@ -71,8 +71,9 @@ def kind_of(sample: bytes) -> Kind:
     if any(re.match(magic, sample) for magic in _FORMATS.values()):
         return "binary"
     # A crash or a rotation leaves runs of NULs in real logs, so those count for neither side.
-    text = decode_file(sample).replace("\0", "")
-    controls = len(_CONTROL.findall(text))
+    text = "".join(decode_blocks([sample])).lstrip("\ufeff").replace("\0", "")
+    encoded = text.encode()
+    controls = len(encoded) - len(encoded.translate(None, _CONTROLS))
     if (sample and not sample.strip(b"\0")) or controls > max(2, len(text) * 0.04):
         return "binary"
     return "junit" if _JUNIT.match(text) else "log"

@@ -1,7 +1,8 @@
 """Factor files, which enter the pipeline as the `kpis` lines that say the same."""
 
 import io
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from firstfault.core.kpis import FACTOR_SUFFIX, parse_factors
 from firstfault.core.text.decoding import decode_file

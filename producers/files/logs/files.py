@@ -10,11 +10,13 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from firstfault.core.errors import InputError
 from firstfault.core.text.decoding import encodable
@@ -42,8 +44,7 @@ _PACKED_LOG = lazy_regex(r"(?i).*\.log\.(xz|bz2|7z|rar|zip|tar)")
 _GITHUB_STAMP = lazy_regex(rb"(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z ")
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     source: str  # as it was given, or joined to the folder or archive that was
     path: PurePath  # absolute; an archive counts as a folder
     opener: Opener
@@ -72,8 +73,7 @@ class File:
                 return
 
 
-@dataclass
-class Allowance:
+class Allowance(Struct):
     """How much more one compressed file or archive may expand."""
 
     source: str

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.errors import InputError
@@ -14,8 +14,7 @@ from firstfault.producers.files.logs.github_jobs import GitHubJob
 from firstfault.producers.files.logs.layouts import JobFiles, Part, group_files
 
 
-@dataclass(frozen=True)
-class ImportedJob:
+class ImportedJob(Struct, frozen=True):
     job: Job
     logs: tuple[tuple[Stream, File], ...]
     listed: GitHubJob | None = None

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePath
+
+from msgspec import Struct
 
 from firstfault.core.errors import InputError
 from firstfault.core.kpis import FACTOR_BASELINES
@@ -23,18 +24,16 @@ _RUNNER_LOG = "system.txt"
 _FIRST_STEP = "1_Set up job.txt"
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     file: File
     rank: int | None = None
     step: str | None = None
 
 
-@dataclass
-class JobFiles:
+class JobFiles(Struct):
     name: str
     folder: PurePath  # where a job list that describes it would be
-    parts: list[Part] = field(default_factory=list)
+    parts: list[Part] = []
     listed: GitHubJob | None = None
 
 
@@ -99,9 +98,10 @@ def _by_name(files: Sequence[File]) -> list[JobFiles]:
 
 def _archive_label(file: File) -> str | None:
     """Step files are left out beside a whole log, so a name alone must not make a file one of them."""
+    if file.given or not (match := _NUMBERED.fullmatch(file.name)):
+        return None
     in_zip = any(folder.suffix == ".zip" for folder in file.path.parents)
-    match = _NUMBERED.fullmatch(file.name)
-    return match[1] if match and not file.given and (file.from_github or in_zip or not file.size) else None
+    return match[1] if file.from_github or in_zip or not file.size else None
 
 
 def _comparable(name: str) -> str:
