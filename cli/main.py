@@ -1,9 +1,11 @@
 """The `firstfault` command. Each subcommand's module is imported only when it is used."""
 
+import gc
 import os
 import signal
 import sys
 from importlib import import_module
+from types import ModuleType
 
 from firstfault.cli.parser import Parser
 from firstfault.core.errors import InputError, Refused, Unavailable
@@ -38,6 +40,7 @@ COMMANDS = {
     "dead-letters": "List and replay events that could not be processed.",
     "damage": "List and acknowledge damage to Kafka's topics.",
 }
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def main() -> None:
@@ -66,7 +69,21 @@ def dispatch(argv: list[str]) -> int:
         return 0
     about = "Says what broke first in a CI job. Each command takes --help; --version prints the version."
     name, parser = Parser("firstfault", about, argv).choose(COMMANDS)
-    return import_module(f"firstfault.cli.commands.{name.replace('-', '_')}").main(parser) or 0
+    return _load(name).main(parser) or 0
+
+
+def _load(command: str) -> ModuleType:
+    # Our arrays are too small for BLAS's threads, which spin at first. A wrapped job must not inherit this.
+    given = os.environ.get(_BLAS_THREADS)
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    gc.disable()  # what is imported stays, so the collector need not look at it, now or later
+    try:
+        return import_module(f"firstfault.cli.commands.{command.replace('-', '_')}")
+    finally:
+        gc.freeze()
+        gc.enable()
+        if given is None:
+            del os.environ[_BLAS_THREADS]
 
 
 def _fail(error: Exception | str, status: int) -> None:

@@ -44,7 +44,6 @@ def main(parser: Parser) -> None:
     add_config(parser)
     args = parser.parse()
     # Reading makes many small objects and hardly any cycles, so looking for those is mostly wasted time.
-    gc.freeze()
     gc.set_threshold(100_000)
     pattern_cache.install()
     settings = load_settings(args.config)
