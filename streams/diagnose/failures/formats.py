@@ -3,6 +3,7 @@
 from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.prefixes import LAUNCHER
 from firstfault.streams.diagnose.scanning import LineScanner
+from firstfault.streams.diagnose.tests import pytest_lines
 
 # torch and NumPy say below an error's first line by how much two arrays differ.
 DIFFERENCE = lazy_regex(r"Mismatched elements: |(?:[Aa]bsolute|[Rr]elative) difference[a-z ]*: ")
@@ -13,19 +14,20 @@ _OTHER_ERRORS = (
 # The lines that the patterns below could match. Others are read only inside a traceback or after a tool.
 SCANNER = LineScanner(
     [
-        r"(^|\]|::|: |\| |^#\d+ [\d.]+ )[^ \n:]+\.\w{1,6}:\d+:",
-        r"[Ee]rror(\[\w+\]| \w+)?:|ERROR:|Exception:|[a-z](Error|Exception)$|\[(ERROR|error)\]|::error",
-        r"--> [^ \n]+:\d|\d:\d+ +(error|warning) |[Ww]ould reformat|Fixing [^ \n]+$|undefined reference",
-        rf"multiple definition|UNEXPECTED SUCCESS|    assert |{_OTHER_ERRORS}",
-        r"FAIL|Failed$|: Failure$|_test\.go:\d|panicked at|●|CMake Error|(^| )E   |RERUN ",
-        r"_ [^\n]+ _+$|― [^\n]+ ―|[-=] [^\n]+ [-=]{3,}$",
-        r"! (stopping|Interrupted|xdist|Keyboard)",
-        r"\d (passed|failed|errors?)\b[^\n]* in [\d.]+ ?s|Found \d+ error|Ran \d+ tests? in|test result: ",
+        r"[Ee]rror(\[\w+\]| \w+)?:|ERROR:|Exception:|[a-z](Error|Exception)$|(^| )E   |FAIL|Failed$"
+        rf"|undefined reference|CMake Error|UNEXPECTED SUCCESS|{_OTHER_ERRORS}",
+        r": Failure$|_test\.go:\d|panicked at|●|error: [|>]",
+        r"\.\w+:\d+(:\d+)?: |\[(ERROR|error)\]|::error|--> [^ \n]+:\d|\d:\d+ +(- )?(error|warning) "
+        r"|[Ww]ould reformat|Fixing [^ \n]+$|multiple definition|    assert ",
+        r"_ [^\n]+ _+$|― [^\n]+ ―|[-=] [^\n]+ [-=]{3,}$|RERUN |! (stopping|Interrupted|xdist|Keyboard)",
+        rf"{pytest_lines.COUNTS}|Found \d+ error|Ran \d+ tests? in|test result: ",
         r"make(\[\d+\])?: (\*\*\*|Target)|ninja: build stopped|Errors while running CTest",
     ]
 )
+# ERROR and MESSAGE_BELOW search a whole line, which is slow, so each is tried only where its trigger matched.
+ERROR_TRIGGER, MESSAGE_TRIGGER = 0, 1
 # Tools' lines also come through launchers, GitHub's matchers, `ctest -V` and Compose.
-PREFIX = lazy_regex(rf"(?:{LAUNCHER}|\d+: |[a-z][\w.-]* +\| )?(?P<flagged>##\[error\]|::error.*?::)?")
+PREFIX = lazy_regex(rf"(?:{LAUNCHER}|\d+: |[a-z][\w.-]*+ ++\| )?(?P<flagged>##\[error\]|::error.*?::)?")
 
 _FILE = r"(?P<file>(?:[A-Za-z]:)?[^\s:(]+\.\w{1,6})"
 _NO_FAULT = r"(?! *(?:- )?(?:note|warning|remark|info\w*|help|in |required |\w*Warning\b|\w+$))"
@@ -50,7 +52,7 @@ ERROR = lazy_regex(
     r"|undefined reference|^CMake Error|^FAIL(?::| Required)|\.\.Failed$|^\w[\w ]* FAILED$"
     rf"|^UNEXPECTED SUCCESS|{_OTHER_ERRORS}"
 )
-CHILD_FAILED = lazy_regex(r"CalledProcessError|(?i:(?:return|exit(?:ed with)?)[ _]?(?:code|status))")
+CHILD_FAILED = LineScanner([r"CalledProcessError|(?i:(return|exit(ed with)?)[ _]?(code|status))"])
 # Runners that print a failed test's message on and below such a line, up to an empty one.
 MESSAGE_BELOW = lazy_regex(
     r": Failure$|^ +\w+_test\.go:\d+: |' (?:\(\d+\) )?panicked at |^ *● (?!Console)|^ +error: [|>]-?$"
@@ -61,18 +63,11 @@ END_OF_MESSAGE = lazy_regex(
 
 # How the lines begin that open or close a part of pytest's or unittest's report.
 REPORT = lazy_regex(r"[-=_―!\d]|[A-Z]{4}")
-PYTEST_LIST = lazy_regex(
-    r"=+ (test session starts|X?FAILURES|ERRORS|X?PASSES|RERUNS|warnings|slowest|short test|rerun test).* =+$"
-)
 # Any other title that is as wide as the terminal.
 PYTEST_PLUGIN = lazy_regex(r"(?=.{80})(?:-+|=+) (?!Captured|generated|[Ll]ive log|.*coverage).* (?:-+|=+)$")
-PYTEST_HEADING = lazy_regex(
-    r"[_―]+ (?:ERROR (?:collecting|at setup of|at teardown of) |\[doctest\] )?([^_ ].*|_\S.*) [_―]+$"
-)
 PYTEST_SUMMARY = lazy_regex(r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?([^\s\[]+\.py\S*?(?:\[.*?\])?)(?: - (.*))?$")
 PYTEST_RERUN = lazy_regex(r"RERUN (\S+::.*)")
 PYTEST_STOP = lazy_regex(r"!+ (?:stopping after|Interrupted|xdist.*Interrupted|KeyboardInterrupt)")
-PYTEST_TOTALS = lazy_regex(r"(?:=+ )?(?:\d+ [\w ]+, )*\d+ (?:passed|failed|errors?)\b.* in [\d.]+ ?s")
 UNITTEST_HEADING = lazy_regex(r"(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (\w+ \([\w.]+\).*)")
 END_OF_TRACEBACK = lazy_regex(
     r"-+ (?:Captured|generated|coverage|Log)|={70}$|Ran \d+ tests? in|Std(?:out|err):$"
@@ -87,7 +82,7 @@ NOT_THE_ERROR = lazy_regex(r"\[gw\d+\] |(?:Exception Group )?Traceback \(most|[-
 
 MAKE_FAILED = lazy_regex(r"g?make(?:\[\d+\])?: (?:\*\*\* (?!Waiting)|Target .* not remade)")
 FINISHED = lazy_regex(
-    rf"{PYTEST_TOTALS.pattern}|{MAKE_FAILED.pattern}|FAILED \((?:failures|errors)=|Found \d+ errors?\b"
+    rf"{pytest_lines.TOTALS.pattern}|{MAKE_FAILED.pattern}|FAILED \((?:failures|errors)=|Found \d+ errors?\b"
     r"|ninja: build stopped| *\d+ FAILED TESTS?$|test result: |Errors while running CTest"
 )
 # Another tool has begun, and its own reports tell how it does.

@@ -22,8 +22,8 @@ _VOLATILE_FORMS = (
     r"(?i:(?<![a-z])(?:port|pid|process|thread|seed|rank|worker|gw|line)[ =:_-]{0,3}\d+)",
     r"at index \([\d, ]*\)",
 )
-# None starts at a space or between two letters, and saying so spares most of the search.
-_VOLATILE = lazy_regex(rf"(?! |(?<=[A-Za-z])[A-Za-z])(?:{'|'.join(_VOLATILE_FORMS)})")
+# Saying where they can start spares most of the search.
+_VOLATILE = lazy_regex(rf"(?=[/\\:\[\d]|(?<![A-Za-z])[A-Za-z])(?:{'|'.join(_VOLATILE_FORMS)})")
 _NUMBER = lazy_regex(r"(?<![\w.])(-?\d{1,30}(?:\.\d*)?(?:e[-+]?\d{1,2})?)")
 
 
@@ -34,10 +34,10 @@ class Message(Struct, array_like=True):
     values: list[float] = []
 
     def add(self, line: str) -> None:
-        parts = _parts(line)
-        self.values += map(float, parts[1::2])
+        words, numbers = _split(line)
+        self.values += map(float, numbers)
         # The values that find no room have to be equal, like the words.
-        self.wording = short_hash(self.wording, "#".join(parts[::2]), *self.values[MAX_VALUES:], length=10)
+        self.wording = short_hash(self.wording, words, *self.values[MAX_VALUES:], length=10)
         del self.values[MAX_VALUES:]
 
 
@@ -54,18 +54,17 @@ def steady(line: str) -> str:
     return " ".join(_VOLATILE.sub("~", line).split())
 
 
-@lru_cache(maxsize=512)
 def gist(line: str) -> str:
     """A hash of a line of output. Of its numbers, such as times and counts, only a zero matters."""
-    parts = _parts(line)
-    parts[1::2] = ("0" if number == "0" else "#" for number in parts[1::2])
-    return short_hash("".join(parts), length=10)
+    words, numbers = _split(line)
+    return short_hash(words, *(place for place, number in enumerate(numbers) if number == "0"), length=10)
 
 
 def values_of(line: str) -> tuple[float, ...]:
-    return tuple(map(float, _parts(line)[1::2][:MAX_VALUES]))
+    return tuple(map(float, _split(line)[1][:MAX_VALUES]))
 
 
-def _parts(line: str) -> list[str]:
-    """Words and numbers by turns."""
-    return _NUMBER.split(steady(line))
+@lru_cache(maxsize=512)
+def _split(line: str) -> tuple[str, tuple[str, ...]]:
+    parts = _NUMBER.split(steady(line))
+    return "#".join(parts[::2]), tuple(parts[1::2])

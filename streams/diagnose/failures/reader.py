@@ -37,9 +37,16 @@ def feed(state: Failures, passage: Passage) -> None:
         end_section(state)
         state.section = passage.section
     text, position, number = passage.text, 0, passage.line
-    for start in [*dict.fromkeys(start for _, start, _ in formats.SCANNER.scan(text)), len(text)]:
+    triggers: dict[int, list[int]] = {}  # by the start of their line
+    for trigger, start, _ in formats.SCANNER.scan(text):
+        triggers.setdefault(start, []).append(trigger)
+    for start in [*triggers, len(text)]:
         while position <= start and position < len(text):
-            end = _read_some(state, text, position, start, number)
+            if position < start and not state.wants_every_line:
+                end = start
+            elif not (end := _read_indented(state, text, position, number)):
+                end = text.index(b"\n", position) + 1
+                _read(state, text, position, end - 1, number, triggers.get(position, ()))
             position, number = end, number + count_lines(text[position:end])
     if state.traceback:
         state.traceback.hash_pending()
@@ -82,36 +89,29 @@ def _of_section(own: SectionFailures, section: Section, stream: Stream) -> Itera
         )
 
 
-def _read_some(state: Failures, text: bytes, start: int, found: int, number: int) -> int:
-    """Read from `start`, and return how far. `found` is the next line that the scanner has found."""
-    if start < found and not state.wants_every_line:
-        return found
+def _read_indented(state: Failures, text: bytes, start: int, number: int) -> int:
+    """Read a traceback's indented lines in one step. Return where they end, or 0."""
     traceback = state.traceback
-    if traceback and traceback.takes_indented and (indented := formats.INDENTED.match(text, start)):
-        traceback.read_indented(indented[0].decode(errors="ignore").rstrip(), number)
-        return indented.end()
-    end = text.index(b"\n", start)
-    if start == found or traceback:
-        _read(state, text, start, end, number)
-    elif not formats.ROUTINE.match(line := _line(text, start, end)[0]):
-        _read_output(state, line, number)
-    return end + 1
+    if not (traceback and traceback.takes_indented and (indented := formats.INDENTED.match(text, start))):
+        return 0
+    traceback.read_indented(indented[0].decode(errors="ignore").rstrip(), number)
+    return indented.end()
 
 
-def _read(state: Failures, text: bytes, start: int, end: int, number: int) -> None:
+def _read(state: Failures, text: bytes, start: int, end: int, number: int, triggers: Sequence[int]) -> None:
     line, flagged = _line(text, start, end)
     if formats.REPORT.match(line) and read_report(state, line, number):
         state.current.last_read = number
     elif read_traceback(state, line, number) or formats.ROUTINE.match(line):
         pass
-    elif _read_diagnostic(state, line, number, text, start):
+    elif triggers and _read_diagnostic(state, line, number, text, start):
         state.current.last_read = number
-    elif formats.MESSAGE_BELOW.search(line):
+    elif formats.MESSAGE_TRIGGER in triggers and formats.MESSAGE_BELOW.search(line):
         state.traceback = Traceback(kind="error", test="", first_line=number)
         state.traceback.add(re.sub(r"(?<=\w):\d+(:\d+)?|\(\d+\) ", "", line), number)
     elif formats.FINISHED.match(line):
         tool_finished(state, line, number)
-    elif flagged or formats.ERROR.search(line):
+    elif flagged or (formats.ERROR_TRIGGER in triggers and formats.ERROR.search(line)):
         add_failure(state, of_line("error", line, number))
     elif line.startswith("    assert ") and _line_before(state, text, start).startswith('  File "'):
         add_failure(state, of_line("error", line, number))  # a bare AssertionError does not say which
@@ -185,8 +185,7 @@ def _line_before(state: Failures, text: bytes, start: int) -> str:
 
 def _line(text: bytes, start: int, end: int) -> tuple[str, bool]:
     """Return what a terminal would show of it, with no prefix, and whether it was flagged as an error."""
-    start = max(start, text.rfind(b"\r", start, end) + 1)
-    line = text[start : min(end, start + _MAX_LINE_BYTES)].decode(errors="ignore").rstrip()
+    line = text[start:end].rpartition(b"\r")[2][:_MAX_LINE_BYTES].decode(errors="ignore").rstrip()
     prefix = formats.PREFIX.match(line)
     assert prefix
     return line[prefix.end() :], bool(prefix["flagged"])

@@ -1,6 +1,5 @@
 """Reads what a test runner prints about its failed tests."""
 
-from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.failures import formats
 from firstfault.streams.diagnose.failures.state import (
     Failures,
@@ -12,16 +11,17 @@ from firstfault.streams.diagnose.failures.state import (
     tool_finished,
 )
 from firstfault.streams.diagnose.failures.tracebacks import MAX_TEXT
+from firstfault.streams.diagnose.tests import pytest_lines
+from firstfault.streams.diagnose.tests.pytest_lines import FAILURE_LISTS
 
 MAX_MESSAGE_LINES = 12
-_FAILED_COUNT = lazy_regex(r"(?:^|= |, )(\d{1,9}) failed\b")
 
 
 def read_report(state: Failures, line: str, number: int) -> bool:
     """Read a line that opens or closes a part of a Python test runner's report."""
-    title, is_rerun_list = formats.PYTEST_LIST.match(line), state.listing.startswith("rerun")
-    if formats.PYTEST_TOTALS.match(line) or line.startswith("FAILED ("):
-        state.current.stated = max(state.current.stated, *map(int, _FAILED_COUNT.findall(line)), 0)
+    title, is_rerun_list = pytest_lines.TITLE.match(line), state.listing.startswith("rerun")
+    if pytest_lines.TOTALS.match(line) or line.startswith("FAILED ("):
+        state.current.stated = max(state.current.stated, pytest_lines.failed_count(line))
         tool_finished(state, line, number)
     elif title:
         end_traceback(state, number - 1)
@@ -30,15 +30,15 @@ def read_report(state: Failures, line: str, number: int) -> bool:
         # A plugin can fail the session in any words, so they count like what follows the runner.
         end_traceback(state, number - 1)
         state.finished = line[:MAX_TEXT]
-    elif heading := formats.PYTEST_HEADING.match(line):
-        if state.listing not in ("FAILURES", "ERRORS") and not line.startswith("―"):
+    elif heading := pytest_lines.HEADING.match(line):
+        if not pytest_lines.heads_a_failure(line, state.listing):
             return False
-        begin_traceback(state, "test", heading[1], number)
+        begin_traceback(state, "test", heading["name"], number)
     elif is_rerun_list and (rerun := formats.PYTEST_RERUN.match(line)):
         begin_traceback(state, "retried", rerun[1], number)
     elif is_rerun_list and formats.END_OF_RERUN.match(line):
         end_traceback(state, number - 1)
-    elif state.listing not in ("FAILURES", "ERRORS") and (heading := formats.UNITTEST_HEADING.match(line)):
+    elif state.listing not in FAILURE_LISTS and (heading := formats.UNITTEST_HEADING.match(line)):
         begin_traceback(state, "test", heading[1], number)
     elif formats.PYTEST_STOP.match(line):
         add_failure(state, of_line("stop", line.strip("! "), number))

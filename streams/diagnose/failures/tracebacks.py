@@ -48,6 +48,8 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
         return bool(self.marked or self.source or not self.text)
 
     def read(self, line: str, number: int) -> None:
+        if not line:
+            return
         if not self.ended:
             self._read_error(line if self.marked else formats.MARGIN.sub("", line), number)
         elif self.child_failed and formats.ERROR.search(line):
@@ -56,16 +58,18 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     def _read_error(self, line: str, number: int) -> None:
         is_marked = line.startswith("E ") or line == "E"
         if is_marked and not self.marked:
-            self.marked, self.message, self.pending, self.text = True, Message(), [], ""
+            self._take_pending()
+            self.marked, self.message, self.text = True, Message(), ""
         if formats.END_OF_TRACEBACK.match(line):
             self.ended = True
+            self.hash_pending()
         elif is_marked:
             self.add(line[1:], number)
         elif frame := formats.FRAME.match(line):
-            file = (frame[1] or frame[2])[-MAX_TEXT:]
-            # Libraries give way to the project's own files, which a change may have touched.
-            files = sorted(dict.fromkeys([*self.files, file]), key=lambda name: "-packages" in name)
-            self.files, self.source = files[:MAX_FILES], _AFTER_FRAME
+            self.source = _AFTER_FRAME
+            if (file := (frame[1] or frame[2])[-MAX_TEXT:]) not in self.files:
+                # Libraries give way to the project's own files, which a change may have touched.
+                self.files = sorted([*self.files, file], key=lambda name: "-packages" in name)[:MAX_FILES]
         elif not line or formats.NOT_THE_ERROR.match(line):
             return
         elif line[0] == ">" or (line[0] == " " and self._expects_code):
@@ -82,12 +86,15 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
             self.pending.append(self.source)
         self.source = ""
         self.pending.append(line)
-        self.child_failed |= bool(formats.CHILD_FAILED.search(line))
 
     def hash_pending(self) -> None:
-        for line in filter(str.strip, "\n".join(self.pending).split("\n")):
+        for line in filter(str.strip, self._take_pending().split("\n")):
             self.message.add(line)
-        self.pending = []
+
+    def _take_pending(self) -> str:
+        lines, self.pending = "\n".join(self.pending), []
+        self.child_failed |= bool(formats.CHILD_FAILED.scan(lines.encode()))
+        return lines
 
     def failure(self, last_line: int) -> Failure:
         self.hash_pending()

@@ -1,8 +1,7 @@
 """pytest, unittest and nose."""
 
-import re
-
 from firstfault.core.text.regexes import lazy_regex
+from firstfault.streams.diagnose.tests import pytest_lines
 from firstfault.streams.diagnose.tests.tally import FailureTally, RunnerReader
 
 # The file's suffix tells a test from the `module::name` in a line that a Rust or C++ program logged.
@@ -14,18 +13,9 @@ _REPORTED = lazy_regex(
 _RERUN = lazy_regex(
     rf"(?:\[gw\d+\] (?:\[.*?\] )?)?RERUN ({_NODE})(?: - .*| *)$|({_NODE})(?: <- \S+)? RERUN\b"
 )
-_TOTALS = lazy_regex(r"(?:=+ )?(?:\d+ [\w ]+, )*\d+ passed\b.* in [\d.]+ ?s")
 _SUMMARISED = lazy_regex(r"(FAILED|FAIL|ERROR) (\S.*?)(?: - .*)?$")
-_LIST = lazy_regex(r"=+ (FAILURES|ERRORS|short test summary info) =+$")
-_OTHER_LISTS = (
-    r"(?:=+ (?:test session starts|(?:pytest-)?warnings? summary|slowest |PASSES|XFAILURES|XPASSES|RERUNS"
-    r"|tests coverage|rerun test summary)|\d+ (?:failed|passed|errors?)\b.* in [\d.]+ ?s)"
-)
-_END_OF_LIST = lazy_regex(rf"(?:=+ )?(?:\d+ \w+, )*{_OTHER_LISTS}")
-_TITLE = r"(?:ERROR (collecting|at setup of|at teardown of) |\[doctest\] )?"
-_HEADING = lazy_regex(rf"(_+|―+) {_TITLE}(.+) (?:_+|―+)$")
 # In old versions, a title as wide as the terminal left no room for the underscores.
-_WIDE_HEADING = lazy_regex(rf"(?=.{{77}})() {_TITLE}([\w./]+(?:\[.*\])?)(?: _)?$")
+_WIDE_HEADING = lazy_regex(rf"(?=.{{77}}) {pytest_lines.PHASE}(?P<name>[\w./]+(?:\[.*\])?)(?: _)?$")
 _FUNCTION = lazy_regex(r"[\w.]+(?:\[.*\])?")
 
 
@@ -38,8 +28,8 @@ class Pytest(RunnerReader, tag="Pytest"):
     triggers = (
         r"::.* (FAILED|ERROR)( |$)",
         r"(^|[ :])(FAILED|FAIL|ERROR) (\[[\d.]+s\] )?[^ \n]+(::|\.py|/)",
-        r"= (FAILURES|ERRORS|short test summary info) =",
-        _OTHER_LISTS.replace("=+", "="),
+        pytest_lines.TITLES,
+        pytest_lines.COUNTS,
         r"_ [^_ \n].* _+$|_ _[^ \n].* _+$|― .* ―",
         r"^ (Test|test_|ERROR )",
         r"run-last-failure: rerun ",
@@ -52,14 +42,10 @@ class Pytest(RunnerReader, tag="Pytest"):
     verbose: bool = False
 
     def read(self, line: str, tally: FailureTally) -> None:
-        if title := _LIST.match(line):
-            self.listing = title[1]
-            self.count += 1
-            self.lists[self.listing] = f"pytest {tally.section}.{self.count}"
-        elif _END_OF_LIST.match(line):
+        if title := pytest_lines.TITLE.match(line):
+            self._title(title[1], tally)
+        elif pytest_lines.TOTALS.match(line):
             self.listing = ""
-            if "session starts" in line:
-                self.lists = {}
             _confirm_retries(line, tally)
         elif rerun := _RERUN.match(line):
             # The list of reruns comes after the failures, and names those that failed for good too.
@@ -67,9 +53,9 @@ class Pytest(RunnerReader, tag="Pytest"):
                 tally.retry(test, passed=False)
         elif line.startswith("run-last-failure: rerun "):
             tally.retry_all(lambda failure: failure.source.startswith("pytest"))
-        elif heading := _HEADING.match(line) or _WIDE_HEADING.match(line):
-            if self.listing in ("FAILURES", "ERRORS") or heading[1].startswith("―"):
-                self._heading(heading[3], heading[2], tally)
+        elif heading := pytest_lines.HEADING.match(line) or _WIDE_HEADING.match(line):
+            if pytest_lines.heads_a_failure(line, self.listing):
+                self._heading(heading["name"], heading["phase"], tally)
         elif self.listing.startswith("short"):
             if reported := _REPORTED.match(line) or _SUMMARISED.match(line):
                 self._summarised(reported[2], "ERRORS" if reported[1] == "ERROR" else "FAILURES", tally)
@@ -77,9 +63,15 @@ class Pytest(RunnerReader, tag="Pytest"):
             self.verbose = True
             tally.fail(progress[progress.lastindex or 0], "pytest")
 
+    def _title(self, title: str, tally: FailureTally) -> None:
+        self.listing = title if title in (*pytest_lines.FAILURE_LISTS, "short test summary info") else ""
+        if self.listing:
+            self.count += 1
+            self.lists[title] = f"pytest {tally.section}.{self.count}"
+        elif title == "test session starts":
+            self.lists = {}
+
     def _heading(self, name: str, phase: str | None, tally: FailureTally) -> None:
-        if not name.strip("_ "):  # the rule between a traceback's frames
-            return
         if self.verbose and phase != "collecting":
             if tally.unlisted.count:
                 return  # it may be one of those, which have no names to compare
@@ -100,11 +92,10 @@ class Pytest(RunnerReader, tag="Pytest"):
 
 def _confirm_retries(totals: str, tally: FailureTally) -> None:
     """At the end of a session, a test that was run again has passed unless it is among the failures."""
-    if "rerun" not in totals or not _TOTALS.match(totals):
+    if "rerun" not in totals or " passed" not in totals:
         return
     named = tally.matching(lambda _, failure: failure.source.startswith("pytest"))
-    counts = re.findall(r"(\d{1,9}) failed\b", totals)
-    if len(named) < sum(map(int, counts)):
+    if len(named) < pytest_lines.failed_count(totals):
         return
     for test, retry in list(tally.retried.items()):
         if retry.section == tally.section and "::" in test and _heading_of(test) not in named:

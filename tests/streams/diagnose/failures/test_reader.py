@@ -54,9 +54,9 @@ def test_every_line_of_a_long_message_counts():
 def test_the_code_that_pytest_lists_is_not_hashed(monkeypatch):
     hashed, steady = [], messages.steady
     monkeypatch.setattr(messages, "steady", lambda line: hashed.append(line) or steady(line))
-    read(TESTS["pytest, long"])
-    assert any("> 0.9" in line for line in hashed)
-    assert not any("model.fit" in line for line in hashed)
+    read(TESTS["pytest, long"].replace("model.fit", "never.cached").replace("{got}", "0.7777"))
+    assert any("0.7777" in line for line in hashed)
+    assert not any("never.cached" in line for line in hashed)
 
 
 def test_addresses_folders_and_ports_are_no_part_of_an_error():
@@ -123,6 +123,12 @@ def test_what_follows_the_runner_and_the_status_are_members():
     failures = read(pytest_output(("test_a", "assert 0"), after="+ ./export.sh\nit differs\n"), status=3)
     assert [member.text for member in of_kind(failures, "output")] == ["+ ./export.sh", "it differs"]
     assert [member.subject for member in of_kind(failures, "status")] == ["3"]
+
+
+def test_a_table_of_coverage_is_no_failed_test():
+    table = "=== tests coverage ===\n___ coverage: platform linux ___\n\nName  Stmts\nt.py  3\n=== short"
+    failures = read(TESTS["pytest, long"].replace("=== short", table))
+    assert [member.subject for member in failures.members] == ["t.py::test_a"]
 
 
 def test_a_runner_that_stops_early_says_so():
