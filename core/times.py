@@ -14,6 +14,17 @@ def utc_time(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def lifetime(text: str, of: str) -> float:
+    """Read how long a stopgap lasts. `of` names it, for the error."""
+    try:
+        seconds = Duration.parse(text)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not 0 < seconds <= 366 * DAY:
+        raise InputError(f'{of} lasts from "1s" to "366d"')
+    return seconds
+
+
 def start_of(since: str, now: float, name: str) -> float:
     """Read an age or a time, which is in UTC unless it has a zone. `name` is for the error."""
     with suppress(ValueError):

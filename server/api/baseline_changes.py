@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
 from firstfault.core.answers.precision import BaselineChange, BaselineChangeList
 from firstfault.core.baseline_parts import split
 from firstfault.core.baselines import BASELINES, PackedLosses, pack_import
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError, Refused
 from firstfault.core.events.baselines import Action, BaselineEvent, BaselineProposed, PromotionRequested
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host
@@ -29,6 +28,7 @@ from firstfault.server.api.baselines import (
 from firstfault.server.api.gate import gate_view
 from firstfault.server.api.parameters import Number, OptionalNumber, PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing
+from firstfault.server.api.waiting import QUEUED, wait_for
 from firstfault.server.auth.access import Access, Caller, CallerRequest
 from firstfault.streams.diagnose.losses.diff import numbered
 from firstfault.streams.diagnose.losses.files import parse_series
@@ -37,8 +37,6 @@ from firstfault.streams.report.baselines.receipts import RECEIPTS, Receipt
 from firstfault.streams.report.gate.results import APPROVABLE, CaseResult
 from firstfault.streams.report.gate.view import GateView
 
-PATIENCE_SECONDS = 60.0
-POLL_SECONDS = 0.02
 MAX_FILE_BYTES = 64 * 1024 * 1024  # the longest baseline takes about 27 MB
 
 _REFUSALS = {
@@ -47,10 +45,8 @@ _REFUSALS = {
 }
 
 
-def baseline_change_routes(
-    host: Host, access: Access, settings: Settings, patience: float = PATIENCE_SECONDS
-) -> Routes:
-    changes, by_branch = _Changes(host, patience), branch_dependency(host, settings)
+def baseline_change_routes(host: Host, access: Access, settings: Settings) -> Routes:
+    by_branch = branch_dependency(host, settings)
     file = {"raw_body": "application/octet-stream", "request_max_body_size": MAX_FILE_BYTES}
 
     @changing(access, "/api/v1/baselines/import", by_branch, **file)
@@ -73,7 +69,7 @@ def baseline_change_routes(
             losses=await to_thread.run_sync(_read, body, metric, rules, settings.precision),
             environment=environment,
         )
-        return await changes.propose(proposal)
+        return await _propose(host, proposal)
 
     @changing(access, "/api/v1/baselines/rollback", by_branch)
     async def roll_back_baseline(
@@ -98,7 +94,7 @@ def baseline_change_routes(
             environment=earlier.environment,
             replaces=current.version,
         )
-        return await changes.propose(proposal)
+        return await _propose(host, proposal)
 
     @changing(access, "/api/v1/baselines/promote")
     async def promote_baselines(
@@ -123,7 +119,7 @@ def baseline_change_routes(
             )
             for result in _promotable(view, case, hardware)
         ]
-        return await changes.apply(promotions)
+        return await _apply(host, promotions)
 
     return [import_baseline, roll_back_baseline, promote_baselines]
 
@@ -141,41 +137,28 @@ def _read(body: bytes, metric: str, rules: Comparison, settings: PrecisionSettin
     return pack_import(replace(numbered(series, None, rules), metric=metric or series.metric))
 
 
-class _Changes:
-    def __init__(self, host: Host, patience: float) -> None:
-        self._host, self._patience = host, patience
+async def _propose(host: Host, proposal: BaselineProposed) -> BaselineChangeList:
+    losses, parts = await to_thread.run_sync(split, proposal.losses, proposal.request, proposal.at)
+    if parts:
+        await to_thread.run_sync(host.publish, parts)
+    return await _apply(host, [replace(proposal, losses=losses)])
 
-    async def propose(self, proposal: BaselineProposed) -> BaselineChangeList:
-        losses, parts = await to_thread.run_sync(split, proposal.losses, proposal.request, proposal.at)
-        if parts:
-            await to_thread.run_sync(self._host.publish, parts)
-        return await self.apply([replace(proposal, losses=losses)])
 
-    async def apply(self, requests: Sequence[BaselineEvent]) -> BaselineChangeList:
-        await to_thread.run_sync(self._host.publish, requests)
-        receipts: list[Receipt] = []
-        with anyio.move_on_after(self._patience):
-            for request in requests:
-                while (receipt := self._receipt(request)) is None:
-                    await anyio.sleep(POLL_SECONDS)
-                receipts.append(receipt)
-        if len(receipts) < len(requests):
-            raise Unavailable(
-                "the change is queued and not yet applied; look at the history before repeating it"
-            )
-        outcomes = list(zip(requests, receipts, strict=True))
-        if refused := [f"{r.case} on {r.hardware}: {_REFUSALS[o.refusal]}" for r, o in outcomes if o.refusal]:
-            applied = len(requests) - len(refused)
-            raise Refused("; ".join(refused) + (f" ({applied} more went through)" if applied else ""))
-        return BaselineChangeList(
-            [BaselineChange(r.branch, r.case, r.hardware, o.version, o.changed) for r, o in outcomes]
-        )
+async def _apply(host: Host, requests: Sequence[BaselineEvent]) -> BaselineChangeList:
+    await to_thread.run_sync(host.publish, requests)
+    outcomes = [(r, await wait_for(partial(_receipt, host, r), QUEUED.format("history"))) for r in requests]
+    if refused := [f"{r.case} on {r.hardware}: {_REFUSALS[o.refusal]}" for r, o in outcomes if o.refusal]:
+        applied = len(requests) - len(refused)
+        raise Refused("; ".join(refused) + (f" ({applied} more went through)" if applied else ""))
+    return BaselineChangeList(
+        [BaselineChange(r.branch, r.case, r.hardware, o.version, o.changed) for r, o in outcomes]
+    )
 
-    def _receipt(self, request: BaselineEvent) -> Receipt | None:
-        """Wait for the row as well, so that whoever gets the answer can read the change at once."""
-        receipt = RECEIPTS.get(self._host.tables, request.request)
-        row = BASELINES.get(self._host.tables, request.key)
-        return receipt if receipt and (row.version if row else 0) >= receipt.version else None
+
+def _receipt(host: Host, request: BaselineEvent) -> Receipt | None:
+    """Wait for the row as well, so that whoever gets the answer can read the change at once."""
+    receipt, row = RECEIPTS.get(host.tables, request.request), BASELINES.get(host.tables, request.key)
+    return receipt if receipt and (row.version if row else 0) >= receipt.version else None
 
 
 def _common(caller: Caller, repo: Repo, action: Action, what: str, reason: str) -> dict[str, Any]:

@@ -2,24 +2,23 @@
 
 import time
 
-import anyio
 from anyio import to_thread
 from msgspec.structs import replace
 
-from firstfault.core.errors import InputError, Unavailable
+from firstfault.core.errors import InputError
 from firstfault.core.events.covers import CommandQuarantined, CoverAsked
 from firstfault.core.identity import runner_prefix
 from firstfault.core.processing import Host
 from firstfault.core.quarantine import COVERS, Cover, cover_key
 from firstfault.server.api.event_checks import checked_event
 from firstfault.server.api.routing import Routes, api_route
+from firstfault.server.api.waiting import wait_for
 from firstfault.server.auth.access import Access, CallerRequest
 from firstfault.server.auth.job_tokens import confined
 from firstfault.transport.ingest import COVER_PATH, COVER_SECONDS
 
 # The agent must still be listening when it is told yes.
 PATIENCE_SECONDS = COVER_SECONDS - 1.0
-POLL_SECONDS = 0.02
 
 
 def cover_routes(host: Host, access: Access, patience: float = PATIENCE_SECONDS) -> Routes:
@@ -33,13 +32,11 @@ def cover_routes(host: Host, access: Access, patience: float = PATIENCE_SECONDS)
             caller.require(event.job.run.repo, "write")
         if not isinstance(event, CoverAsked) or not event.stream.id.startswith(runner_prefix()):
             raise InputError("the body must be a CoverAsked event about a runner's stream")
-        deadline = time.monotonic() + patience
+        deadline, key = time.monotonic() + patience, cover_key(event.job.run, event.stream.id)
         # It follows the command's own events in their partition, so it is judged after them.
         await to_thread.run_sync(host.publish, [replace(event, trusted=False, origin="live")])
-        while (cover := COVERS.get(host.tables, cover_key(event.job.run, event.stream.id))) is None:
-            if time.monotonic() > deadline:
-                raise Unavailable("the pipeline has not judged the command in time")
-            await anyio.sleep(POLL_SECONDS)
+        late = "the pipeline has not judged the command in time"
+        cover = await wait_for(lambda: COVERS.get(host.tables, key), late, deadline - time.monotonic())
         if cover.covered:
             # Stored before the job can go on, so that the CI's word of a success never stands alone.
             granted = CommandQuarantined(at=event.at, job=event.job, stream=event.stream, trusted=True)

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, cast
 from uuid import uuid4
 
-import anyio
 from anyio import to_thread
 from litestar.params import FromPath, FromQuery, JSONBody, PathParameter
 from msgspec import Meta, Struct
 
 from firstfault.core.answers.incidents import IncidentAnswer, IncidentList
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError, Refused
 from firstfault.core.events.incidents import IncidentCommanded
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.identity import Repo, short_hash
@@ -19,19 +18,17 @@ from firstfault.core.incidents import CLOSED, INCIDENTS, MAX_NOTE, Incident, Ver
 from firstfault.core.processing import Host
 from firstfault.core.settings.bisect import bisect_by_repo
 from firstfault.core.settings.root import Settings
-from firstfault.core.settings.section import Duration
-from firstfault.core.times import DAY
-from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
+from firstfault.core.times import lifetime
 from firstfault.server.api.duty_log import ASKED_DUTY_LOG, AskedDutyLog, DutyLogs, markdown, named
 from firstfault.server.api.incident_json import incident_answer
 from firstfault.server.api.parameters import PermittedRepo
 from firstfault.server.api.routing import NO_SNIFFING, Routes, changing, reading
+from firstfault.server.api.waiting import QUEUED, wait_for
 from firstfault.server.auth.access import Access, CallerRequest
 from firstfault.server.errors import HttpError
 from firstfault.streams.incidents.escalation import Directory
 from firstfault.streams.incidents.wording import PageWriter
 
-MAX_DAYS = 366  # of a mitigation
 USUAL_DAYS = 30  # of a duty log
 MAX_OWNER, MAX_ADDRESS = 100, 500  # characters
 
@@ -130,35 +127,29 @@ class IncidentActions:
             **details,
         )
         await to_thread.run_sync(self._host.publish, [command])
-        with anyio.move_on_after(PATIENCE_SECONDS):
-            while all(entry.request != command.request for entry in incident.history):
-                if reason := objection(incident, verb, by):
-                    raise Refused(reason)
-                await anyio.sleep(POLL_SECONDS)
-                incident = find_incident(self._host.tables, repo, incident.id)
-            return incident
-        raise Unavailable(
-            "the change is queued and not yet applied; look at the incident before repeating it"
-        )
+
+        def applied() -> Incident | None:
+            found = find_incident(self._host.tables, repo, incident.id)
+            if any(entry.request == request for entry in found.history):
+                return found
+            if reason := objection(found, verb, by):
+                raise Refused(reason)
+            return None
+
+        return await wait_for(applied, QUEUED.format("incident"))
 
     def _details(self, verb: Verb, order: IncidentRequest) -> dict[str, Any]:
-        try:
-            seconds = Duration.parse(order.expires_in) if order.expires_in else None
-        except ValueError as error:
-            raise InputError(str(error)) from error
         given = {name for name in order.__struct_fields__ if getattr(order, name).strip()}
         needed, others = FIELDS[verb]
         if missing := needed - given:
             raise InputError(f"{verb} needs {' and '.join(sorted(missing))}")
         if extra := given - needed - others:
             raise InputError(f"{verb} takes no {' or '.join(sorted(extra))}")
-        if seconds is not None and not 0 < seconds <= MAX_DAYS * DAY:
-            raise InputError(f'a mitigation lasts from "1s" to "{MAX_DAYS}d"')
+        until = self._clock() + lifetime(order.expires_in, "a mitigation") if verb == "mitigate" else None
         if order.fix and not order.fix.startswith(("https://", "http://")):
             raise InputError("the fix must be a web address, such as its pull request's")
         if verb == "reassign":
             self._directory.check_person(order.owner)
-        until = seconds and self._clock() + seconds
         return {"text": order.text.strip(), "owner": order.owner.strip(), "fix": order.fix, "until": until}
 
 

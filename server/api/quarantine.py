@@ -17,26 +17,23 @@ from firstfault.core.answers.quarantine import (
     QuarantineAnswer,
     QuarantineList,
 )
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError, Refused
 from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.test_results import MAX_TEST_ID
 from firstfault.core.identity import Repo
 from firstfault.core.processing import Host
 from firstfault.core.quarantine import Entry, KnownError
 from firstfault.core.settings.root import Settings
-from firstfault.core.settings.section import Duration
-from firstfault.core.times import DAY, utc_time
+from firstfault.core.times import lifetime, utc_time
 from firstfault.server.api.covers import cover_routes
 from firstfault.server.api.parameters import PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing, reading
+from firstfault.server.api.waiting import QUEUED, block_for
 from firstfault.server.auth.access import Access, CallerRequest
 from firstfault.server.errors import HttpError
 from firstfault.streams.history.failures import key_of_test
 from firstfault.streams.history.quarantine import Quarantine, key_of_entry
 
-PATIENCE_SECONDS = 60.0
-POLL_SECONDS = 0.02
-LONGEST = 366 * DAY
 MAX_ERRORS = 60
 
 
@@ -100,7 +97,7 @@ class QuarantineEntries:
         if not (owner := " ".join(asked.owner.split())):
             raise InputError("an entry needs an owner")
         quarantine, key, now = self._quarantine(repo), key_of_test(asked.test), time.time()
-        expires_at = now + _lifetime(asked.expires_in)
+        expires_at = now + lifetime(asked.expires_in, "an entry")
         old, known = quarantine.active(key, now), quarantine.known_errors(key)
         kept = old.errors if old else ()
         # To extend an entry is no decision about what pull requests have printed since it was made.
@@ -132,12 +129,7 @@ class QuarantineEntries:
             at=time.time(), repo=quarantine.repo, request=request, entry=wanted, by=by, reason=reason
         )
         self.host.publish([event])
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            if done := _after(request, quarantine, key_of_entry(wanted)):
-                return done
-            time.sleep(POLL_SECONDS)
-        raise Unavailable("the change is queued and not yet applied; look at the list before repeating it")
+        return block_for(lambda: _after(request, quarantine, key_of_entry(wanted)), QUEUED.format("list"))
 
 
 def _after(request: str, quarantine: Quarantine, key: str) -> QuarantineAnswer | None:
@@ -145,16 +137,6 @@ def _after(request: str, quarantine: Quarantine, key: str) -> QuarantineAnswer |
     entry = quarantine.entry(key, time.time())
     is_applied = entry and any(change.id == request for change in entry.history)
     return _answer(entry, quarantine) if entry and is_applied else None
-
-
-def _lifetime(text: str) -> float:
-    try:
-        seconds = Duration.parse(text)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if not 0 < seconds <= LONGEST:
-        raise InputError(f"an entry lasts from 1s to 366d, not {text!r}")
-    return seconds
 
 
 def _best_known(errors: tuple[KnownError, ...]) -> list[KnownError]:

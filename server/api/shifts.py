@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.answers.rotations import RotationList, ShiftChangeAnswer, change_answer, rotation_answer
-from firstfault.core.errors import InputError, Refused, Unavailable
+from firstfault.core.errors import InputError, Refused
 from firstfault.core.identity import DEFAULT_HOST, Repo, short_hash
 from firstfault.core.incidents import INCIDENTS
 from firstfault.core.processing import Host
@@ -26,9 +26,9 @@ from firstfault.core.shift_changes import (
     with_changes,
 )
 from firstfault.core.times import DAY
-from firstfault.server.api.baseline_changes import PATIENCE_SECONDS, POLL_SECONDS
 from firstfault.server.api.parameters import Text
 from firstfault.server.api.routing import Routes, api_route
+from firstfault.server.api.waiting import QUEUED, block_for
 from firstfault.server.auth.access import Access, Caller, CallerRequest
 from firstfault.server.errors import HttpError
 from firstfault.streams.incidents.escalation import Directory, RouteSubject
@@ -175,14 +175,14 @@ class Shifts(NamedTuple):
             self.host.publish(removals)
 
     def _store(self, rotation: RotationSettings, change: ShiftChange, version: int) -> ShiftChangeAnswer:
-        key, deadline = change_key(rotation, change.id), time.monotonic() + PATIENCE_SECONDS
+        key = change_key(rotation, change.id)
         self.host.publish([SHIFT_CHANGES.update(key, change, version=version, at=self.clock())])
-        while time.monotonic() < deadline:
-            stored = SHIFT_CHANGES.get(self.host.tables, key)
-            if stored and (stored.withdrawn_at or not change.withdrawn_at):
-                return change_answer(rotation, stored)
-            time.sleep(POLL_SECONDS)
-        raise Unavailable("the change is queued and not yet applied; look at the shifts before repeating it")
+
+        def stored() -> ShiftChange | None:
+            found = SHIFT_CHANGES.get(self.host.tables, key)
+            return found if found and (found.withdrawn_at or not change.withdrawn_at) else None
+
+        return change_answer(rotation, block_for(stored, QUEUED.format("shifts")))
 
 
 def _cover(rotation: RotationSettings, asked: OverrideRequest, now: float) -> tuple[CoveredShift, ...]:

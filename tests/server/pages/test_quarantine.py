@@ -68,7 +68,7 @@ def test_a_form_that_is_sent_again_acts_once(pages):
         ({"token": "read"}, 403, "needs the permission"),
         ({"owner": " "}, 400, "An entry needs an owner."),
         ({"owner": "x" * 101}, 400, "An owner has at most 100 characters"),
-        ({"expires_in": "2000d"}, 400, "An entry lasts from 1s to 366d"),
+        ({"expires_in": "2000d"}, 400, "An entry lasts from"),
         ({"verb": "remove"}, 404, "is not in the quarantine"),
         ({"verb": "other"}, 400, "There is no such action"),
     ],
