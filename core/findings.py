@@ -1,5 +1,6 @@
 """What a diagnosis says about one failure."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -27,6 +28,14 @@ class Words(Struct, frozen=True):
 def as_code(value: object) -> str:
     """Quote a value from a log or from CI for use inside `Words`."""
     return "`" + " ".join(str(value).replace("`", "'").split()) + "`"
+
+
+def excerpt_window(excerpt: Sequence[str], text: str, count: int) -> tuple[int, range]:
+    """Return where a finding's own line stands in its excerpt, and the `count` places around it."""
+    key = text.strip()[:80]
+    at = max((n for n, line in enumerate(excerpt) if key and key in line), default=0)
+    start = max(0, min(at - count // 2, len(excerpt) - count))
+    return at, range(start, min(len(excerpt), start + count))
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

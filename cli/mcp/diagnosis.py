@@ -1,5 +1,6 @@
 """What an agent is told of a run: its summary, and each fault once, in the order of the comment."""
 
+from firstfault.core.findings import excerpt_window
 from firstfault.core.identity import FAILED
 from firstfault.core.losses import PASSING
 from firstfault.streams.report.summary.json_types import FaultJson, FindingJson, JobJson, RunJson
@@ -48,9 +49,7 @@ def details(run: RunJson, /, **where: str) -> Lists:
 
 
 def _fault(fault: FaultJson, job: JobJson, finding: FindingJson) -> dict[str, object]:
-    excerpt, key = finding["excerpt"], finding["text"].strip()[:80]
-    at = max((n for n, line in enumerate(excerpt) if key in line), default=0)
-    start = max(0, min(at - _EXCERPT_LINES // 2, len(excerpt) - _EXCERPT_LINES))
+    _, window = excerpt_window(finding["excerpt"], finding["text"], _EXCERPT_LINES)
     return {
         "finding": finding["id"],
         "job": job["name"],
@@ -64,7 +63,7 @@ def _fault(fault: FaultJson, job: JobJson, finding: FindingJson) -> dict[str, ob
         "path": finding["source"],
         "line": finding["line"],
         "text": finding["text"],
-        "excerpt": excerpt[start : start + _EXCERPT_LINES],
+        "excerpt": [finding["excerpt"][n] for n in window],
         "own_code": finding["own_code"][:_FEW],
         "blame": finding["blame"],
         "evidence": [evidence["text"] for evidence in finding["evidence"][:_FEW]],

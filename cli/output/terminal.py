@@ -9,7 +9,7 @@ from rich.text import Text
 
 from firstfault.core.categories import category_label
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.findings import Finding, Language
+from firstfault.core.findings import Finding, Language, excerpt_window
 from firstfault.core.identity import FAILED
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.core.text.decoding import shorten
@@ -145,12 +145,10 @@ def _finding(finding: Finding, source: str, language: Language, explain: bool) -
 
 def _excerpt(finding: Finding) -> list[Text]:
     excerpt = list(finding.excerpt) or [finding.text]
-    key = finding.text.strip()[:80]
-    at = next((n for n in reversed(range(len(excerpt))) if key and key in excerpt[n]), 0)
-    start = max(0, min(at - EXCERPT_LINES // 2, len(excerpt) - EXCERPT_LINES))
+    at, window = excerpt_window(excerpt, finding.text, EXCERPT_LINES)
     return [
         _plain(f"{'▶' if n == at else '│'} {shorten(excerpt[n], 200)}", "bold" if n == at else "dim")
-        for n in range(start, min(len(excerpt), start + EXCERPT_LINES))
+        for n in window
     ]
 
 

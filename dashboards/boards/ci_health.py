@@ -1,5 +1,6 @@
 """For the owners of CI: does it pass, how long does it take, and what does it waste?"""
 
+from firstfault.core.findings import EXCUSES, STOP_RULE
 from firstfault.dashboards.boards.shared import (
     BRANCH,
     FAILED,
@@ -32,7 +33,7 @@ _ENDED = f"""(
     SELECT
         runner, started_at, {FAILED} AS failed, {seconds("queued_at", "started_at")} AS queued, {_RAN} AS ran,
         {_BLAME.format(1)} AS blame,
-        failed AND blame IN ('flaky', 'broken_on_base', 'infrastructure') AS wasted
+        failed AND blame IN {tuple(sorted(EXCUSES))} AS wasted
     FROM job_rows FINAL
     WHERE {of_jobs()} AND (failed OR result = 'success')
 )"""
@@ -78,7 +79,7 @@ _STOPPED = f"""(
     FROM (
         SELECT
             workflow, job, hardware, result, {_RAN} AS ran,
-            {FAILED} AND arrayExists(rule -> startsWith(rule, 'stop.'), `findings.rule`) AS stopped
+            {FAILED} AND arrayExists(rule -> startsWith(rule, '{STOP_RULE}'), `findings.rule`) AS stopped
         FROM job_rows FINAL WHERE {of_jobs()}
     ) GROUP BY workflow, job, hardware HAVING stops > 0
 )"""

@@ -59,10 +59,8 @@ def page(path: str, column: str = TO_PAGE, /, **fields: str) -> str:
     return f"{address(path, **fields)} AS {column}"
 
 
-def job_page(
-    run: str = "run_id", attempt: str = "attempt", job: str = "job_key", column: str = TO_PAGE
-) -> str:
-    return page("/run", column, run=run, attempt=attempt, job=job)
+def job_page(column: str = TO_PAGE) -> str:
+    return page("/run", column, run="run_id", attempt="attempt", job="job_key")
 
 
 def pull_request() -> str:

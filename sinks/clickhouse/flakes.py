@@ -14,18 +14,15 @@ _WORST = f"""
 SELECT {", ".join(name for name in Flake.__struct_fields__ if name != "owners")}
 FROM flake_rates_of(
     host = {{host:String}}, repo = {{repo:String}}, kinds = {{kinds:Array(String)}}, with_runs = true,
-    since = toDateTime({{since:UInt32}}, 'UTC'), until = toDateTime({{until:UInt32}}, 'UTC'))
+    since = toDateTime({{since:UInt32}}, 'UTC'), until = toDateTime({_LAST_SECOND}, 'UTC'))
 ORDER BY recovered, rate_low DESC, name, jobs
 """
 
 
-def worst_flakes(
-    store: Store, repo: Repo, kind: FlakeKind, since: float = 0, until: float = _LAST_SECOND
-) -> list[Flake]:
+def worst_flakes(store: Store, repo: Repo, kind: FlakeKind, since: float = 0) -> list[Flake]:
     """Rank by the rate that the evidence guarantees. Those that have recovered come last."""
-    window = {"since": since, "until": until}
-    seconds = {name: int(min(max(time, 0), _LAST_SECOND)) for name, time in window.items()}
-    rows = store.query(_WORST, {**repo_columns(repo), **seconds, "kinds": [kind]})
+    start = int(min(max(since, 0), _LAST_SECOND))
+    rows = store.query(_WORST, {**repo_columns(repo), "since": start, "kinds": [kind]})
     return [Flake(*map(_in_utc, row)) for row in rows]  # type: ignore[arg-type]
 
 

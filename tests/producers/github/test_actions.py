@@ -163,7 +163,7 @@ def test_a_download_that_breaks_off_is_resumed_with_the_same_lines(source, githu
     assert [stream.lines for stream in verdict.streams] == [log.count(b"\n")]
 
 
-def test_chores_survive_a_crash(source, github, run):
+def test_fetch_tasks_survive_a_crash(source, github, run):
     github.actions.run_job(run, "train", "failure", job_log())
     source.hear(settle=False)
     source.restart()

@@ -141,7 +141,7 @@ def test_it_gives_up_in_the_end_and_says_why(outbox):
     assert outbox.versions[-1] == 2
 
 
-def test_it_gives_up_on_a_courier_that_never_answers(outbox, monkeypatch):
+def test_it_gives_up_on_a_dispatcher_that_never_answers(outbox, monkeypatch):
     monkeypatch.setattr("firstfault.streams.notify.outbox.MAX_REMINDERS", 3)
     outbox.want(1)
     for _ in range(10):
