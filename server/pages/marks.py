@@ -15,9 +15,9 @@ from firstfault.core.identity import Repo
 from firstfault.core.incidents import MAX_NOTE
 from firstfault.core.links import log_path
 from firstfault.core.processing import Publisher
-from firstfault.server.api.baseline_changes import PATIENCE_SECONDS
 from firstfault.server.api.parameters import PermittedRepo, text
 from firstfault.server.api.routing import Routes
+from firstfault.server.api.waiting import PATIENCE_SECONDS
 from firstfault.server.errors import HttpError
 from firstfault.server.pages.site import Site
 from firstfault.server.pages.visit import Page, ThisVisit, Visit, redirect
