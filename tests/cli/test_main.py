@@ -1,3 +1,5 @@
+import gc
+import os
 import re
 import signal
 import socket
@@ -76,3 +78,13 @@ def test_a_flag_wins_over_its_variable_and_an_empty_variable_is_none(monkeypatch
         add(parser)
     args = parser.parse()
     assert (args.config, args.data.name, args.port) == (None, "here", 80)
+
+
+@pytest.mark.parametrize("threads", [None, "8"])
+def test_loading_a_command_leaves_the_environment_that_a_job_inherits(monkeypatch, threads):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    if threads:
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", threads)
+    with pytest.raises(SystemExit):
+        dispatch(["run", "--help"])
+    assert (os.environ.get("OPENBLAS_NUM_THREADS"), gc.isenabled()) == (threads, True)

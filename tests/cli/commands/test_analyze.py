@@ -153,3 +153,14 @@ def test_a_nan_is_named_although_the_job_passed(tmp_path):
     assert "is NaN or infinite at step 2" in report
     assert "forgiven" not in report
     assert "rounding" not in report
+
+
+@pytest.mark.parametrize(("output", "also_unused"), [("text", []), ("json", ["rich"])])
+def test_a_short_log_waits_for_no_module_that_it_does_not_need(tmp_path, output, also_unused):
+    (tmp_path / "a.log").write_text(f"✓ 安装\n{TRACEBACK}", encoding="utf-8")
+    done = firstfault("analyze", "--format", output, tmp_path / "a.log", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "firstfault.streams.topology" in imported) == (0, True)
+    libraries = ["asyncio", "chardet", "httpx", "kafka", "matplotlib", "PIL", "psutil", "sqlite3", "ssl"]
+    own = ["sinks", "streams.incidents", "streams.notify", "streams.report.blame", "streams.report.gate"]
+    assert imported.isdisjoint([*libraries, *also_unused, *(f"firstfault.{name}" for name in own)])
