@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from firstfault.core.text.scanning import use_cache
+from firstfault.core.text.cache import use_cache
 
 _MOST_FILES = 200
 _DIGEST_BYTES = hashlib.sha256().digest_size

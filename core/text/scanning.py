@@ -1,30 +1,13 @@
 """Finds many patterns in one pass of hyperscan, so that Python looks only at the places that matter."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import hyperscan
 
+from firstfault.core.text.cache import cached
+
 Span = tuple[int, int]
-
-
-class PatternCache(Protocol):
-    """Keeps compiled patterns between processes. It may forget, but never returns damaged bytes."""
-
-    def load(self, key: str) -> bytes | None: ...
-
-    def store(self, key: str, compiled: bytes) -> None: ...
-
-
-_cache: PatternCache | None = None
-
-
-def use_cache(cache: PatternCache | None) -> None:
-    """Make scanners that are not compiled yet look in `cache` first."""
-    global _cache
-    _cache = cache
 
 
 class Scanner:
@@ -64,17 +47,14 @@ class Scanner:
 
 
 def _load_or_compile(patterns: list[bytes]) -> hyperscan.Database:
-    if _cache is None:
-        return _compile(patterns)
-    key = hashlib.sha256(repr(patterns).encode()).hexdigest()
-    if compiled := _cache.load(key):
-        try:
-            return hyperscan.loadb(compiled, hyperscan.HS_MODE_BLOCK)
-        except hyperscan.error:
-            pass  # compiled by another version, or for another machine that shares the home folder
-    database = _compile(patterns)
-    _cache.store(key, hyperscan.dumpb(database))
-    return database
+    return cached(repr(patterns), lambda: _compile(patterns), hyperscan.dumpb, _load)
+
+
+def _load(compiled: bytes) -> hyperscan.Database:
+    try:
+        return hyperscan.loadb(compiled, hyperscan.HS_MODE_BLOCK)
+    except hyperscan.error as error:
+        raise ValueError("compiled by another version, or for another machine with this home") from error
 
 
 def _compile(patterns: list[bytes]) -> hyperscan.Database:

@@ -1,14 +1,14 @@
 import pytest
 
 from firstfault.cli import pattern_cache
-from firstfault.core.text import scanning
+from firstfault.core.text import cache, scanning
 from firstfault.core.text.redaction import Redactor
 from firstfault.streams.diagnose.scanning import LineScanner
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "_cache", None)
+    monkeypatch.setattr(cache, "_cache", None)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     pattern_cache.install()
     return tmp_path / "firstfault" / "patterns"
@@ -22,6 +22,14 @@ def test_a_second_scanner_is_not_compiled(folder, monkeypatch):
     assert works()
     monkeypatch.setattr(scanning, "_compile", lambda _: pytest.fail("compiled again"))
     assert works()
+
+
+def test_a_shipped_file_is_parsed_again_only_when_it_changes(folder, monkeypatch):
+    text = "[[rules]]\nname = '显存'\nweight = 1.0\n"
+    first = cache.shipped_toml(text)
+    assert cache.shipped_toml(text.replace("1.0", "2.0"))["rules"][0]["weight"] == 2
+    monkeypatch.setattr(cache.tomllib, "loads", lambda _: pytest.fail("parsed again"))
+    assert cache.shipped_toml(text) == first == {"rules": [{"name": "显存", "weight": 1.0}]}
 
 
 def test_other_patterns_get_their_own_entry(folder):
@@ -59,8 +67,8 @@ def test_works_where_the_folder_cannot_be_made(folder):
 
 
 def test_old_entries_make_room(tmp_path):
-    cache = pattern_cache.FolderCache(tmp_path)
+    kept = pattern_cache.FolderCache(tmp_path)
     for key in range(210):
-        cache.store(str(key), b"compiled")
+        kept.store(str(key), b"compiled")
     assert len(list(tmp_path.iterdir())) == 200
-    assert cache.load("209") == b"compiled"
+    assert kept.load("209") == b"compiled"

@@ -1,6 +1,5 @@
 """Rules in order of precedence: on a line that several match, the first wins."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -11,6 +10,7 @@ import msgspec
 
 from firstfault.core.errors import InputError
 from firstfault.core.identity import short_hash
+from firstfault.core.text.cache import shipped_toml
 from firstfault.streams.diagnose.rules.patterns import Re2Scanner, for_hyperscan
 from firstfault.streams.diagnose.rules.rule import Rule
 from firstfault.streams.diagnose.scanning import LineScanner
@@ -103,7 +103,7 @@ def _vetted_scanner(patterns: Sequence[str], chosen: Sequence[int]) -> LineScann
 
 
 def builtin_file(name: str) -> dict[str, Any]:
-    return tomllib.loads((files(__package__) / "builtin" / f"{name}.toml").read_text(encoding="utf-8"))
+    return shipped_toml((files(__package__) / "builtin" / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @cache
