@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from firstfault.core.bounds import fitting
 from firstfault.core.text.decoding import encodable, shorten
-from firstfault.core.text.redaction import Redactor
+from firstfault.core.text.redaction import redact_lines
 from firstfault.core.text.regexes import lazy_regex
 
 MAX_DIFF_BYTES = 192 * 1024
@@ -66,11 +66,7 @@ def _hunks(path: str, patch: str) -> Iterator[Hunk]:
         lines = [line or " " for line in lines if not line.startswith("\\")]
         if lines and all(line[0] in "+- " for line in lines):
             # Without the marks, which would hide where a secret's line begins.
-            heading, *code = _redacted([heading.strip(), *(line[1:] for line in lines)])
+            redacted = redact_lines([heading.strip(), *(line[1:] for line in lines)])
+            heading, *code = (shorten(line, MAX_WIDTH) for line in redacted)
             text = "\n".join(line[0] + safe for line, safe in zip(lines, code, strict=True))
             yield Hunk(path, int(new), text, heading, new_file=old == "0" and len(parts) == 3)
-
-
-def _redacted(lines: list[str]) -> list[str]:
-    text = Redactor().redact("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-    return [shorten(line, MAX_WIDTH) for line in text.decode(errors="replace").split("\n")[:-1]]

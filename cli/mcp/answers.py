@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from firstfault.core.text.decoding import printable, shorten
-from firstfault.core.text.redaction import Redactor, secret_values
+from firstfault.core.text.redaction import redact_lines, secret_values
 
 MAX_BYTES = 9_500  # of UTF-8. No token is shorter than a byte, so no answer has 10,000 tokens
 NOTICE = (
@@ -55,8 +55,8 @@ def _cleaned(value: Any, secrets: Sequence[str]) -> Any:
     """Redacting comes between the other two steps, as hidden characters and a cut each disguise a secret."""
 
     def clean(_: str, text: str) -> str:
-        visible = (_SELECTORS.sub("", printable(line.expandtabs(4))) for line in text.split("\n"))
-        return Redactor(secrets).redact("\n".join([*visible, ""]).encode())[:-1].decode(errors="replace")
+        visible = [_SELECTORS.sub("", printable(line.expandtabs(4))) for line in text.split("\n")]
+        return "\n".join(redact_lines(visible, secrets))
 
     return _each_text(value, clean)
 

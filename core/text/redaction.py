@@ -7,7 +7,7 @@ Invariants:
 - Time is linear in the size of the text, whatever it holds.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from firstfault.core.text.escapes import STYLE
 from firstfault.core.text.regexes import lazy_regex
@@ -113,6 +113,11 @@ class Redactor:
             spans += SHAPES[index].spans(line) if index < len(SHAPES) else ()
         spans += named.awaited_value(line, self._awaited) if self._awaited else ()
         return spans
+
+
+def redact_lines(lines: Sequence[str], secrets: Sequence[str] = ()) -> list[str]:
+    data = "".join(line.replace("\n", " ") + "\n" for line in lines).encode(errors="replace")
+    return Redactor(secrets).redact(data).decode(errors="replace").split("\n")[:-1]
 
 
 def masked(line: bytes, spans: list[Span]) -> bytes:

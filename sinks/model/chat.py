@@ -11,7 +11,7 @@ from firstfault.core.errors import Refused
 from firstfault.core.settings.model import ModelSettings
 from firstfault.core.settings.section import secret
 from firstfault.core.text.decoding import printable, shorten
-from firstfault.core.text.redaction import Redactor
+from firstfault.core.text.redaction import redact_lines
 from firstfault.transport.http import HttpClient, failure
 
 SERVICE = "the model's server"
@@ -66,5 +66,4 @@ class Chat:
         )
 
     def _without_key(self, text: str) -> str:
-        redactor = Redactor([self._key] if self._key else [])
-        return redactor.redact(f"{text}\n".encode()).decode(errors="replace").strip()
+        return "\n".join(redact_lines(text.split("\n"), [self._key] if self._key else [])).strip()

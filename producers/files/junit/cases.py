@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from firstfault.core.events.test_results import JUnitFailure
 from firstfault.core.findings import MAX_TEXT
-from firstfault.core.text.redaction import Redactor
+from firstfault.core.text.redaction import redact_lines
 from firstfault.core.text.regexes import lazy_regex
 from firstfault.producers.files.junit.parser import MAX_MESSAGE, ElementText, JUnitCase, Suite
 from firstfault.producers.files.junit.xml_text import without_colours
@@ -73,11 +73,6 @@ def failure_of(case: JUnitCase, source: str, secrets: Sequence[str]) -> JUnitFai
         text=text.strip()[:MAX_TEXT] or "The test failed, and the report does not say why.",
         excerpt=_excerpt(details, at),
     )
-
-
-def redact_lines(lines: Sequence[str], secrets: Sequence[str] = ()) -> list[str]:
-    data = "".join(line.replace("\n", " ") + "\n" for line in lines).encode(errors="replace")
-    return Redactor(secrets).redact(data).decode(errors="replace").split("\n")[:-1]
 
 
 def _lines(text: str, secrets: Sequence[str]) -> list[str]:

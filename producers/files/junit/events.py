@@ -9,7 +9,7 @@ from firstfault.core.bounds import batched
 from firstfault.core.events.test_results import MAX_TEST_ID, JUnitFailure, JUnitResults, JUnitSummary
 from firstfault.core.identity import Job, Result, Stream
 from firstfault.core.messages import Origin
-from firstfault.producers.files.junit.cases import redact_lines
+from firstfault.core.text.redaction import redact_lines
 from firstfault.producers.files.junit.report import JUnitReport
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.events.test_results import MAX_TEST_ID, JUnitFailure, JUnitResult, TestOutcome
-from firstfault.producers.files.junit.cases import failure_of, from_pytest, id_of, redact_lines
+from firstfault.core.text.redaction import redact_lines
+from firstfault.producers.files.junit.cases import failure_of, from_pytest, id_of
 from firstfault.producers.files.junit.parser import JUnitCase, Suite, parse
 
 _MAX_DESCRIBED = 200  # failures; some may turn out to have passed later
