@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import add_config, load_settings
-from firstfault.cli.inputs.logs import Found, find_logs, processed, verdicts_of
+from firstfault.cli.inputs.logs import Found, find_logs, local_stage, processed, verdicts_of
 from firstfault.cli.parser import Parser
 from firstfault.core.baselines import pin_for_analysis
 from firstfault.core.events.jobs import JobReported
@@ -18,12 +18,10 @@ from firstfault.core.global_tables import TableUpdate
 from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.core.text.decoding import checked_encoding
-from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.jobs.versions import given_pass
 from firstfault.streams.diagnose.ranking.profiles import given_profile
 from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.run import RunSummary, summary_of
-from firstfault.streams.topology import diagnose_stage
 
 
 def main(parser: Parser) -> None:
@@ -47,8 +45,7 @@ def main(parser: Parser) -> None:
     gc.set_threshold(100_000)
     pattern_cache.install()
     settings = load_settings(args.config)
-    rules = load_rules(settings.diagnosis)
-    stage = diagnose_stage(settings, lambda: rules)
+    stage = local_stage(settings)
     jobs = find_logs(args.paths, settings, args.encoding, args.job)
     tables = _baseline_tables(args.baseline, settings) if args.baseline else []
     if args.passing:

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 
 from firstfault.cli import pattern_cache
 from firstfault.cli.config import add_config, load_settings
+from firstfault.cli.inputs.logs import local_stage
 from firstfault.cli.inputs.probe_output import JOB, ProbeReader
 from firstfault.cli.output.json import print_json
 from firstfault.cli.output.tables import print_table
@@ -23,13 +24,12 @@ from firstfault.core.text.decoding import printable
 from firstfault.producers.bisect import git, process
 from firstfault.producers.bisect.relocation import relocated_command, relocated_paths
 from firstfault.producers.bisect.session import Session, open_session
-from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.jobs.kpis import JOB_DURATION
 from firstfault.streams.history.bisection_wording import conclusion, difference_words, tested_words
 from firstfault.streams.incidents.bisection.commits import CommitRange
+from firstfault.streams.incidents.bisection.drifts import DriftFinder
 from firstfault.streams.incidents.bisection.ends import Next
 from firstfault.streams.incidents.bisection.search import difference_of, search
-from firstfault.streams.topology import diagnose_stage
 
 _SLOWEST, _SHORTEST_LIMIT = 10, 300.0  # times the longest run that passed; seconds
 _ONLY_COMMITTED = (
@@ -81,8 +81,7 @@ class _Prober:
         self.args, self.session, self.commits, self.here = args, session, commits, Path.cwd()
         pattern_cache.install()
         settings = load_settings(args.config)
-        rules = load_rules(settings.diagnosis)
-        self.stage = diagnose_stage(settings, lambda: rules)
+        self.stage = local_stage(settings)
         self.comparison = settings.precision.comparison(*settings.precision.name_case(JOB, None))
         question = short_hash(
             commits.good, commits.bad, args.command, self.here, args.kpi, args.in_place, self.comparison
@@ -129,18 +128,19 @@ class _Prober:
             command = relocated_command(command, self.here, top, folder)
             environ |= relocated_paths(environ, top, folder)
         longest = max((probe.kpis[JOB_DURATION] for probe in saved.probes if probe.passed), default=math.inf)
-        reading = ProbeReader(self.stage, self.comparison, saved.reference, step.until)
+        finder = DriftFinder(self.comparison, saved.reference)
+        reader = ProbeReader(self.stage, finder, step.until)
 
         def take(output: bytes) -> bool:
             if args.verbose:
                 sys.stderr.buffer.write(output)
                 sys.stderr.flush()
-            return reading.take(output)
+            return reader.take(output)
 
         seconds = args.timeout or max(_SLOWEST * longest, _SHORTEST_LIMIT)
-        probe = reading.finish(step.sha, process.run(command, here, environ, seconds, take))
+        probe = reader.finish(step.sha, process.run(command, here, environ, seconds, take))
         if saved.reference is None and step.sha == self.commits.good and probe.passed:
-            saved.reference = reading.losses
+            saved.reference = finder.losses
         _say(f"  {_outcome(probe, args.kpi)}")
         return probe
 

@@ -13,6 +13,8 @@ from firstfault.core.processing import Stage
 from firstfault.core.settings.root import Settings
 from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
+from firstfault.server.rule_files import load_rules
+from firstfault.streams.topology import diagnose_stage
 from firstfault.transport.memory import InlineHost
 
 LOCAL_RUN = Run(Repo("local/local"), "local")
@@ -34,6 +36,11 @@ def find_logs(
 
         found += remote_jobs(url, settings.github, os.environ)
     return found
+
+
+def local_stage(settings: Settings) -> Stage:
+    rules = load_rules(settings.diagnosis)
+    return diagnose_stage(settings, lambda: rules)
 
 
 def processed(stage: Stage, events: Iterable[Event], tables: Iterable[TableUpdate] = ()) -> Iterator[Event]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstfault.cli.inputs.logs import LOCAL_RUN, Found, find_logs, verdicts_of
+from firstfault.cli.inputs.logs import LOCAL_RUN, Found, find_logs, local_stage, verdicts_of
 from firstfault.cli.inputs.series_source import is_url, load_series
 from firstfault.cli.output.loss_table import loss_table
 from firstfault.core.errors import InputError
@@ -20,20 +20,17 @@ from firstfault.core.settings.root import Settings
 from firstfault.core.text.redaction import secret_values
 from firstfault.producers.files.logs.events import job_events
 from firstfault.producers.files.logs.find import find_jobs
-from firstfault.server.rule_files import load_rules
 from firstfault.streams.diagnose.framing.cleaning import last_drawn
 from firstfault.streams.diagnose.losses.diff import aligned, diff
 from firstfault.streams.diagnose.losses.findings import describe
 from firstfault.streams.report.summary.json import run_json
 from firstfault.streams.report.summary.json_types import RunJson
 from firstfault.streams.report.summary.run import summary_of
-from firstfault.streams.topology import diagnose_stage
 
 
 class Local:
     def __init__(self, settings: Settings, folders: Sequence[Path]) -> None:
-        rules = load_rules(settings.diagnosis)
-        self._settings, self._stage = settings, diagnose_stage(settings, lambda: rules)
+        self._settings, self._stage = settings, local_stage(settings)
         self._folders = [folder.resolve() for folder in folders]
         self._reading = threading.Lock()  # calls come in threads, and a stage is made for one
 
