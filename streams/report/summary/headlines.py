@@ -27,6 +27,9 @@ JOBS_FAILED = Phrase("{n} jobs failed", "{n} 个任务失败", "One job failed")
 UNRELATED = Phrase("Unrelated to this change: {what}", "与本次改动无关：{what}")
 UNRELATED_SO_FAR = Phrase("So far unrelated to this change: {what}", "目前的失败与本次改动无关：{what}")
 
+UNRELATED_AS_READ = Phrase(
+    "Unrelated to this change, as far as was read: {what}", "就已读取的内容而言，与本次改动无关：{what}"
+)
 ONE_LOSS = Phrase("{case}: {verdict}", "{case}：{verdict}")
 ON_HARDWARE = Phrase("{case} on {hardware}", "{hardware} 上的 {case}")
 MANY_LOSSES = Phrase("{n} loss checks need a look", "{n} 项 Loss 检查需要关注")
@@ -60,7 +63,7 @@ def failure_headline(jobs: Summary, language: Language, *, of_a_change: bool = T
         return Headline("failed", what)
     if jobs.running:
         return Headline("waiting", UNRELATED_SO_FAR(language, what=what))
-    return Headline("warning", UNRELATED(language, what=what))
+    return Headline("warning", (UNRELATED_AS_READ if jobs.unread else UNRELATED)(language, what=what))
 
 
 def loss_headline(jobs: Summary, language: Language) -> Headline | None:

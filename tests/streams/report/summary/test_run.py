@@ -34,3 +34,11 @@ def test_only_a_pull_request_has_a_change_to_excuse():
         [("warning", "Unrelated to this change: Exception in `unit`")],
         [("failed", "Exception in `unit`")],
     ]
+
+
+def test_what_was_not_read_weakens_an_excuse():
+    flake = finding(blame="flaky", evidence=(Evidence("known_flake", Words("It flakes.", "")),))
+    job = verdict(run=replace(RUN, pr=7), findings=(flake,), unread=("junit-a",))
+    assert summary_of([job]).headlines("en") == [
+        ("warning", "Unrelated to this change, as far as was read: Exception in `unit`")
+    ]
