@@ -25,7 +25,12 @@ from firstfault.producers.bisect import git, process
 from firstfault.producers.bisect.relocation import relocated_command, relocated_paths
 from firstfault.producers.bisect.session import Session, open_session
 from firstfault.streams.diagnose.jobs.kpis import JOB_DURATION
-from firstfault.streams.history.bisection_wording import conclusion, difference_words, tested_words
+from firstfault.streams.history.bisection_wording import (
+    answer_words,
+    conclusion,
+    difference_words,
+    tested_words,
+)
 from firstfault.streams.incidents.bisection.commits import CommitRange
 from firstfault.streams.incidents.bisection.drifts import DriftFinder
 from firstfault.streams.incidents.bisection.ends import Next
@@ -160,13 +165,13 @@ def _outcome(probe: Probe, kpi: str) -> str:
 def _print(answer: Answer, args: Namespace, top: Path) -> None:
     if answer.ending in ("not_in_code", "no_difference", "cannot_run") and not args.in_place:
         _say(_ONLY_COMMITTED)
-    difference = difference_words(answer.difference).en if answer.difference else None
     if args.format == "json":
+        difference = difference_words(answer.difference).en if answer.difference else None
         known = {"culprit": answer.culprit, "confirmed": answer.ending == "confirmed"}
         details = {name: asdict(answer)[name] for name in ("probes", "ending", "suspects", "evidence")}
         print_json(known | details | {"difference": difference, "conclusion": conclusion(answer).en})
         return
-    print(printable(" ".join(filter(None, [difference, conclusion(answer).en]))))
+    print(printable(" ".join(words.en for words in answer_words(answer))))
     if answer.evidence:
         print()
         marks = dict.fromkeys(answer.suspects, ">")

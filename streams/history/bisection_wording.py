@@ -65,6 +65,10 @@ def difference_words(difference: Difference) -> Words:
     return Words(f"The difference is in {as_code(difference.kpi)}.", f"差异在于 {as_code(difference.kpi)}。")
 
 
+def answer_words(answer: Answer) -> list[Words]:
+    return [*([difference_words(answer.difference)] if answer.difference else []), conclusion(answer)]
+
+
 def tested_words(tested: Tested) -> Words:
     if not tested.runs:
         return Words("skipped: it could not tell", "已跳过：无法判断")
@@ -80,8 +84,7 @@ def bisection_summary(bisection: Bisection, language: Language) -> str:
     """Backticks mark code."""
     answer, probes = bisection.answer, bisection.probes
     if answer:
-        sentences = [difference_words(answer.difference)] if answer.difference else []
-        sentences.append(conclusion(answer))
+        sentences = answer_words(answer)
     elif bisection.is_over:
         reason = as_code(bisection.stopped)
         sentences = [Words(f"It stopped with no answer: {reason}.", f"查找中止，没有结论：{reason}。")]

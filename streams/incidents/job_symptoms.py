@@ -11,6 +11,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding, Words
 from firstfault.core.global_tables import GlobalTables, TableUpdate
 from firstfault.core.identity import short_hash
+from firstfault.core.losses import MOVED
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.incidents import IncidentSettings
 from firstfault.core.settings.precision import PrecisionSettings
@@ -129,7 +130,7 @@ def _faults(verdict: Verdict, watched: bool) -> list[Finding]:
         faults = [finding for finding in faults if finding.sure_category in ("hang", "timeout")]
     if not watched:
         faults = [finding for finding in faults if finding.sure_category not in AUTHORS_OWN | MEASUREMENTS]
-    elif moved := {c.step for c in verdict.loss_checks if c.verdict in ("drift", "diverged", "non_finite")}:
+    elif moved := {c.step for c in verdict.loss_checks if c.verdict in MOVED}:
         faults += [
             f for f in verdict.findings if f.sure_category in ("loss_diff", "loss_nan") and f.step in moved
         ]

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 MAX_MENTIONS = 40
 
 _FILE = re.compile(r"(?<![\w.@+/-])[\w.@+/-]{1,200}\.[A-Za-z]\w{0,9}\b|\b(?:Makefile|Dockerfile)\b")
-_INSTALLED = re.compile(r"^.*(?:-packages|node_modules)/")
+INSTALLED = re.compile(r"^.*(?:-packages|node_modules)/")
 _TEST_AFFIX = re.compile(r"^[Tt]ests?_?|(?:_test|Tests?|_spec|\.spec|\.test)$")
 _EXTENSION = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|cc|cpp|cu|java|kt|cs|php)$")
 _DOCUMENT = re.compile(r"(?i)\.(?:md|rst|adoc|png|jpe?g|gif|svg)$|(?:^|/)(?:LICENSE|NOTICE|CODEOWNERS)$")
@@ -29,7 +29,7 @@ def files_in(lines: Iterable[str]) -> tuple[str, ...]:
 @lru_cache(maxsize=512)
 def _files_in(lines: tuple[str, ...]) -> tuple[str, ...]:
     found = dict.fromkeys(match for line in lines for match in _FILE.findall(line.replace("\\", "/")))
-    ends = ("/".join(_parts(_INSTALLED.sub("", path))[-4:]) for path in found)
+    ends = ("/".join(_parts(INSTALLED.sub("", path))[-4:]) for path in found)
     return tuple(dict.fromkeys(ends))[:MAX_MENTIONS]
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from firstfault.streams.diagnose.findings.places import in_checkout
+from firstfault.streams.report.blame.paths import INSTALLED
 
-_INSTALLED = re.compile(r"^.*(?:-packages|node_modules)/")
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:)?/")
 
 
@@ -19,8 +19,8 @@ class RepositoryFile(NamedTuple):
 def repository_file(logged: str, paths: Iterable[str]) -> RepositoryFile | None:
     """Return the one of `paths` that ends most like `logged`, unless two do equally."""
     logged = posixpath.normpath(in_checkout(logged))
-    is_installed, is_absolute = bool(_INSTALLED.match(logged)), bool(_ABSOLUTE.match(logged))
-    parts = [part for part in _INSTALLED.sub("", logged).split("/") if part != ".."] or [logged]
+    is_installed, is_absolute = bool(INSTALLED.match(logged)), bool(_ABSOLUTE.match(logged))
+    parts = [part for part in INSTALLED.sub("", logged).split("/") if part != ".."] or [logged]
     fits: dict[str, tuple[int, bool]] = {}
     for path in paths:
         own = path.split("/")

@@ -8,6 +8,7 @@ from firstfault.core.diffs import Hunk
 from firstfault.core.events.pull_requests import PullRequestDiff
 from firstfault.core.findings import EXCUSES, Finding
 from firstfault.core.identity import short_hash
+from firstfault.core.losses import MOVED
 from firstfault.streams.report.blame.paths import could_not_matter
 from firstfault.streams.report.change.places import changed_place
 from firstfault.streams.report.summary.summary import Summary
@@ -29,7 +30,7 @@ def open_failures(jobs: Summary) -> dict[str, OpenFailure]:
     checks = {
         short_hash(loss.check.case, loss.check.hardware, loss.check.verdict): loss
         for loss in sorted(losses, key=lambda loss: -loss.check.max_rel_diff)
-        if loss.check.final and loss.check.verdict in ("drift", "diverged", "non_finite")
+        if loss.check.final and loss.check.verdict in MOVED
     }
     return {**findings, **checks}
 

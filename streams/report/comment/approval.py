@@ -9,6 +9,7 @@ from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
 from firstfault.streams.report.gate.queue_decision import Refusal
 from firstfault.streams.report.gate.view import CaseView, DeadEnd, GateView, GroupView
+from firstfault.streams.report.summary.headlines import ON_HARDWARE
 
 MAX_NAMED = 3
 MAX_MEMBERS = 8
@@ -152,7 +153,7 @@ def _after_merge(gate: GateView, language: Language) -> Iterator[str]:
 
 
 def case_name(case: CaseView | Refusal, language: Language) -> str:
-    return tell.CASE_ON(language, case=md.code(case.case, 60), hardware=md.code(case.hardware, 40))
+    return ON_HARDWARE(language, case=md.code(case.case, 60), hardware=md.code(case.hardware, 40))
 
 
 def _cases(cases: Sequence[CaseView], language: Language) -> str:
