@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from firstfault.core.identity import short_hash
 
-ID_BYTES = 6
+ID_BYTES = 6  # among 50,000 tests, two share an id once in 200,000 jobs
 
 FailureKind = Literal[
     "test",
@@ -52,6 +52,10 @@ class FailureSet(Struct, frozen=True, omit_defaults=True):
     @property
     def members(self) -> tuple[Failure, ...]:
         return unpack(self.packed)
+
+
+def each_id(ids: bytes) -> list[bytes]:
+    return [ids[at : at + ID_BYTES] for at in range(0, len(ids), ID_BYTES)]
 
 
 def pack(failures: Iterable[Failure]) -> bytes:

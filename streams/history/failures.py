@@ -9,11 +9,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.failures import ID_BYTES, Failure, unpack
+from firstfault.core.failures import Failure, each_id, unpack
 from firstfault.core.findings import Finding
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures.formats import DIFFERENCE
-from firstfault.streams.diagnose.failures.messages import message_of
+from firstfault.streams.diagnose.failures.messages import split_message
 from firstfault.streams.diagnose.findings.signatures import stable_test_id, without_prefix
 from firstfault.streams.diagnose.rules.categories import FATAL
 
@@ -142,14 +142,10 @@ def ids_in(ids: bytes) -> frozenset[bytes]:
     return frozenset(each_id(ids))
 
 
-def each_id(ids: bytes) -> list[bytes]:
-    return [ids[at : at + ID_BYTES] for at in range(0, len(ids), ID_BYTES)]
-
-
 @lru_cache(maxsize=64)  # each of blame's processors asks again
 def _values(text: str, packed: bytes, step: str | None) -> tuple[float, ...]:
     errors = (one.text for one in unpack(packed) if one.kind == "error" and one.step == step)
-    return tuple(message_of([without_prefix(text), *filter(DIFFERENCE.search, errors)]).values)
+    return tuple(split_message([without_prefix(text), *filter(DIFFERENCE.search, errors)]).values)
 
 
 def _test_key(test: Failure) -> FailureKey:

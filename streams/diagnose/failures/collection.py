@@ -1,5 +1,7 @@
 """The failures that one section has shown, kept within their room."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,7 +15,7 @@ class Collection(Struct, omit_defaults=True):
     batches: list[bytes] = []
     recent: dict[str, Failure] = {}  # by what makes one a repeat of another
     count: int = 0
-    digest: int = 0  # a sum, so that order does not matter
+    digest: int = 0  # of those left out; a sum, so that order does not matter
     first: Failure | None = None  # set once the others have been left out
 
     @property
@@ -30,27 +32,26 @@ class Collection(Struct, omit_defaults=True):
 
     def compress(self) -> None:
         self.count += len(self.recent)
-        self.digest = self._digest()
-        if self.recent and not self.first:
+        if self.first:
+            self.digest = self._digest(self.recent.values())
+        elif self.recent:
             self.batches.append(pack(self.recent.values()))
         self.recent = {}
         if self.count > MAX_LISTED:
             self.leave_out()
 
     def leave_out(self) -> None:
-        self.first = self.first or unpack(self.batches[0])[0]
-        self.batches = []
+        listed = [failure for batch in self.batches for failure in unpack(batch)]
+        self.first, self.digest, self.batches = self.first or listed[0], self._digest(listed), []
 
     def failures(self) -> list[Failure]:
         if self.first:
-            count = self.count + len(self.recent)
-            return [
-                replace(self.first, kind="diagnostic", subject="", error=f"{self._digest():x}", count=count)
-            ]
+            count, digest = self.count + len(self.recent), self._digest(self.recent.values())
+            return [replace(self.first, kind="diagnostic", subject="", error=f"{digest:x}", count=count)]
         return [failure for batch in self.batches for failure in unpack(batch)] + list(self.recent.values())
 
-    def _digest(self) -> int:
-        return (self.digest + sum(int.from_bytes(failure.id) for failure in self.recent.values())) % 2**63
+    def _digest(self, more: Iterable[Failure]) -> int:
+        return (self.digest + sum(int.from_bytes(failure.id) for failure in more)) % 2**63
 
 
 def repeat_key(failure: Failure) -> str:

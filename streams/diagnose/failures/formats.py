@@ -62,7 +62,7 @@ END_OF_MESSAGE = lazy_regex(
 )
 
 # How the lines begin that open or close a part of pytest's or unittest's report.
-REPORT = lazy_regex(r"[-=_―!\d]|[A-Z]{4}")
+REPORT = lazy_regex(r"[-=_―!\d]|X?FAIL|ERROR|RERUN|X?PASS|SKIPPED")
 # Any other title that is as wide as the terminal.
 PYTEST_PLUGIN = lazy_regex(r"(?=.{80})(?:-+|=+) (?!Captured|generated|[Ll]ive log|.*coverage).* (?:-+|=+)$")
 PYTEST_SUMMARY = lazy_regex(r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?([^\s\[]+\.py\S*?(?:\[.*?\])?)(?: - (.*))?$")

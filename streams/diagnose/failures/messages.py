@@ -41,7 +41,7 @@ class Message(Struct, array_like=True):
         del self.values[MAX_VALUES:]
 
 
-def message_of(lines: Iterable[str]) -> Message:
+def split_message(lines: Iterable[str]) -> Message:
     message = Message()
     for line in lines:
         message.add(line)

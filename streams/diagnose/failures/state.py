@@ -89,7 +89,7 @@ def end_section(state: Failures) -> None:
     end_traceback(state, state.next_line - 1)
     _keep_output(state)
     state.listing = state.finished = ""
-    if own := state.sections.get(state.section):
+    if (own := state.sections.get(state.section)) and own.found.recent:
         own.found.compress()
         _make_room(state)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -66,16 +67,19 @@ def _tests(
         return [failure for failure in found if failure.stream not in reports] or found
 
     # Where a runner does not say which error is whose, a test answers for them all.
-    shared = _joined("", [failure for failure in own if failure.kind in ("error", "test")])
+    shared = cache(lambda: _joined("", [failure for failure in own if failure.kind in ("error", "test")]))
     is_one = len(verdict.failed_tests) == 1  # otherwise the first error may be another test's
     counted = any(failure.count > 1 for failure in own)  # then its digest stands for the tests
     knock_ons = set(verdict.knock_on_tests)
     for test in () if counted else verdict.failed_tests:
         final = [failure for failure in errors_of(test) if failure.kind == "test"]
-        name = stable_test_id(test)
-        unassigned = replace(shared, subject=name, text=shared.text if is_one else name)
-        if test not in knock_ons:
-            yield _joined(test, final) if final else unassigned
+        if test in knock_ons:
+            continue
+        if final:
+            yield _joined(test, final)
+        else:
+            name = stable_test_id(test)
+            yield replace(shared(), subject=name, text=shared().text if is_one else name)
     for test in verdict.retried_tests:
         yield replace(_joined(test, errors_of(test)[:1]), kind="retried")
     steps = {failure.step for failure in own}
@@ -117,10 +121,10 @@ def _joined(test: str, errors: Sequence[Failure]) -> Failure:
 
 def _numbered(failures: Sequence[Failure]) -> Iterator[Failure]:
     """A file's second diagnostic with the same message is new if the base branch has only one."""
-    seen = Counter[bytes]()
+    seen = Counter[tuple[str, ...]]()
     for failure in failures:
-        earlier = seen[failure.id]
-        seen[failure.id] += 1
+        earlier = seen[key := (failure.kind, failure.subject, failure.error)]
+        seen[key] += 1
         yield replace(failure, error=f"{failure.error}.{earlier}") if earlier else failure
 
 
@@ -140,8 +144,7 @@ def _quoted_by(finding: Finding, reported: Sequence[Failure]) -> Failure | None:
     near = [f for f in reported if f.stream == finding.stream and f.lines[0] <= last and first <= f.lines[1]]
     text = without_prefix(finding.text)
     named = (f for f in reported if text.endswith(f.text) or (f.kind == "test" and f.subject in text))
-    in_step = (
-        f for f in reported if f.step == finding.step and (f.count > 1 or formats.FINISHED.match(text))
-    )
+    sums_up = formats.FINISHED.match(text)
+    in_step = (f for f in reported if f.step == finding.step and (f.count > 1 or sums_up))
     near.sort(key=lambda f: (not f.lines[0] <= finding.line <= f.lines[1], f.subject not in finding.cause.en))
     return next((failure for found in (near, named, in_step) for failure in found), None)

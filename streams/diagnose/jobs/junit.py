@@ -13,7 +13,7 @@ from firstfault.core.findings import Finding
 from firstfault.core.identity import join_key, short_hash
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.streams.diagnose.failures.formats import END_OF_MESSAGE
-from firstfault.streams.diagnose.failures.messages import message_of
+from firstfault.streams.diagnose.failures.messages import split_message
 from firstfault.streams.diagnose.findings.places import own_code
 from firstfault.streams.diagnose.findings.reproduce import reproducing
 from firstfault.streams.diagnose.findings.signatures import normalise, stable_test_id, without_prefix
@@ -94,7 +94,7 @@ def _failure(failure: JUnitFailure, stream: StreamSummary) -> Failure:
     """pytest marks the failing line of code and the error. Others put the whole message above the stack."""
     marked = [line for line in failure.excerpt if line.startswith(("E ", "> "))]
     own = dropwhile(lambda line: failure.text not in line, failure.excerpt)
-    message = message_of(
+    message = split_message(
         [failure.text, *(marked or takewhile(lambda line: not END_OF_MESSAGE.match(line), own))]
     )
     return Failure(

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from firstfault.core.failures import each_id
 from firstfault.core.findings import Finding
 from firstfault.core.identity import FAILED, Step
 from firstfault.core.text.regexes import lazy_regex
 from firstfault.streams.diagnose.findings.signatures import without_prefix
 from firstfault.streams.diagnose.jobs.reading import Reading
-from firstfault.streams.diagnose.tests.counts import hash_of, split
+from firstfault.streams.diagnose.tests.counts import hash_of
 
 MAX_TESTS = 1_000
 _WORD = lazy_regex(r"\w+")
@@ -47,7 +48,7 @@ def _count(readings: Sequence[Reading]) -> int:
     hashes = {
         hash_of(test) for reading in readings if not reading.all_failed for test in reading.failed_tests
     }
-    hashes.update(*(split(tests.hashes) for tests in whole.values()))
+    hashes.update(*(each_id(tests.hashes) for tests in whole.values()))
     # Without their hashes, different sets are taken to have no test in common, but for the ranks of a step.
     counted: dict[str | None, int] = {}
     more = 0

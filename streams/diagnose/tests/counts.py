@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-HASH_BYTES = 6  # among 50,000 tests, two share a hash once in 200,000 jobs
+from firstfault.core.failures import ID_BYTES
 
 
 class HashedTests(Struct, frozen=True, array_like=True):
@@ -15,13 +15,9 @@ class HashedTests(Struct, frozen=True, array_like=True):
 
 
 def hash_of(test: str) -> bytes:
-    return blake2b(test.encode(), digest_size=HASH_BYTES).digest()
+    return blake2b(test.encode(), digest_size=ID_BYTES).digest()
 
 
 def hashed(hashes: Iterable[bytes]) -> HashedTests:
     joined = b"".join(sorted(set(hashes)))
-    return HashedTests(len(joined) // HASH_BYTES, blake2b(joined, digest_size=8).hexdigest(), joined)
-
-
-def split(hashes: bytes) -> list[bytes]:
-    return [hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES)]
+    return HashedTests(len(joined) // ID_BYTES, blake2b(joined, digest_size=8).hexdigest(), joined)

@@ -8,7 +8,8 @@ from typing import ClassVar
 from msgspec import Struct, field
 
 from firstfault.core.bounds import size_of
-from firstfault.streams.diagnose.tests.counts import HASH_BYTES, hash_of, split
+from firstfault.core.failures import ID_BYTES, each_id
+from firstfault.streams.diagnose.tests.counts import hash_of
 
 MAX_BYTES = 18_000
 MAX_ID_LENGTH = 400
@@ -52,7 +53,7 @@ class Unlisted(Struct, omit_defaults=True):
     def remove(self, test: str) -> None:
         bucket, at = self._find(hashed := hash_of(test))
         if at is not None:
-            self.buckets[hashed[0]] = bucket[:at] + bucket[at + HASH_BYTES :]
+            self.buckets[hashed[0]] = bucket[:at] + bucket[at + ID_BYTES :]
             self.count -= 1
 
     def remove_all(self, which: Callable[[FailedTest], object]) -> None:
@@ -61,19 +62,19 @@ class Unlisted(Struct, omit_defaults=True):
             moved = {kind: bytes([place]) for place, kind in enumerate(kept)}
             self.kinds = [self.kinds[kind] for kind in kept]
             for first, bucket in self.buckets.items():
-                self.buckets[first] = b"".join(moved[e[0]] + e[1:] for e in split(bucket) if e[0] in moved)
-            self.count = sum(map(len, self.buckets.values())) // HASH_BYTES
+                self.buckets[first] = b"".join(moved[e[0]] + e[1:] for e in each_id(bucket) if e[0] in moved)
+            self.count = sum(map(len, self.buckets.values())) // ID_BYTES
 
     def hashes(self, which: Callable[[FailedTest], object]) -> Iterator[bytes]:
         kinds = {kind for kind, failure in enumerate(self.kinds) if which(failure)}
         for first, bucket in self.buckets.items():
             prefix = bytes([first])
-            yield from (prefix + entry[1:] for entry in split(bucket) if entry[0] in kinds)
+            yield from (prefix + entry[1:] for entry in each_id(bucket) if entry[0] in kinds)
 
     def _find(self, hashed: bytes) -> tuple[bytes, int | None]:
         bucket = self.buckets.get(hashed[0], b"")
         at = bucket.find(hashed[1:])
-        return bucket, at - 1 if at > 0 and at % HASH_BYTES == 1 else None
+        return bucket, at - 1 if at > 0 and at % ID_BYTES == 1 else None
 
 
 class FailureTally(Struct, omit_defaults=True):

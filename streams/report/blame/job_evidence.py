@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from firstfault.core.events.blame import Hindsight
+from firstfault.core.failures import each_id
 from firstfault.core.times import DAY, HOUR
-from firstfault.streams.history.failures import FailureKey, each_id
+from firstfault.streams.history.failures import FailureKey
 from firstfault.streams.history.flakes import has_flaked, is_rerun, precedes, reruns_of
 from firstfault.streams.history.job_results import JobResult
 from firstfault.streams.history.machines import has_recovered, others_pass

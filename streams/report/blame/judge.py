@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from firstfault.core.failures import each_id
 from firstfault.core.findings import EXCUSES, Blame, Evidence
 from firstfault.core.quarantine import Entry
 from firstfault.core.times import DAY
 from firstfault.streams.diagnose.failures.values import is_like
-from firstfault.streams.history.failures import DETERMINISTIC, FailureKey, each_id, ids_in
+from firstfault.streams.history.failures import DETERMINISTIC, FailureKey, ids_in
 from firstfault.streams.history.job_results import MEMORY, JobResult
 from firstfault.streams.history.machines import Hit, is_local, outage_victims, runner_victims
 from firstfault.streams.history.quarantine import covers_error

@@ -8,9 +8,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.failures import Failure
+from firstfault.core.failures import Failure, each_id
 from firstfault.core.findings import EXCUSES, Diagnostic, Finding, SourcePlace
-from firstfault.streams.history.failures import GUESS, JobFailure, each_id, failures_of, ids_in, names
+from firstfault.streams.history.failures import GUESS, JobFailure, failures_of, ids_in, names
 from firstfault.streams.report.blame import wording as say
 from firstfault.streams.report.blame.messages import Opinion
 
