@@ -20,6 +20,7 @@ _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _ONE_CHARACTER_CSI = "\x9b".encode()
 _SILENT_CONTROLS = b"\x00\x0e\x0f"
 _BACKSPACES = lazy_regex(rb"\x08\x08*+")
+_SPARE_RETURNS = lazy_regex(rb"\r(?:(?<![^\n]\r)\r*+|(?=[\r\n]))")
 
 # Markers that share a line with output end at a carriage return. Of a group's header, the title stays.
 MARKER_LINES = (
@@ -92,6 +93,8 @@ def _without_even_stamps(text: bytes, stamp: re.Pattern[bytes]) -> bytes | None:
 
 def _without_spare_returns(data: bytes) -> bytes:
     """Keep one carriage return of each run that has text on both sides."""
+    if len(data) < _WORTH_NUMPY:
+        return _SPARE_RETURNS.sub(b"", data)
     text = np.frombuffer(data, np.uint8)
     at = np.flatnonzero(text == _CR)
     firsts, lasts = at[text[at - 1] != _CR], at[text[at + 1] != _CR]

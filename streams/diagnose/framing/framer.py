@@ -5,7 +5,6 @@ line, from the lines before it, so it cannot matter where chunks were cut.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -128,10 +127,13 @@ class _Walk:
     def read(self, stamped: bytes) -> None:
         state = self._state
         # Few dialects ever ask for a line's timestamp, so the chunk is split only then.
-        first, lines = state.next_line, cache(lambda: stamped.split(b"\n"))
+        first = state.next_line
+        lines: list[bytes] = []
 
         def current() -> bytes:
-            return lines()[state.next_line - first]
+            if not lines:
+                lines.extend(stamped.split(b"\n"))
+            return lines[state.next_line - first]
 
         text = without_stamps(stamped, state.dialect.stamp)
         position = 0

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +48,11 @@ def test_any_bytes_become_utf8_line_by_line(lines):
     assert together.decode().count("\n") == len(lines)
     assert b"\x1b" not in together
     assert b"\r\n" not in together
+
+
+def test_returns_go_from_a_long_text_as_they_do_from_each_line():
+    lines = [bytes(letters) + b"\n" for size in range(10) for letters in product(b"a\r", repeat=size)]
+    assert clean(b"".join(lines * 2)) == b"".join(map(clean, lines)) * 2
 
 
 STAMP = b"2026-03-01T10:15:02.1130000Z"
