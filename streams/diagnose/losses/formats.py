@@ -3,7 +3,6 @@
 import math
 import re
 import zlib
-from collections.abc import Iterator
 from importlib.resources import files
 from typing import Literal
 
@@ -12,7 +11,7 @@ from msgspec import Struct, field, structs
 
 from firstfault.core.rounding import Rounding, as_printed
 from firstfault.core.text.regexes import lazy_regex
-from firstfault.streams.diagnose.losses.names import NUMBER, Claim, NamePriority
+from firstfault.streams.diagnose.losses.names import NUMBER, NUMBER_START, Claim, NamePriority
 from firstfault.streams.diagnose.losses.values import Loss, find_loss, named_loss
 from firstfault.streams.diagnose.prefixes import RANK
 
@@ -97,7 +96,11 @@ _WITH_LOSS = [(form, regex) for form, regex in _ALL if "(?P<loss>" in form.patte
 
 
 def _for_hyperscan(table: _Table) -> str:
-    return "(?i)" + "|".join(re.sub(r"\(\?P<\w+>", "(?:", form.expanded) for form, _ in table)
+    # Every digit of a number that ends a pattern would be reported as a match of its own.
+    patterns = (
+        re.sub(re.escape(NUMBER) + r"\)$", lambda _: f"{NUMBER_START})", form.expanded) for form, _ in table
+    )
+    return "(?i)" + "|".join(re.sub(r"\(\?P<\w+>", "(?:", pattern) for pattern in patterns)
 
 
 FORMAT_LINE, HEADING_LINE, UNREADABLE_LINE = map(_for_hyperscan, (_WITH_LOSS, _HEADINGS, _UNREADABLE))
@@ -106,43 +109,38 @@ FORMAT_LINE, HEADING_LINE, UNREADABLE_LINE = map(_for_hyperscan, (_WITH_LOSS, _H
 def read_record(text: str, metric: str = "", heading: Heading | None = None) -> LossRecord | None:
     """Read text without `\\r` or `\\n`. `metric` is the plain name of the loss to take, if one was chosen."""
     text, heading = _near_loss(text.lower()), heading or Heading()
-    if any(_matches(_IGNORED, text, heading)):
+    if _first(_IGNORED, text, heading):
         return None
-    for _, match in _matches(_WITH_LOSS, text, heading):
+    if found := _first(_WITH_LOSS, text, heading):
+        _, match = found
         loss = named_loss(match.groupdict().get("name") or "loss", match["loss"], metric)
-        break
     else:
         loss = find_loss(text, metric)
     if loss is None:
         return None
-    if any(_matches(_NAN, text, heading)):
+    if _first(_NAN, text, heading):
         loss = loss._replace(number="nan")
-    for _, bar in _matches(_BARS, text, heading):
-        if bar.end() <= loss.at:
-            # Buffered output lands behind whichever bar was drawn last, so that bar says nothing about it.
-            text = text[bar.end() :]
-    for form, match in _matches(_PLACES, text, heading):
-        return _placed(form, match, loss, heading)
-    return None
+    if (bar := _first(_BARS, text, heading)) and bar[1].end() <= loss.at:
+        # Buffered output lands behind whichever bar was drawn last, so that bar says nothing about it.
+        text = text[bar[1].end() :]
+    place = _first(_PLACES, text, heading)
+    return _placed(*place, loss, heading) if place else None
 
 
 def read_heading(line: bytes) -> Heading | None:
-    for _, match in _matches(_HEADINGS, line.decode(errors="replace")[-MAX_RECORD:].lower(), Heading()):
-        numbers = _numbers(match)
-        return Heading(numbers.get("step"), numbers.get("epoch"))
-    return None
+    if not (found := _first(_HEADINGS, _lower_end(line), Heading())):
+        return None
+    step, _, epoch = _numbers(found[1])
+    return Heading(step, epoch)
 
 
 def unreadable_display(line: bytes) -> str:
-    return next(
-        (
-            form.name
-            for form, _ in _matches(
-                _UNREADABLE, line.decode(errors="replace")[-MAX_RECORD:].lower(), Heading()
-            )
-        ),
-        "",
-    )
+    found = _first(_UNREADABLE, _lower_end(line), Heading())
+    return found[0].name if found else ""
+
+
+def _lower_end(line: bytes) -> str:
+    return line.decode(errors="replace")[-MAX_RECORD:].lower()
 
 
 def rank_in(text: str) -> int | None:
@@ -152,13 +150,14 @@ def rank_in(text: str) -> int | None:
     return int(match[match.lastindex or 0]) if match else None
 
 
-def _matches(table: _Table, text: str, heading: Heading) -> Iterator[tuple[LossFormat, re.Match[str]]]:
+def _first(table: _Table, text: str, heading: Heading) -> tuple[LossFormat, re.Match[str]] | None:
     for form, regex in table:
         for part in form.contains:
             if part in text and (not form.under or getattr(heading, form.under) is not None):
                 if match := regex.search(text):
-                    yield form, match
+                    return form, match
                 break
+    return None
 
 
 def _near_loss(text: str) -> str:
@@ -168,15 +167,19 @@ def _near_loss(text: str) -> str:
     return text[max(at - MAX_RECORD, 0) : at + MAX_RECORD]
 
 
-def _numbers(match: re.Match[str]) -> dict[str, int]:
-    found = match.groupdict()
-    digits = ((name, found.get(name)) for name in ("step", "steps", "epoch"))
-    return {name: min(int(value.replace(",", "")[:16]), MAX_STEP) for name, value in digits if value}
+def _numbers(match: re.Match[str]) -> tuple[int | None, int | None, int | None]:
+    """Return its groups `step`, `steps` and `epoch`."""
+    group = match.groupdict().get
+    return _whole(group("step")), _whole(group("steps")), _whole(group("epoch"))
+
+
+def _whole(digits: str | None) -> int | None:
+    return min(int(digits.replace(",", "")[:16]), MAX_STEP) if digits else None
 
 
 def _placed(form: LossFormat, match: re.Match[str], loss: Loss, heading: Heading) -> LossRecord | None:
     text, numbers = match.string, _numbers(match)
-    step, steps = numbers.get("step"), numbers.get("steps", 0)
+    step, steps, epoch = numbers[0], numbers[1] or 0, numbers[2]
     number = loss.number[:-1] if form.kind == "bar" and _PADDED.fullmatch(loss.number) else loss.number
     record = LossRecord(
         float(number),
@@ -192,13 +195,15 @@ def _placed(form: LossFormat, match: re.Match[str], loss: Loss, heading: Heading
     if form.kind == "epoch":
         return structs.replace(record, step=heading.epoch if step is None else step, numbering="epoch")
     if form.kind == "global_step":
-        epoch = heading.epoch if form.under else numbers.get("epoch")
+        epoch = heading.epoch if form.under else epoch
         heading.finished |= bool(form.under) and step == steps
         return structs.replace(record, step=min(max((epoch or 1) - 1, 0) * steps + (step or 0), MAX_STEP))
-    stated = _EPOCH.search(text) if "epoch" in text and "epoch" not in numbers else None
-    progress = float(stated[1]) if stated else numbers.get("epoch", heading.epoch if steps else None)
+    progress: float | None = epoch
+    if epoch is None:
+        stated = _EPOCH.search(text) if "epoch" in text else None
+        progress = float(stated[1]) if stated else heading.epoch if steps else None
     if form.kind == "count":
-        if loss.claim[0] > NamePriority.MAIN and not numbers:
+        if loss.claim[0] > NamePriority.MAIN and numbers == (None, None, None):
             return None
         mark = zlib.crc32(text[text.find("{") :].strip().encode(errors="replace"))
         return structs.replace(record, epoch=progress, mark=mark)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from firstfault.core.text.regexes import lazy_regex
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+NUMBER_START = r"[-+]?(?:\.?\d|nan|inf)"
 NUMBER_CELL = lazy_regex(NUMBER, re.ASCII | re.IGNORECASE)
 EVALUATION = r"val|valid|validat(?:e|ion|ing)|eval|evaluat(?:e|ion|ing)"
 

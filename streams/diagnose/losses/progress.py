@@ -70,16 +70,14 @@ def add(progress: LiveComparison, point: Point, expected: Expected) -> bool:
 
 def _note_form(progress: LiveComparison, point: Point, expected: Expected) -> bool:
     """Return whether earlier steps may now read differently, with more digits or another numbering."""
-
-    def form() -> tuple[Rounding, tuple[int, int] | None]:
-        if not progress.mismatches:
-            return progress.rounding, None
-        return progress.rounding, offsets.found(progress.shifts, progress.rounding, expected, final=False)
-
-    before = form()
+    shifts, before = progress.shifts, progress.rounding
+    offset = offsets.found(shifts, before, expected, final=False) if progress.mismatches else None
     progress.shown = finest(progress.shown, point.rounding)
-    offsets.note(progress.shifts, point.step, point.value, progress.rounding, expected)
-    return form() != before
+    after = progress.rounding
+    offsets.note(shifts, point.step, point.value, after, expected)
+    if after != before:
+        return True
+    return bool(progress.mismatches) and offsets.found(shifts, after, expected, final=False) != offset
 
 
 def _add_late(progress: LiveComparison, point: Point, found: Gap, expected: Expected) -> None:

@@ -72,9 +72,8 @@ class Expected:
         values = ByStep(baseline.steps, baseline.values) if baseline else ByStep((), ())
         steps = values.steps
         self._only = frozenset(rules.steps)
-        self.values: Mapping[int, float] = (
-            {step: values[step] for step in sorted(self._only) if step in values} if self._only else values
-        )
+        chosen = {step: values[step] for step in sorted(self._only) if step in values}
+        self.values: Mapping[int, float] = values if values and not self._only else chosen
         self.last_step = max(self.values, default=0)
         self.lacks_baseline = not self.values or len(self.values) < len(self._only)
         self._schedule = (rules.log_every, 2 * rules.log_every) if rules.log_every else _schedule(steps)
