@@ -22,6 +22,7 @@ from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
     """One job: from lines to a verdict."""
+    from firstfault.streams.diagnose.jobs.gathering import Gathering
     from firstfault.streams.diagnose.jobs.job_matching import JobMatching
     from firstfault.streams.diagnose.jobs.junit import JUnitReports
     from firstfault.streams.diagnose.jobs.kpis import KpiMeter
@@ -33,7 +34,8 @@ def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
         Role.DIAGNOSE,
         Topic.JOBS,
         (
-            Streams(rules, precision),
+            Gathering(rules, settings.diagnosis, precision),
+            Streams(rules, settings.diagnosis, precision),
             JUnitReports(rules),
             JobMatching(),
             Jobs(settings.diagnosis, KpiMeter(settings.kpis, precision)),

@@ -30,7 +30,8 @@ _CONSOLE = Stream("console", "console")
 class ProbeReader:
     def __init__(self, stage: Stage, finder: DriftFinder, until: Place | None) -> None:
         self._host, self._finder, self._until = InlineHost([stage]), finder, until
-        self._chunker = Chunker(JOB, _CONSOLE, Redactor(secret_values(os.environ)))
+        # Imported text is read at once, where live text may be gathered, and is summed up only at its end.
+        self._chunker = Chunker(JOB, _CONSOLE, Redactor(secret_values(os.environ)), "import")
         self._verdict: Verdict | None = None
         self._process(CommandStarted(at=time.time(), job=JOB, stream=_CONSOLE))
         self._started = time.monotonic()

@@ -8,6 +8,11 @@ MAX_CHUNK_BYTES = 512 * 1024
 HEARTBEAT_SECONDS = 10.0
 # A runner gives up on undelivered events at this age. Tombstones of closed jobs last longer.
 SPOOL_SECONDS = 48 * 3600.0
+# In lower case. Text with one of these is not gathered. An error without any only waits as other text does.
+ALARMING_WORDS = (
+    r"error|exception|traceback|fail|fatal|panic|abort|killed|terminat|segmentation|bus err|assert|denied"
+    r"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined|[=:] ?-?nan\b"
+)
 
 
 class JobEvent(Event, frozen=True, kw_only=True):

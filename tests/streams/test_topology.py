@@ -50,8 +50,8 @@ def test_every_message_reaches_the_processors_that_take_it(role):
 
 
 def test_a_wrong_order_is_noticed():
-    streams, junit, matching, jobs = STAGES["diagnose"].processors
-    wrong = replace(STAGES["diagnose"], processors=[streams, matching, junit, jobs])
+    *streams, junit, matching, jobs = STAGES["diagnose"].processors
+    wrong = replace(STAGES["diagnose"], processors=[*streams, matching, junit, jobs])
     assert f"{junit.name} emits StreamRead too late for {matching.name}" in misroutings(wrong)
 
 

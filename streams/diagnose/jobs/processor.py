@@ -10,6 +10,7 @@ from firstfault.core.branches import is_probe
 from firstfault.core.events.bisection import ProbeDiagnosed
 from firstfault.core.events.blame import VERSION_STEP
 from firstfault.core.events.covers import CommandDiagnosed, CoverAsked
+from firstfault.core.events.jobs import CommandFinished, Heartbeat
 from firstfault.core.events.system import Tick
 from firstfault.core.events.verdicts import JobPassed, Verdict
 from firstfault.core.identity import Job, short_hash
@@ -17,12 +18,14 @@ from firstfault.core.messages import Message
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.streams.diagnose.jobs.kpis import KpiMeter, bound_kpis
-from firstfault.streams.diagnose.jobs.messages import REMEMBER_SECONDS, ForJob
+from firstfault.streams.diagnose.jobs.messages import REMEMBER_SECONDS, ForJob, StreamRead
 from firstfault.streams.diagnose.jobs.quarantine import command_alone
 from firstfault.streams.diagnose.jobs.state import JobState, apply_news
 from firstfault.streams.diagnose.jobs.trimming import trim
 from firstfault.streams.diagnose.jobs.verdict import verdict_of
 from firstfault.streams.diagnose.jobs.versions import with_versions
+
+FOLLOW_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,28 @@ class Jobs(Processor[JobState, ForJob]):
         return [message.job_key]
 
     def handle(self, state: JobState | None, message: ForJob, context: Context) -> Outcome[JobState]:
-        if isinstance(message.news, CoverAsked):
-            return self._asked(state, message.news, context)
+        news = message.news
+        if isinstance(news, CoverAsked):
+            return self._asked(state, news, context)
         claimed = state.job if state else None
-        state = state or JobState(job=message.news.job, first_at=message.news.at)
-        apply_news(state, message.news, context.now, self.settings.hang_after)
+        state = state or JobState(job=news.job, first_at=news.at)
+        before = _standing(state, news)
+        more_follows = _more_follows(state, news)
+        apply_news(state, news, context.now, self.settings.hang_after)
+        if before and before == _standing(state, news):
+            return Outcome(state, deadline=self._deadline(state))
         bound_kpis(state.readings)
-        return self._judged(state, claimed, message.news.at, context)
+        trim(state)
+        if more_follows:  # one verdict does for both, and the deadline gives it if nothing comes
+            state.told_running = False
+            return Outcome(state, deadline=context.now + FOLLOW_SECONDS)
+        return self._judged(state, claimed, news.at, context)
 
     def on_deadline(self, state: JobState, tick: Tick, context: Context) -> Outcome[JobState]:
         if state.abandoned and context.now >= state.heard_at + REMEMBER_SECONDS:
             return Outcome(None)
         self._notice_silence(state, tick.since, context.now)
+        trim(state)
         return self._judged(state, state.job, context.now, context)
 
     def _asked(self, state: JobState | None, asked: CoverAsked, context: Context) -> Outcome[JobState]:
@@ -63,8 +76,8 @@ class Jobs(Processor[JobState, ForJob]):
         return Outcome(state, [diagnosed], self._deadline(state) if state else None)
 
     def _judged(self, state: JobState, claimed: Job | None, at: float, context: Context) -> Outcome[JobState]:
-        trim(state)
         verdict = verdict_of(state, context.key, self.settings)
+        state.told_running = verdict.result == "running"
         emit: list[Message] = []
         for said in (*_withdrawal(verdict, claimed), verdict):
             if _is_news(state, said, context):
@@ -97,6 +110,22 @@ class Jobs(Processor[JobState, ForJob]):
         if running:
             return min(command.heard_at for command in running) + self.settings.runner_lost_after
         return state.heard_at + (REMEMBER_SECONDS if state.abandoned else self._max_wait(state))
+
+
+def _more_follows(state: JobState, news: Message) -> bool:
+    """A command's last reading follows its exit. The job's end follows a pass that was the whole job."""
+    if isinstance(news, StreamRead) and (command := state.commands.get(news.reading.stream.id)):
+        return command.step is None and command.result == "success" and not (state.finished or state.report)
+    return isinstance(news, CommandFinished) and news.stream.id in state.awaited
+
+
+def _standing(state: JobState, news: Message) -> tuple[object, ...] | None:
+    """All that a heartbeat can change in a running job's verdict."""
+    if not (
+        isinstance(news, Heartbeat) and state.told_running and (command := state.commands.get(news.stream.id))
+    ):
+        return None
+    return state.job, state.first_at, state.abandoned, command.started_at, command.hung, command.lost
 
 
 def _published(verdict: Verdict) -> Iterator[Message]:

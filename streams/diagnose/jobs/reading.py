@@ -1,5 +1,7 @@
 """Drives all the readers of one stream, and sums up what they have found so far."""
 
+from typing import NamedTuple
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -74,13 +76,19 @@ def has_finished_log(readings: list[Reading]) -> bool:
     return any(reading.stream.kind == "finished" for reading in readings)
 
 
-def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> tuple[bool, list[Event]]:
-    """Return whether the reading may have changed, and the series that the lines held."""
-    changed = False
+class Read(NamedTuple):
+    is_news: bool  # such as a new kind of error, a failed test or another loss verdict
+    near_error: bool  # the lines hold a known error or follow one, even if it has been seen before
+    series: list[Event]
+
+
+def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> Read:
+    changed = near_error = False
+    shapes = len(readers.suspects.shapes)
     events: list[Event] = []
     passages = framer.feed(readers.framing, lines.first, lines.data)
     for passage in passages:
-        changed |= suspects_reader.feed(readers.suspects, passage, rules)
+        near_error |= suspects_reader.feed(readers.suspects, passage, rules)
         changed |= surroundings.feed(readers.surroundings, passage)
         changed |= tests_reader.feed(readers.tests, passage)
         if readers.failures:
@@ -90,7 +98,8 @@ def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> tuple[
         events += fed.events
         kpi_reader.feed(readers.kpis, passage)
     readers.last_line = next(filter(None, map(_last_line, reversed(passages))), readers.last_line)
-    return changed, events
+    all_seen = shapes == len(readers.suspects.shapes) < suspects_reader.MAX_SHAPES
+    return Read(changed or (near_error and not all_seen), near_error, events)
 
 
 def sum_up(

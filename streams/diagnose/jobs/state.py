@@ -42,6 +42,7 @@ class JobState(Struct, kw_only=True, omit_defaults=True):
     shapes: set[int] = set()
     version: int = 0
     digest: str = ""  # of the last verdict, to emit only what is new
+    told_running: bool = False  # the last verdict said so, and no news waits for the next
     heard_live: bool = False
     overflowed: bool = False  # whole streams, commands or steps found no room
 

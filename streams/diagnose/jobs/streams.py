@@ -2,38 +2,46 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.bounds import fitting
-from firstfault.core.events.jobs import CommandFinished, LogChunk, StreamEnded
+from firstfault.core.events.jobs import LogChunk, StreamEnded
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.system import Tick
-from firstfault.core.identity import FAILED, Job, Step, Stream, join_key
+from firstfault.core.identity import FAILED, Job, Step, Stream
 from firstfault.core.messages import Message, Origin
 from firstfault.core.processing import Context, Outcome, Processor
+from firstfault.core.settings.diagnosis import DiagnosisSettings
 from firstfault.core.settings.precision import PrecisionSettings
 from firstfault.streams.diagnose.failures.state import Failures
 from firstfault.streams.diagnose.framing import framer
 from firstfault.streams.diagnose.jobs import ordering
 from firstfault.streams.diagnose.jobs.commands import command_result
-from firstfault.streams.diagnose.jobs.messages import REMEMBER_SECONDS, StreamRead
-from firstfault.streams.diagnose.jobs.reading import Readers, read, sum_up
+from firstfault.streams.diagnose.jobs.messages import (
+    REMEMBER_SECONDS,
+    StreamRead,
+    TextEvent,
+    ToRead,
+    gathering_seconds,
+    stream_key,
+)
+from firstfault.streams.diagnose.jobs.reading import Read, Readers, read, sum_up
 from firstfault.streams.diagnose.losses.setup import Setup
+from firstfault.streams.diagnose.ranking.reader import has_known_error
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 GAP_SECONDS = 60.0
-# Lines that change no finding still move the last line, which a hang or a lost runner cites.
-ROUTINE_SUMMARY_SECONDS = 10.0
+# How long lines with no news wait for a summary: while a loss check counts them, and otherwise.
+PROGRESS_SECONDS, ROUTINE_SECONDS = 10.0, 300.0
 # Summing up costs more than reading. A flood of errors gets this many summaries, then one a second.
 SUMMARY_BURST = 8.0
 # So much at once means that more is on its way, and a summary can wait for that.
-FLOOD_BYTES, FLOOD_SECONDS = 32 * 1024, 1.0
+FLOOD_BYTES = 32 * 1024
 # Of the CI's list, which is about 400 steps. The outline and the loss checks repeat their names.
 MAX_STEPS_BYTES = 32 * 1024
-
-TextEvent = LogChunk | StreamEnded | CommandFinished
 
 
 class OpenStream(Struct, kw_only=True, omit_defaults=True):
@@ -48,6 +56,8 @@ class OpenStream(Struct, kw_only=True, omit_defaults=True):
     gap_deadline: float | None = None
     summary_due: float | None = None
     summaries_paid_until: float = 0.0
+    news_at: float = 0.0
+    is_routine: bool = False  # it has been summed up, and had no loss check
 
     @property
     def ended(self) -> bool:
@@ -59,22 +69,22 @@ class StreamState(Struct, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Streams(Processor[StreamState, TextEvent]):
+class Streams(Processor[StreamState, ToRead]):
     rules: Callable[[], RuleSet]
+    settings: DiagnosisSettings
     precision: PrecisionSettings
     name = "stream"
     emits = (StreamRead, LossPoints)
 
-    def keys(self, message: TextEvent) -> list[str]:
-        key = f"{message.job.run.attempt_key}/{join_key(message.stream.id)}"
-        # Kept apart, so that a runner can neither write into the CI's log nor close it before it comes.
-        return [f"{key}/trusted" if message.trusted else key]
+    def keys(self, message: ToRead) -> list[str]:
+        return [stream_key(message.events[0])]
 
-    def handle(self, state: StreamState | None, message: TextEvent, context: Context) -> Outcome[StreamState]:
-        state = state or StreamState(_open(message))
+    def handle(self, state: StreamState | None, message: ToRead, context: Context) -> Outcome[StreamState]:
+        state = state or StreamState(_open(message.events[0]))
         if state.open is None:
             return Outcome(state, deadline=context.now + REMEMBER_SECONDS)
-        return self._proceed(state.open, _take(state.open, message, context.now), message.at, context)
+        ready = [lines for event in message.events for lines in _take(state.open, event, context.now)]
+        return self._proceed(state.open, ready, message.events[-1].at, context)
 
     def on_deadline(self, state: StreamState, tick: Tick, context: Context) -> Outcome[StreamState]:
         stream, now = state.open, context.now
@@ -101,18 +111,45 @@ class Streams(Processor[StreamState, TextEvent]):
         )
         emit: list[Message] = []
         for lines in ready:
-            changed, series = read(stream.readers, lines, rules, setup)
-            emit += series
-            _schedule_summary(stream, changed, len(lines.data), now)
-        if stream.ended or (stream.summary_due is not None and stream.summary_due <= now):
-            emit.append(_summary(stream, rules, setup))
-            stream.summary_due = None
+            found = read(stream.readers, lines, rules, setup)
+            emit += found.series
+            self._schedule_summary(stream, found, len(lines.data), now)
+        if stream.ended or self._summary_time(stream) <= now:
+            emit.append(summary := _summary(stream, rules, setup))
+            stream.summary_due, stream.is_routine = None, not summary.reading.loss_checks
             stream.summaries_paid_until = max(stream.summaries_paid_until, now) + 1
         if stream.ended:
             return Outcome(StreamState(), emit, now + REMEMBER_SECONDS)
         stream.gap_deadline = (stream.gap_deadline or now + GAP_SECONDS) if stream.order.has_gap else None
-        deadlines = (stream.gap_deadline, stream.summary_due, stream.heard_at + REMEMBER_SECONDS)
-        return Outcome(StreamState(stream), emit, min(d for d in deadlines if d is not None))
+        deadlines = (
+            stream.gap_deadline or inf,
+            self._summary_time(stream),
+            stream.heard_at + REMEMBER_SECONDS,
+        )
+        return Outcome(StreamState(stream), emit, min(deadlines))
+
+    def _schedule_summary(self, stream: OpenStream, found: Read, size: int, now: float) -> None:
+        """News is summed up at once. The older the last news is, the longer other lines wait."""
+        if stream.stream.kind == "finished" or stream.origin == "import":
+            return  # it was complete when we got it, and is summed up once, at its end
+        if found.is_news:
+            stream.news_at = now
+        if size >= FLOOD_BYTES:
+            stream.summaries_paid_until = max(stream.summaries_paid_until, now + SUMMARY_BURST + 1)
+        wait = (now - stream.news_at) / 2
+        if not (found.is_news or found.near_error):
+            wait = max(wait, PROGRESS_SECONDS) if has_known_error(stream.readers.suspects) else inf
+        longest = (
+            min(ROUTINE_SECONDS, self.settings.finish_after / 2) if stream.is_routine else PROGRESS_SECONDS
+        )
+        due = max(now + min(wait, longest), stream.summaries_paid_until - SUMMARY_BURST)
+        stream.summary_due = min(due, stream.summary_due or due)
+
+    def _summary_time(self, stream: OpenStream) -> float:
+        """Once lines stop coming nothing waits, as a hang or a lost runner cites the last one."""
+        if stream.summary_due is None:
+            return inf
+        return min(stream.summary_due, stream.heard_at + 1.5 * gathering_seconds(self.settings))
 
 
 def _open(event: TextEvent) -> OpenStream:
@@ -132,15 +169,6 @@ def _take(stream: OpenStream, event: TextEvent, now: float) -> list[ordering.Lin
         stream.command = Step("", command_result(event.exit_code, event.cancelled), exit_code=event.exit_code)
         stream.summary_due = now
     return []
-
-
-def _schedule_summary(stream: OpenStream, changed: bool, size: int, now: float) -> None:
-    """Text that was complete when we got it is summed up once, at its end."""
-    if stream.stream.kind == "finished" or stream.origin == "import":
-        return
-    soonest = max(now + FLOOD_SECONDS * (size >= FLOOD_BYTES), stream.summaries_paid_until - SUMMARY_BURST)
-    due = soonest if changed else now + ROUTINE_SUMMARY_SECONDS
-    stream.summary_due = min(due, stream.summary_due or due)
 
 
 def _summary(stream: OpenStream, rules: RuleSet, setup: Setup) -> StreamRead:

@@ -1,0 +1,184 @@
+"""Routine lines are read and summed up seldom, news at once, and the diagnosis is the same."""
+
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from firstfault.core.events.jobs import CommandFinished
+from firstfault.core.events.losses import LossPoints
+from firstfault.core.events.verdicts import Verdict
+from firstfault.streams.diagnose.jobs import processor, streams
+from firstfault.streams.diagnose.jobs.gathering import ENOUGH_BYTES
+from tests.support.gates import PullRequest, gated_rig, proposal, training
+from tests.support.losses import trainer_lines
+from tests.support.runners import TRACEBACK, Command, Text, diagnosis_rig, make_job, pipeline_rig
+
+JOB = make_job()
+
+
+@pytest.fixture
+def rig():
+    return diagnosis_rig()
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    counts = Counter()
+
+    def count(module, name):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given: counts.update([name]) or function(*given))
+
+    count(streams, "read")
+    count(streams, "sum_up")
+    count(processor, "verdict_of")
+    return counts
+
+
+def train(command, steps, beside=""):
+    """A chunk every 3 s, with heartbeats."""
+    for step in steps:
+        command.print(trainer_lines({step: 1 / step}) + beside)
+        command.heartbeat()
+        command.rig.wait(3)
+    return command
+
+
+def steps_sent(rig):
+    return [step for points in rig.all(LossPoints) for step in points.steps]
+
+
+def quoted(rig):
+    return [(finding.line, finding.text) for finding in rig.last(Verdict).findings]
+
+
+def test_ten_routine_minutes_cost_few_readings_and_lose_no_step(rig, calls):
+    command = train(Command(rig, JOB), range(1, 201))
+    assert len(steps_sent(rig)) >= 190
+    assert len(rig.all(LossPoints)) == calls["read"] <= 22
+    assert calls["sum_up"] == calls["verdict_of"] - 1 == 2
+    assert [stream.id for stream in rig.last(Verdict).streams] == [command.stream.id]
+    command.exit(0)
+    assert steps_sent(rig) == list(range(1, 201))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRACEBACK,
+        "loss: inf, global_step: 30\n",
+        "\x1b[31mSeg\x1b[0mmentation fault\n",
+        "--- FAIL: TestA (0s)\n",
+    ],
+)
+def test_bad_news_is_read_at_once_with_all_before_it(rig, text):
+    command = train(Command(rig, JOB), range(1, 26))
+    before = rig.last(Verdict)
+    command.print(text)
+    assert rig.last(Verdict).version > before.version
+    assert steps_sent(rig)[:25] == list(range(1, 26))
+
+
+def test_a_rule_is_alarming_without_any_of_the_words(rig):
+    train(Command(rig, JOB), range(1, 6)).print("Disk quota exceeded\n")
+    assert quoted(rig) == [(6, "Disk quota exceeded")]
+
+
+def test_the_rest_of_an_error_does_not_wait(rig, calls):
+    command = train(Command(rig, JOB), range(1, 6)).print(TRACEBACK)
+    calls.clear()
+    command.print("and so on\n")
+    assert calls["read"] == calls["sum_up"] == 1
+
+
+def test_much_text_does_not_wait(rig):
+    command = train(Command(rig, JOB), range(1, 5))
+    assert steps_sent(rig) == [1, 2]
+    command.print("x\n" * (ENOUGH_BYTES // 2 - 1))
+    assert steps_sent(rig) == [1, 2, 3, 4]
+
+
+def test_a_training_with_a_baseline_is_compared_at_each_step():
+    rig = gated_rig()
+    rig.send(proposal(rig, (3.0, 2.9, 2.8, 2.7)))
+    command = Command(rig, PullRequest(rig).job())
+    for line in training((3.0, 2.9, 5.0)).splitlines(keepends=True):
+        rig.wait(6)
+        command.print(line)
+    assert [(check.verdict, check.compared) for check in rig.last(Verdict).loss_checks] == [("diverged", 3)]
+
+
+@pytest.mark.parametrize("lost_after", [20, 120])
+@pytest.mark.parametrize("steps", [4, 11, 12, 19])
+def test_a_lost_runner_cites_the_true_last_line_from_the_first(lost_after, steps):
+    rig = pipeline_rig(f'[diagnosis]\nrunner_lost_after = "{lost_after}s"')
+    train(Command(rig, JOB), range(1, steps)).print("the last\n")
+    while rig.last(Verdict).result == "running":
+        rig.wait(1)
+    assert quoted(rig) == [(steps, "the last")]
+
+
+def test_late_lines_fill_their_gap_at_once(rig):
+    command = Command(rig, JOB).print("one\n")
+    late = [command.chunk("two\n"), command.chunk("three\n")]
+    command.exit(1)
+    rig.wait(59)
+    rig.publish(late)
+    assert (rig.last(Verdict).settled, rig.last(Verdict).partial) == (True, False)
+
+
+def test_a_file_with_no_command_keeps_its_job_open_while_it_grows():
+    rig = pipeline_rig('[diagnosis]\nfinish_after = "200s"')
+    file = Text(rig, JOB, "rank", rank=0)
+    for _ in range(60):
+        file.print("working\n")
+        rig.wait(10)
+    assert {verdict.result for verdict in rig.all(Verdict)} == {"running"}
+
+
+def test_one_error_again_and_again_is_ranked_ever_less_often_and_a_new_one_at_once(rig, calls):
+    command, summaries = Command(rig, JOB), []
+    for first in (1, 101):
+        calls.clear()
+        train(
+            command, range(first, first + 100), beside="ConnectionResetError: [Errno 104] Connection reset\n"
+        )
+        summaries.append(calls["sum_up"])
+    assert summaries[1] <= 2 < summaries[0] <= 12
+    command.print("RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n")
+    assert "CUDA out of memory" in str(quoted(rig))
+
+
+def test_gathering_changes_no_verdict():
+    def last_verdict(play):
+        rig = diagnosis_rig()
+        command = Command(rig, JOB)
+        play(command)
+        command.exit(1)
+        verdict = rig.last(Verdict)
+        return [replace(finding, stream="") for finding in verdict.findings], steps_sent(rig)
+
+    whole = trainer_lines({step: 1 / step for step in range(1, 40)}) + TRACEBACK
+    slowly = last_verdict(lambda command: train(command, range(1, 40)).print(TRACEBACK))
+    assert slowly == last_verdict(lambda command: command.print(whole))
+
+
+def test_an_exit_gives_one_verdict(rig):
+    command = Command(rig, JOB, "test").print("fine\n")
+    before = len(rig.all(Verdict))
+    command.exit(1)
+    assert len(rig.all(Verdict)) == before + 1
+
+
+def test_a_job_that_passes_has_a_first_verdict_and_a_last(rig):
+    Command(rig, JOB).print("fine\n").exit(0)
+    assert [verdict.result for verdict in rig.all(Verdict)] == ["running", "success"]
+
+
+def test_a_pass_is_told_even_if_the_end_of_its_job_is_late(rig):
+    command = Command(rig, JOB).print(TRACEBACK)
+    command.end()
+    rig.send(command.event(CommandFinished, exit_code=0))
+    rig.wait(1)
+    assert [finding.role for finding in rig.last(Verdict).findings] == ["forgiven"]
