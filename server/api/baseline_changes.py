@@ -28,7 +28,7 @@ from firstfault.server.api.baselines import (
 from firstfault.server.api.gate import gate_view
 from firstfault.server.api.parameters import Number, OptionalNumber, PermittedRepo, Text
 from firstfault.server.api.routing import Routes, changing
-from firstfault.server.api.waiting import QUEUED, wait_for
+from firstfault.server.api.waiting import PATIENCE_SECONDS, QUEUED, wait_for
 from firstfault.server.auth.access import Access, Caller, CallerRequest
 from firstfault.streams.diagnose.losses.diff import numbered
 from firstfault.streams.diagnose.losses.files import parse_series
@@ -45,7 +45,9 @@ _REFUSALS = {
 }
 
 
-def baseline_change_routes(host: Host, access: Access, settings: Settings) -> Routes:
+def baseline_change_routes(
+    host: Host, access: Access, settings: Settings, patience: float = PATIENCE_SECONDS
+) -> Routes:
     by_branch = branch_dependency(host, settings)
     file = {"raw_body": "application/octet-stream", "request_max_body_size": MAX_FILE_BYTES}
 
@@ -69,7 +71,7 @@ def baseline_change_routes(host: Host, access: Access, settings: Settings) -> Ro
             losses=await to_thread.run_sync(_read, body, metric, rules, settings.precision),
             environment=environment,
         )
-        return await _propose(host, proposal)
+        return await _propose(host, proposal, patience)
 
     @changing(access, "/api/v1/baselines/rollback", by_branch)
     async def roll_back_baseline(
@@ -94,7 +96,7 @@ def baseline_change_routes(host: Host, access: Access, settings: Settings) -> Ro
             environment=earlier.environment,
             replaces=current.version,
         )
-        return await _propose(host, proposal)
+        return await _propose(host, proposal, patience)
 
     @changing(access, "/api/v1/baselines/promote")
     async def promote_baselines(
@@ -119,7 +121,7 @@ def baseline_change_routes(host: Host, access: Access, settings: Settings) -> Ro
             )
             for result in _promotable(view, case, hardware)
         ]
-        return await _apply(host, promotions)
+        return await _apply(host, promotions, patience)
 
     return [import_baseline, roll_back_baseline, promote_baselines]
 
@@ -137,16 +139,20 @@ def _read(body: bytes, metric: str, rules: Comparison, settings: PrecisionSettin
     return pack_import(replace(numbered(series, None, rules), metric=metric or series.metric))
 
 
-async def _propose(host: Host, proposal: BaselineProposed) -> BaselineChangeList:
+async def _propose(host: Host, proposal: BaselineProposed, patience: float) -> BaselineChangeList:
     losses, parts = await to_thread.run_sync(split, proposal.losses, proposal.request, proposal.at)
     if parts:
         await to_thread.run_sync(host.publish, parts)
-    return await _apply(host, [replace(proposal, losses=losses)])
+    return await _apply(host, [replace(proposal, losses=losses)], patience)
 
 
-async def _apply(host: Host, requests: Sequence[BaselineEvent]) -> BaselineChangeList:
+async def _apply(host: Host, requests: Sequence[BaselineEvent], patience: float) -> BaselineChangeList:
     await to_thread.run_sync(host.publish, requests)
-    outcomes = [(r, await wait_for(partial(_receipt, host, r), QUEUED.format("history"))) for r in requests]
+    deadline, late = time.monotonic() + patience, QUEUED.format("history")
+    outcomes = [
+        (one, await wait_for(partial(_receipt, host, one), late, deadline - time.monotonic()))
+        for one in requests
+    ]
     if refused := [f"{r.case} on {r.hardware}: {_REFUSALS[o.refusal]}" for r, o in outcomes if o.refusal]:
         applied = len(requests) - len(refused)
         raise Refused("; ".join(refused) + (f" ({applied} more went through)" if applied else ""))
