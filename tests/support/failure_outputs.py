@@ -41,6 +41,7 @@ Found 1 error.
     ),
     "ld": ("/usr/bin/ld: b.c:(.text+0x5): undefined reference to `h'\n", ["b.c"]),
     "nvcc": ('kernels/add.cu(12): error: identifier "n" is undefined\n', ["kernels/add.cu"]),
+    "nvcc, numbered": ("add.cu(12): error #20-D: it is undefined\n", ["add.cu"]),
     "pyright": ('  /w/src/a.py:3:1 - error: "lr" is not defined\n', ["src/a.py"]),
     "eslint": (
         "web/a.js\n  1:1  warning  Unexpected console  no-console\n  2:7  error  'x' is unused  no-unused\n",

@@ -18,7 +18,7 @@ SCANNER = LineScanner(
         rf"|undefined reference|CMake Error|UNEXPECTED SUCCESS|{_OTHER_ERRORS}",
         r": Failure$|_test\.go:\d|panicked at|●|error: [|>]",
         r"\.\w+:\d+(:\d+)?: |\[(ERROR|error)\]|::error|--> [^ \n]+:\d|\d:\d+ +(- )?(error|warning) "
-        r"|[Ww]ould reformat|Fixing [^ \n]+$|multiple definition|    assert ",
+        r"|[Ww]ould reformat|Fixing [^ \n]+$|multiple definition|    assert |\d\) ?: (fatal )?error",
         r"_ [^\n]+ _+$|― [^\n]+ ―|[-=] [^\n]+ [-=]{3,}$|RERUN |! (stopping|Interrupted|xdist|Keyboard)",
         rf"{pytest_lines.COUNTS}|Found \d+ error|Ran \d+ tests? in|test result: ",
         r"make(\[\d+\])?: (\*\*\*|Target)|ninja: build stopped|Errors while running CTest",
@@ -74,8 +74,8 @@ END_OF_TRACEBACK = lazy_regex(
 )
 END_OF_RERUN = lazy_regex(r"(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS) ")
 FRAME = lazy_regex(r' *File "([^"]+)", line |(\S+\.\w+):\d+:(?: in \S+| \w+| ?)$')
-# Most of a traceback: indented lines that are no frame, rule or margin, and the empty ones between them.
-INDENTED = lazy_regex(rb"""(?:(?: *+\n)*+ {1,200}+(?!File ")[A-Za-z\d"'#:@()\[\]{}][^\r\n]{0,1000}+\n)+""")
+# Most of a traceback: empty lines, and indented ones that are no frame, rule or margin.
+INDENTED = lazy_regex(rb"""(?: *+\n| {1,200}+(?!File ")[A-Za-z\d"'#:@()\[\]{}][^\r\n]{0,1000}+\n)++""")
 # The margins of an exception group and of a doctest's source.
 MARGIN = lazy_regex(r"^ +(?:\+-.*|[|+] )|^\d{3,}(?= |$)")
 NOT_THE_ERROR = lazy_regex(r"\[gw\d+\] |(?:Exception Group )?Traceback \(most|[-_ ]+$|[ ^~]+$")

@@ -94,7 +94,8 @@ def _read_indented(state: Failures, text: bytes, start: int, number: int) -> int
     traceback = state.traceback
     if not (traceback and traceback.takes_indented and (indented := formats.INDENTED.match(text, start))):
         return 0
-    traceback.read_indented(indented[0].decode(errors="ignore").rstrip(), number)
+    if lines := indented[0].decode(errors="ignore").rstrip():
+        traceback.read_indented(lines, number)
     return indented.end()
 
 

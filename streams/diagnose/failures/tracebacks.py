@@ -48,8 +48,6 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
         return bool(self.marked or self.source or not self.text)
 
     def read(self, line: str, number: int) -> None:
-        if not line:
-            return
         if not self.ended:
             self._read_error(line if self.marked else formats.MARGIN.sub("", line), number)
         elif self.child_failed and formats.ERROR.search(line):
