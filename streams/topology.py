@@ -20,8 +20,8 @@ from firstfault.core.settings.root import Settings
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
 
-def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
-    """One job: from lines to a verdict."""
+def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet], *, with_sets: bool = True) -> Stage:
+    """One job: from lines to a verdict. Its set of failures is needed only to compare it with other runs."""
     from firstfault.streams.diagnose.jobs.gathering import Gathering
     from firstfault.streams.diagnose.jobs.job_matching import JobMatching
     from firstfault.streams.diagnose.jobs.junit import JUnitReports
@@ -35,7 +35,7 @@ def diagnose_stage(settings: Settings, rules: Callable[[], RuleSet]) -> Stage:
         Topic.JOBS,
         (
             Gathering(rules, settings.diagnosis, precision),
-            Streams(rules, settings.diagnosis, precision),
+            Streams(rules, settings.diagnosis, precision, with_sets),
             JUnitReports(rules),
             JobMatching(),
             Jobs(settings.diagnosis, KpiMeter(settings.kpis, precision)),

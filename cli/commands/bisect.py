@@ -86,7 +86,7 @@ class _Prober:
         self.args, self.session, self.commits, self.here = args, session, commits, Path.cwd()
         pattern_cache.install()
         settings = load_settings(args.config)
-        self.stage = local_stage(settings)
+        self.stage = local_stage(settings, with_sets=True)
         self.comparison = settings.precision.comparison(*settings.precision.name_case(JOB, None))
         question = short_hash(
             commits.good, commits.bad, args.command, self.here, args.kpi, args.in_place, self.comparison

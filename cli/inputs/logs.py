@@ -38,9 +38,9 @@ def find_logs(
     return found
 
 
-def local_stage(settings: Settings) -> Stage:
+def local_stage(settings: Settings, *, with_sets: bool = False) -> Stage:
     rules = load_rules(settings.diagnosis)
-    return diagnose_stage(settings, lambda: rules)
+    return diagnose_stage(settings, lambda: rules, with_sets=with_sets)
 
 
 def processed(stage: Stage, events: Iterable[Event], tables: Iterable[TableUpdate] = ()) -> Iterator[Event]:

@@ -39,7 +39,7 @@ class Readers(Struct):
     suspects: suspects_reader.Suspects = field(default_factory=suspects_reader.Suspects)
     surroundings: Surroundings = field(default_factory=Surroundings)
     tests: tests_reader.FailedTests = field(default_factory=tests_reader.FailedTests)
-    failures: Failures | None = None  # None in a stream that 0.1.0 began to read
+    failures: Failures | None = None  # None where no set is wanted, or 0.1.0 began to read the stream
     losses: loss_reader.Losses = field(default_factory=loss_reader.Losses)
     kpis: kpi_reader.Kpis = field(default_factory=kpi_reader.Kpis)
     last_line: tuple[int, str] = (1, "")  # the last one with any text

@@ -73,6 +73,7 @@ class Streams(Processor[StreamState, ToRead]):
     rules: Callable[[], RuleSet]
     settings: DiagnosisSettings
     precision: PrecisionSettings
+    with_sets: bool
     name = "stream"
     emits = (StreamRead, LossPoints)
 
@@ -80,7 +81,7 @@ class Streams(Processor[StreamState, ToRead]):
         return [stream_key(message.events[0])]
 
     def handle(self, state: StreamState | None, message: ToRead, context: Context) -> Outcome[StreamState]:
-        state = state or StreamState(_open(message.events[0]))
+        state = state or StreamState(_open(message.events[0], self.with_sets))
         if state.open is None:
             return Outcome(state, deadline=context.now + REMEMBER_SECONDS)
         ready = [lines for event in message.events for lines in _take(state.open, event, context.now)]
@@ -152,10 +153,11 @@ class Streams(Processor[StreamState, ToRead]):
         return min(stream.summary_due, stream.heard_at + 1.5 * gathering_seconds(self.settings))
 
 
-def _open(event: TextEvent) -> OpenStream:
+def _open(event: TextEvent, with_set: bool) -> OpenStream:
     last_first = fitting(event.stream.steps[::-1], MAX_STEPS_BYTES, worth=lambda step: step.result in FAILED)
     stream = replace(event.stream, steps=tuple(last_first[::-1]))
-    readers, order = Readers(framer.begin(stream), failures=Failures()), ordering.ChunkOrder()
+    readers = Readers(framer.begin(stream), failures=Failures() if with_set else None)
+    order = ordering.ChunkOrder()
     return OpenStream(job=event.job, stream=stream, readers=readers, order=order, trusted=event.trusted)
 
 
