@@ -40,9 +40,11 @@ def outage_victims(error: Error, own: Hit, others: Iterable[Hit]) -> list[Hit]:
     A transient error is an outage if it hits two other authors within an hour. For a network error, one
     job of sound code is enough.
     """
+    if not error.transient:
+        return []
     hour = [hit for hit in others if hit.work != own.work and abs(hit.at - own.at) <= OUTAGE_WINDOW]
     is_proven = error.category == "network" and any(hit.sound for hit in hour)
-    return hour if error.transient and (is_proven or _other_authors(own, hour) >= OTHER_AUTHORS) else []
+    return hour if is_proven or _other_authors(own, hour) >= OTHER_AUTHORS else []
 
 
 def runner_victims(error: Error, own: Hit, hits: Sequence[Hit]) -> list[Hit]:
@@ -51,7 +53,9 @@ def runner_victims(error: Error, own: Hit, hits: Sequence[Hit]) -> list[Hit]:
     A runner is bad if its error hits two other authors there within a day. For an error that names the
     hardware, one other author or one job of sound code is enough.
     """
-    here = (hit for hit in hits if hit.runner == own.runner and abs(hit.at - own.at) <= RUNNER_WINDOW)
+    here = [hit for hit in hits if hit.runner == own.runner and abs(hit.at - own.at) <= RUNNER_WINDOW]
+    if not any(hit.sound or hit.author != own.author for hit in here):
+        return []
     elsewhere = _failed_elsewhere(own, hits)
     victims = [hit for hit in here if (hit.work, hit.job) not in elsewhere]
     authors = _other_authors(own, victims)
@@ -61,10 +65,11 @@ def runner_victims(error: Error, own: Hit, hits: Sequence[Hit]) -> list[Hit]:
 
 def is_local(error: Error, own: Hit, hits: Sequence[Hit]) -> bool:
     """Whether the error belongs to this runner, going by all of its hits."""
+    if not names_hardware(error):
+        is_mostly_here = sum(hit.runner == own.runner for hit in hits) >= RUNNER_SHARE * len(hits)
+        return is_mostly_here and (own.work, own.job) not in _failed_elsewhere(own, hits)
     if (own.work, own.job) in _failed_elsewhere(own, hits):
         return False
-    if not names_hardware(error):
-        return sum(hit.runner == own.runner for hit in hits) >= RUNNER_SHARE * len(hits)
     # Any runner's disk fills in time, so only the last hours tell. A job's reruns count once.
     jobs = {(hit.work, hit.job): hit.runner for hit in hits if abs(hit.at - own.at) <= SPREAD_WINDOW}
     others = [runner for runner in jobs.values() if runner != own.runner]

@@ -61,12 +61,13 @@ class AttemptHistories(Processor[RecentAttempts, Ran]):
 
     def _placed(self, symptom: Symptom, runs: Sequence[JobAttempt]) -> Symptom:
         own = next((run for run in runs if run.job_id == symptom.job_id), None)
+        attempts = [run for run in runs if own and (run.sha == own.sha or run.run == own.run)]
         later = [run for run in runs if run.passed and run.at > symptom.at]
         placed = replace(
             symptom,
             # A rerun of other work tests the code of an earlier time.
             next_pass=next((run.at for run in later if not run.rerun or run.sha == symptom.sha), None),
-            cured=has_flaked(own, runs) if own and own.run else symptom.cured,
+            cured=has_flaked(own, attempts) if own and own.run else symptom.cured,
             others_pass=others_pass(symptom.runner, symptom.at, runs),
             recovering=bool(later),
             cleared=len(later) >= self.passes_to_resolve,
