@@ -69,7 +69,7 @@ def jobs_a_day(reader: Stage | Sink, tables: Sequence[Event], results: Sequence[
         for events in ([*tables, *first], second):
             began, publishing = time.process_time(), time.thread_time()
             host.publish(events)
-            eventually(lambda: time.sleep(0.2) or not host.progress()[0].lag, "the backlog", timeout=900)
+            eventually(lambda: not host.progress()[0].lag, "the backlog", timeout=900, pause=0.2)
             seconds = time.process_time() - began - (time.thread_time() - publishing)
         assert not host.progress()[0].dead_letters
     return (settled_in(results) - settled_in(first)) / seconds * DAY
