@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
 
 from firstfault.core.events.system import Tick
@@ -75,6 +76,11 @@ class Stage:
     # Gets the unstored messages of a batch once its state is durable. It must not block.
     # A crash can skip the call, so whoever emits them also sets a deadline.
     dispatch: Callable[[Message], None] | None = None
+
+    @cached_property
+    def takers(self) -> Callable[[type[Message]], list[int]]:
+        """The positions of the processors that take a kind of message."""
+        return cache(lambda kind: [n for n, p in enumerate(self.processors) if issubclass(kind, p.takes)])
 
 
 @dataclass(frozen=True)

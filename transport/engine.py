@@ -9,6 +9,7 @@ Invariants:
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -34,6 +35,7 @@ from firstfault.transport.records import (
 )
 
 FAILED_DEADLINE_DELAY = 300.0
+_COMES_LAST = attrgetter("comes_last")
 
 log = logging.getLogger(__name__)
 
@@ -103,10 +105,10 @@ class Workspace:
         self, stage: Stage, rows: StateRows, tables: GlobalTables, *, check_outputs: bool = False
     ) -> None:
         self._check_outputs = check_outputs
-        self._processors = stage.processors
+        self._processors, self._takers = stage.processors, stage.takers
         self._rows = rows
         self._tables = tables
-        self._slots: dict[str, dict[str, _Slot]] = {p.name: {} for p in stage.processors}
+        self._slots: defaultdict[str, dict[str, _Slot]] = defaultdict(dict)
         self._unsaved: dict[tuple[str, str], int] = {}  # the offset that last reached each
 
     def apply(self, event: Event, offset: int, now: float) -> list[Message]:
@@ -149,11 +151,12 @@ class Workspace:
         """Return what has been saved."""
         waves = [
             [
-                Write(name, key, slot.row)
+                Write(processor.name, key, slot.row)
                 for key, slot in slots.items()
                 if slot.row is not slot.stored and (slot.row or (slot.stored and slot.stored.state))
             ]
-            for name, slots in reversed(self._slots.items())
+            for processor in reversed(self._processors)
+            if (slots := self._slots.get(processor.name))
         ]
         return [wave for wave in waves if wave]
 
@@ -161,20 +164,29 @@ class Workspace:
         first = self._handle(self._processors[position], key, tick, offset, now)
         return [*first, *self._pass_down(_unstored(first), position + 1, offset, now)]
 
-    def _pass_down(self, inbox: list[Message], start: int, offset: int, now: float) -> list[Message]:
+    def _pass_down(self, messages: list[Message], start: int, offset: int, now: float) -> list[Message]:
         emitted: list[Message] = []
-        for processor in self._processors[start:]:
-            taken = [message for message in inbox if isinstance(message, processor.takes)]
-            for message in sorted(taken, key=attrgetter("comes_last")):
+        inboxes: defaultdict[int, list[Message]] = defaultdict(list)  # by the processor's position
+        self._address(messages, start, inboxes)
+        while inboxes:
+            position = min(inboxes)
+            processor = self._processors[position]
+            for message in sorted(inboxes.pop(position), key=_COMES_LAST):
                 try:
                     keys = tuple(processor.keys(message))
                 except Exception as error:
                     raise ProcessingError(f"{processor.name}: {error!r}") from error
                 for key in keys:
-                    output = self._handle(processor, key, message, offset, now)
-                    emitted += output
-                    inbox += _unstored(output)
+                    if output := self._handle(processor, key, message, offset, now):
+                        emitted += output
+                        self._address(_unstored(output), position + 1, inboxes)
         return emitted
+
+    def _address(self, messages: list[Message], start: int, inboxes: dict[int, list[Message]]) -> None:
+        for message in messages:
+            for position in self._takers(type(message)):
+                if position >= start:
+                    inboxes[position].append(message)
 
     def _handle(
         self, processor: Processor[Any, Any], key: str, message: Message, offset: int, now: float

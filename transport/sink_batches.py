@@ -1,6 +1,7 @@
-"""Gives a batch of records to a sink, and narrows a failure down to the events at fault."""
+"""Gives batches of records to a sink at its pace, and narrows a failure down to the events at fault."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 from firstfault.core.errors import InputError, Unavailable
@@ -11,7 +12,25 @@ from firstfault.core.processing import Sink
 from firstfault.transport.engine import Batch
 from firstfault.transport.records import Allowance, Record, dead_letter
 
+BURST_WRITES, BURST_INTERVAL_SECONDS = 10, 1.0
+STEADY_INTERVAL_SECONDS = 3.0  # that of an agent's routine text
+
 log = logging.getLogger(__name__)
+
+
+class WritePace:
+    """An insert costs as much as a thousand small chunks. The first after a quiet spell does not wait."""
+
+    def __init__(self) -> None:
+        self._due = self._paid_until = -math.inf
+
+    def writing(self, now: float) -> None:
+        credit = BURST_WRITES * STEADY_INTERVAL_SECONDS
+        self._paid_until = min(max(self._paid_until, now), now + credit) + STEADY_INTERVAL_SECONDS
+        self._due = max(now + BURST_INTERVAL_SECONDS, self._paid_until - credit)
+
+    def wait(self, now: float) -> float:
+        return max(0.0, self._due - now)
 
 
 def write_batch(sink: Sink, records: Sequence[tuple[int, Record]], allowance: Allowance) -> Batch:

@@ -15,7 +15,7 @@ from firstfault.core.global_tables import GlobalTables
 from firstfault.core.processing import Progress, Sink, Stage
 from firstfault.transport.engine import Batch, StateRows, run_batch
 from firstfault.transport.records import Allowance, Record
-from firstfault.transport.sink_batches import write_batch
+from firstfault.transport.sink_batches import WritePace, write_batch
 
 # Each run or repository with dead letters uses one of the allowance and each good event earns one back, so it
 # runs out only when most fail. It is renewed after a halt, so that a burst cannot block for ever.
@@ -24,8 +24,6 @@ SOURCES_REMEMBERED = 1_000
 HALT_SECONDS = 600.0
 STALL_SECONDS = 20.0
 BACKOFF = Backoff(0.1, 5.0)
-# Stores prefer few, large inserts. The first event after a quiet spell does not wait.
-SINK_INTERVAL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +45,7 @@ class Worker:
         self._allowance = Allowance(DEAD_LETTER_ALLOWANCE, [])
         self._halted_at: float | None = None
         self._waiting_since: float | None = None
-        self._written_at = float("-inf")
+        self._pace = WritePace()
         self._failures = 0
         self._error: str | None = None
         self._death: str | None = None
@@ -63,7 +61,7 @@ class Worker:
 
     def linger(self) -> float:
         """Say how long to let the next batch grow, after one that had room."""
-        return max(0.0, self._written_at + SINK_INTERVAL_SECONDS - time.monotonic())
+        return self._pace.wait(time.monotonic())
 
     def process(
         self, partition: int, records: Sequence[Record], rows: StateRows, tables: GlobalTables
@@ -75,7 +73,7 @@ class Worker:
     def write(self, records: Sequence[tuple[int, Record]]) -> Batch:
         assert isinstance(self.consumer, Sink)
         allowance = self._begin()
-        self._written_at = time.monotonic()
+        self._pace.writing(time.monotonic())
         return self._checked(write_batch(self.consumer, records, allowance))
 
     def confirm(self, batch: Batch, records: Sequence[Record]) -> None:

@@ -69,17 +69,18 @@ class Chatter:
         about = {"job": job, "stream": Stream(short_hash(job.run.id, job.name), "console")}
         first = self._chance.randrange(len(self._lines))
         waiting: list[Event] = [CommandStarted(at=start, **about)]
+        beats: list[Event] = []
         for line in count(1):
             now, data = start + line / self._rate, self._lines[(first + line) % len(self._lines)]
             news: list[Event] = [LogChunk(at=now, offset=size, line=line, data=data, **about)]
-            if line % (self._rate * HEARTBEAT_SECONDS) == 0:
-                news.append(Heartbeat(at=now, **about))
             pace.note(news, now)
+            if line % (self._rate * HEARTBEAT_SECONDS) == 0:
+                beats = [Heartbeat(at=now, **about)]
             waiting, size = waiting + news, size + len(data)
             if not pace.wait(0, now):
                 pace.sending(now)
-                yield now, waiting
-                waiting = []
+                yield now, waiting + beats
+                waiting, beats = [], []
 
     def _request(self, events: list[Event]) -> bytes:
         body = zstandard.compress(msgspec.msgpack.encode(list(map(codec.encode, events))), 1)

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
@@ -21,6 +22,7 @@ from firstfault.transport.embedded.host import check_unused
 SHUTDOWN_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's usual minute, so that it is the proxy that hangs up
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
+OPEN_FILES = 10_240  # every macOS grants so many
 
 
 def main(parser: Parser) -> None:
@@ -52,6 +54,9 @@ def _check_roles(roles: set[Role], settings: Settings) -> None:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    # Each live job keeps a connection, and shells and systemd allow 1,024 files unless more are asked for.
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, OPEN_FILES)), most))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

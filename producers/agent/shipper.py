@@ -57,7 +57,7 @@ class Shipper:
                 self._spool.trim()
 
     def beat(self, heartbeat: Heartbeat) -> None:
-        """Only the newest matters, and only now, so it is not spooled."""
+        """It goes with the next routine text. Only the newest matters, so it is not spooled."""
         self._heartbeats.append(heartbeat)
         self._news.set()
 
@@ -85,7 +85,7 @@ class Shipper:
                 if not self._step():
                     if finishing:
                         return
-                    self._news.wait(self._gathering() if self._backlog else LEFTOVER_RETRY_SECONDS)
+                    self._news.wait(self._gathering() if self._has_news() else LEFTOVER_RETRY_SECONDS)
                 failures, self._problem = 0, "the pipeline did not keep up"
             except Exception as error:
                 self._pace = SendTimer()  # what was due stays so
@@ -104,6 +104,9 @@ class Shipper:
                 else:
                     return
 
+    def _has_news(self) -> bool:
+        return bool(self._heartbeats or self._backlog)
+
     def _gathering(self) -> float:
         return 0.0 if self._finishing.is_set() else self._pace.wait(self._backlog.size, time.monotonic())
 
@@ -119,7 +122,7 @@ class Shipper:
                 if error.status not in (*BAD_EVENT, 403):
                     raise
                 self._others.append(self._earlier.popleft())
-        elif self._heartbeats or (self._backlog and not self._gathering()):
+        elif self._has_news() and not self._gathering():
             self._pace.sending(time.monotonic())
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             uploader.send_next(self._backlog, [] if self._finishing.is_set() else beats)

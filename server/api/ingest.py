@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -46,15 +47,12 @@ def ingest_routes(
     batcher = Batcher(publisher)
     decompressor = new_decompressor()  # only for the event loop's thread
 
-    def admitted(content: bytes, caller: Caller) -> list[JobEvent]:
+    def payloads_of(content: bytes, caller: Caller) -> list[bytes]:
         rates.charge(caller.name, len(content))
-        events = _events(content)
-        if caller.job:
-            events = [confined(event, caller.job) for event in events]
-        else:
-            for repo in {event.job.run.repo for event in events}:
-                caller.require(repo, "write")
-        return events if caller.admin else [_as_runners(event) for event in events]
+        try:
+            return _PAYLOADS.decode(content)
+        except msgspec.DecodeError as error:
+            raise InputError(f"the body is not an array of at most {MAX_EVENTS} events: {error}") from error
 
     def store_large(body: bytes, compressed: bool, caller: Caller) -> int:
         try:
@@ -62,18 +60,18 @@ def ingest_routes(
         except HttpError:
             rates.charge(caller.name, MAX_DECOMPRESSED_BYTES)  # the work was done all the same
             raise
-        events = admitted(content, caller)
-        publisher.publish(list(_redacted(events)))
-        return len(events)
+        payloads = payloads_of(content, caller)
+        publisher.publish(list(_admitted(payloads, caller)))
+        return len(payloads)
 
     async def store(body: bytes, compressed: bool, caller: Caller) -> int:
         may_be_small = compressed and len(body) < _SMALL_BYTES
         start = decompress_start(decompressor, body, _SMALL_BYTES) if may_be_small else body
         if len(start) >= _SMALL_BYTES:
             return await asyncio.wrap_future(threads.submit(store_large, body, compressed, caller))
-        events = admitted(start, caller)
-        await batcher.publish(list(_redacted(events)))
-        return len(events)
+        payloads = payloads_of(start, caller)
+        await batcher.publish(partial(_admitted, payloads, caller))
+        return len(payloads)
 
     @api_route("POST", PATH, access.guard, raw_body=MEDIA_TYPE)
     async def send_events(request: CallerRequest) -> Accepted:
@@ -87,18 +85,19 @@ def ingest_routes(
     return [send_events]
 
 
-def _events(content: bytes) -> list[JobEvent]:
-    try:
-        payloads = _PAYLOADS.decode(content)
-    except msgspec.DecodeError as error:
-        raise InputError(f"the body is not an array of at most {MAX_EVENTS} events: {error}") from error
+def _admitted(payloads: list[bytes], caller: Caller) -> Iterator[JobEvent]:
     events = []
     for number, payload in enumerate(payloads, 1):
         try:
             events.append(checked_event(payload))
         except InputError as error:
             raise InputError(f"event {number} of the request: {str(error)[:300]}") from error
-    return events
+    if caller.job:
+        events = [confined(event, caller.job) for event in events]
+    else:
+        for repo in {event.job.run.repo for event in events}:
+            caller.require(repo, "write")
+    return _redacted(events if caller.admin else [_as_runners(event) for event in events])
 
 
 def _as_runners(event: JobEvent) -> JobEvent:

@@ -18,6 +18,7 @@ CHECK_SECONDS = 5.0
 ENGINE_OPTIONS = {
     "merge_tree.old_parts_lifetime": 60,  # a merge's sources must outlast the check; the default is 0
     "merge_tree.max_suspicious_broken_parts_bytes": 1 << 50,  # a large broken part would stop the loading
+    "memory_worker_period_ms": 1000,  # the default has it read the system's figures 20 times a second
 }
 _ROOM_BYTES = 1 << 20
 _FAILED_WRITES = (

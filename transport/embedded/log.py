@@ -5,7 +5,9 @@ Each topic has one partition. Offsets rise across all topics, and a position is 
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate, chain
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.messages import Event, Topic
 from firstfault.transport.embedded.database import Database, insert_all
-from firstfault.transport.engine import Batch, StateRow
+from firstfault.transport.engine import Batch, StateRow, Write
 from firstfault.transport.memory import HORIZONS, MemoryTables
 from firstfault.transport.records import Record, encode_for_log
 
@@ -26,6 +28,7 @@ KEEP_SECONDS = {Topic.JOBS: 300.0, Topic.RESULTS: 3600.0, Topic.EFFECTS: 3600.0,
 ABSENCE_SECONDS = 7 * 86400.0
 _COMPRESS_FROM_BYTES = 1024
 _PRUNE_ROWS = 2_000
+_RECENT_ROWS, _RECENT_BYTES = 10_000, 32 << 20
 _SHRINK_PAGES = 4_096
 _APPEND = "INSERT INTO events (topic, received_at, size, payload)"
 _SET_ROW = """INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -34,11 +37,32 @@ _FORGET_ROW = "DELETE FROM facts WHERE name = ? AND key = ? AND version = ?"
 
 
 class StoredRows:
+    """The rows written last stay in memory too, since a query must then wait to get the GIL back."""
+
     def __init__(self, database: Database, consumer: str) -> None:
         self._database = database
         self._consumer = consumer
+        self._recent: OrderedDict[tuple[str, str], StateRow] = OrderedDict()
+        self._recent_bytes = 0
+
+    def remember(self, writes: Iterable[Write]) -> None:
+        for processor, key, row in writes:
+            self._take(processor, key)
+            if row:
+                self._recent[processor, key] = row
+                self._recent_bytes += len(row.state)
+        while self._recent_bytes > _RECENT_BYTES or len(self._recent) > _RECENT_ROWS:
+            self._take(*next(iter(self._recent)))
+
+    def _take(self, processor: str, key: str) -> StateRow | None:
+        if row := self._recent.pop((processor, key), None):
+            self._recent_bytes -= len(row.state)
+        return row
 
     def get(self, processor: str, key: str) -> StateRow | None:
+        # Taken out, since a commit that fails may have changed it all the same.
+        if row := self._take(processor, key):
+            return row
         sql = """SELECT offset, deadline, state, format FROM states
             WHERE consumer = ? AND processor = ? AND key = ?"""
         found = self._database.query(sql, self._consumer, processor, key)
@@ -55,6 +79,7 @@ class EventLog:
         self._database = Database(path)
         self._clock = clock
         self._ordering = threading.Lock()  # updates reach memory in the order of their commits
+        self.rows = cache(partial(StoredRows, self._database))  # by consumer
         self.tables = MemoryTables()
         for update in self._stored_updates():
             self.tables.apply(update)
@@ -83,6 +108,7 @@ class EventLog:
             writer.execute("UPDATE positions SET offset = ? WHERE consumer = ?", (position, consumer))
 
         self._commit(batch.outputs, advance)
+        self.rows(consumer).remember(chain.from_iterable(batch.writes))
 
     def attend(self, consumer: str, topic: Topic) -> int:
         """Note that a consumer is running, and return its position. A new one starts at the oldest event."""
@@ -90,9 +116,6 @@ class EventLog:
         with self._database.transaction() as writer:
             writer.execute(sql, (consumer, topic, self._clock()))
         return int(self._database.query("SELECT offset FROM positions WHERE consumer = ?", consumer)[0][0])
-
-    def rows(self, consumer: str) -> StoredRows:
-        return StoredRows(self._database, consumer)
 
     def fetch(self, topic: Topic, position: int, max_records: int, max_bytes: int) -> list[Record]:
         where = "FROM events WHERE topic = ? AND offset > ? ORDER BY offset LIMIT ?"

@@ -7,11 +7,13 @@ So acknowledgements are off, and the feed commits offsets itself.
 import asyncio
 from collections.abc import Coroutine, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiokafka.client
+import aiokafka.consumer.consumer
 import faust
 from aiokafka import TopicPartition
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.protocol.metadata import MetadataRequest
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
@@ -25,10 +27,8 @@ from firstfault.transport.records import Record
 
 T = TypeVar("T")
 
-# A fetch for idle partitions holds up the next one for a busy partition. Faust's own wait is 1.5 s.
-FETCH_WAIT_MS = 100
-# A request costs as much as dozens of records, so a trickle is fetched at intervals.
-FETCH_INTERVAL_SECONDS = 0.04
+# Questions about offsets queue behind a fetch that waits for records. Faust's own wait is 1.5 s.
+FETCH_WAIT_MS = 500
 FETCH_RECORDS = 256
 CALL_SECONDS = 5.0
 # aiokafka does not repeat a request for metadata that fails. If the brokers go away between its first
@@ -38,6 +38,8 @@ METADATA_MAX_AGE_MS = 2_000
 
 # Or it would bring a deleted topic back at once, with the brokers' settings. It has no option for this.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+# Or, while one partition's records wait for us, it asks for the idle ones alone and then waits for nothing.
+aiokafka.consumer.consumer.Fetcher = partial(Fetcher, prefetch_backoff=3600)
 
 
 class Bundle(ConsumerMessage):
@@ -88,7 +90,7 @@ class _Consumer(driver.Consumer):
 
     async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
         if self._trickling:
-            await asyncio.sleep(FETCH_INTERVAL_SECONDS)
+            await asyncio.sleep(cast(App, self.app).fetch_interval)
         fetched = await super()._getmany(active_partitions, timeout)
         sizes = [record.serialized_value_size for records in fetched.values() for record in records]
         self._trickling = 0 < len(sizes) < FETCH_RECORDS and sum(sizes) < 1 << 20
@@ -113,6 +115,10 @@ class _Transport(driver.Transport):
 
 
 class App(faust.App):
+    fetch_interval: (
+        float  # a request costs as much as dozens of records, so a trickle is fetched at intervals
+    )
+
     class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # it is not idempotent
         enable_sensors = False
@@ -124,8 +130,8 @@ class App(faust.App):
         """Nothing is kept on disk."""
 
 
-def build_app(settings: KafkaSettings, group: str) -> App:
-    return App(
+def build_app(settings: KafkaSettings, group: str, fetch_interval: float) -> App:
+    app = App(
         group,
         loop=asyncio.get_running_loop(),
         broker=[f"kafka://{address}" for address in settings.addresses],
@@ -150,6 +156,8 @@ def build_app(settings: KafkaSettings, group: str) -> App:
         topic_disable_leader=True,
         web_enabled=False,
     )
+    app.fetch_interval = fetch_interval
+    return app
 
 
 class Offsets:

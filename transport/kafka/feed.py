@@ -28,6 +28,7 @@ from firstfault.transport.records import Record
 from firstfault.transport.ticks import TickSource
 
 ROUND_SECONDS = 0.5
+STAGE_FETCH_SECONDS, SINK_FETCH_SECONDS = 0.04, 0.5
 HAND_OVER_SECONDS = 3.0
 # Faust is known to hang after an outage of the brokers.
 SILENCE_SECONDS = 10.0
@@ -53,7 +54,8 @@ class Feed:
         self._failure: Exception | None = None
         self._missed_round = False  # a broker may come back with less than it had, so take no more yet
         self._contact_at = self._flowed_at = time.monotonic()
-        self.app = build_app(settings, full_name(settings, self._worker.name))
+        interval = STAGE_FETCH_SECONDS if isinstance(self._worker.consumer, Stage) else SINK_FETCH_SECONDS
+        self.app = build_app(settings, full_name(settings, self._worker.name), interval)
         self.app.agent(self.app.topic(self._topic, acks=False, allow_empty=True), name="feed")(self._agent)
         signals: Any = self.app  # Faust types their handlers wrongly
         signals.on_partitions_assigned.connect(self._on_assigned)

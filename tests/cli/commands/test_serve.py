@@ -1,8 +1,10 @@
 import signal
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
-from tests.support.commands import firstfault
+from tests.support.commands import FIRSTFAULT, firstfault
 from tests.support.servers import Server
 
 
@@ -22,3 +24,17 @@ def test_a_folder_has_one_server_which_stops_quietly(tmp_path, stop, status):
         ]
     finally:
         server.kill()
+
+
+def test_it_follows_more_jobs_than_its_shell_allowed_files(tmp_path):
+    program = tmp_path / "limited"
+    program.write_text(f'#!/bin/sh\nulimit -Sn 256\nexec "{FIRSTFAULT}" "$@"\n')
+    program.chmod(0o700)
+    server = Server(tmp_path, program=program).start()
+    with ExitStack() as stack:
+        stack.callback(server.kill)
+        server.ready()
+        for _ in range(300):
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, timeout=60)))
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().status == 200

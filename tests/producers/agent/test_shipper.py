@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.jobs import Heartbeat
 from firstfault.core.identity import Repo
+from firstfault.producers.agent import pace
 from firstfault.producers.agent.shipper import Shipper
 from firstfault.producers.agent.spool import Spool
 from tests.support.agent import CONSOLE, JOB, Inbox, invocation, text_of
@@ -135,3 +136,18 @@ def test_only_the_newest_heartbeat_is_sent_and_none_is_spooled(spool):
     eventually(lambda: inbox.events, "the heartbeat")
     shipper.finish(30)
     assert [beat.at for beat in inbox.events] == [2.0]
+
+
+def test_a_heartbeat_waits_to_go_with_the_next_text(spool, monkeypatch):
+    monkeypatch.setattr(pace, "ROUTINE_SECONDS", 3600)
+    requests = []
+    started, chunk, *_ = invocation(b"error\n")
+    shipper = Shipper(spool, JOB.run, lambda: Inbox(check=requests.append))
+    shipper.send([started])
+    eventually(lambda: requests, "the first request")
+    shipper.beat(beat := Heartbeat(at=1.0, job=JOB, stream=CONSOLE))
+    assert not shipper._step()
+    shipper.send([chunk])
+    eventually(lambda: len(requests) > 1, "the second request")
+    assert requests == [[started], [chunk, beat]]
+    shipper.finish(30)

@@ -14,11 +14,20 @@ class Log:
         self.batches.append(events)
 
 
+def reading(events):
+    def read():
+        if "unreadable" in events:
+            raise InputError("not an event")
+        return events
+
+    return read
+
+
 def publish_at_once(log, *requests):
     async def send():
         batcher = Batcher(log)
-        answers = await asyncio.gather(*map(batcher.publish, requests), return_exceptions=True)
-        await batcher.publish(["later"])
+        answers = await asyncio.gather(*map(batcher.publish, map(reading, requests)), return_exceptions=True)
+        await batcher.publish(reading(["later"]))
         return answers
 
     return asyncio.run(send())
@@ -34,6 +43,13 @@ def test_one_senders_mistake_fails_no_other():
     log = Log(InputError("too large"))
     assert publish_at_once(log, ["a"], ["bad"], ["c"]) == [None, log.failure, None]
     assert log.batches == [["a"], ["c"], ["later"]]
+
+
+def test_a_request_that_cannot_be_read_leaves_the_others_their_shared_write():
+    log = Log()
+    first, refused, last = publish_at_once(log, ["a"], ["b", "unreadable"], ["c"])
+    assert (first, str(refused), last) == (None, "not an event", None)
+    assert log.batches == [["a", "c"], ["later"]]
 
 
 def test_nobody_is_acknowledged_while_the_log_is_unavailable():

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events import codec
-from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobFinished, JobReported, LogChunk
+from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobReported, LogChunk
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import Job, Repo, Run, Step, Stream
 from firstfault.core.settings.server import ServerSettings, TokenSettings
@@ -91,8 +91,7 @@ def test_the_answer_waits_for_the_event_log_while_other_requests_go_on():
     with serving(ingest_app(Slow())) as url, ThreadPoolExecutor() as pool:
         waiting = pool.submit(publish, url, CHUNK)
         assert entered.wait(30)
-        with pytest.raises(Refused, match="400"):
-            publish(url, JobFinished(at=-1.0, job=JOB))
+        assert post(url, b"no array").status_code == 400
         assert not waiting.done()
         durable.set()
         waiting.result()

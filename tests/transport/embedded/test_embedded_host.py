@@ -7,9 +7,10 @@ import pytest
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events.system import DeadLetter
 from firstfault.core.messages import Topic
+from firstfault.transport.embedded import log as event_log
 from firstfault.transport.embedded.host import EmbeddedHost
 from firstfault.transport.embedded.log import ABSENCE_SECONDS, EventLog
-from firstfault.transport.engine import Batch
+from firstfault.transport.engine import Batch, StateRow, Write
 from tests.support.commands import eventually
 from tests.support.host_probes import COUNTS, Collector, chunk, counting
 
@@ -51,6 +52,17 @@ def test_a_full_disk_refuses_whole_batches_until_there_is_room(embedded_site):
     host.publish([chunk("a", 3)])
     eventually(lambda: results.events, "new traffic")
     assert [(event.version, event.detail) for event in results.events] == [(1, "3")]
+
+
+def test_rows_are_the_same_from_memory_and_from_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_log, "_RECENT_BYTES", 250)
+    rows = {key: StateRow(1, None, key.encode() * 100) for key in "abcd"}
+    with closing(EventLog(tmp_path / "log.sqlite", lambda: 0.0)) as log:
+        log.commit("stage", Batch(writes=[[Write("p", *item) for item in rows.items()]]), 1)
+        log.commit("stage", Batch(writes=[[Write("p", "d", None)]]), 2)
+        found = {key: log.rows("stage").get("p", key) for key in rows}
+    assert found == rows | {"d": None}
+    assert [key for key in rows if found[key] is rows[key]] == ["c"]
 
 
 def test_closing_works_off_the_backlog_through_every_stage(embedded_site):

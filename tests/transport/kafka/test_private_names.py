@@ -8,6 +8,7 @@ import aiokafka.client
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer
+from aiokafka.consumer.fetcher import Fetcher
 from faust.transport.drivers import aiokafka as driver
 from kafka import KafkaProducer
 from kafka.cluster import ClusterMetadata
@@ -33,6 +34,8 @@ def test_each_method_of_ours_replaces_one_of_fausts(ours):
     ("owner", "use"),
     [
         (AIOKafkaConsumer, "fetch_max_wait_ms=self._fetch_max_wait_ms"),
+        (AIOKafkaConsumer, "self._fetcher = Fetcher("),
+        (Fetcher, "backoff=self._prefetch_backoff"),
         (driver.AIOKafkaConsumerThread, "self._ensure_consumer()"),
         (faust.transport.consumer.ThreadDelegateConsumer, "self._thread ="),
         (KafkaProducer, "self._sender ="),
