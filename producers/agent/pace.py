@@ -6,18 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import LogChunk
+from firstfault.core.events.jobs import ALARMING_WORDS, LogChunk
 from firstfault.core.messages import Event
 
 ROUTINE_SECONDS = 3.0
 ALARMING_SECONDS = 0.1
 ALARM_BURST = 8  # a job that is alarming all the time then gets one early sending per routine one
 ENOUGH_BYTES = 64 * 1024
-# An error that is missing here only waits as long as other text.
-_ALARMING = re.compile(
-    rb"error|exception|traceback|fail|fatal|panic|abort|killed|terminat|segmentation|bus err|assert|denied"
-    rb"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined|[=:] ?-?nan\b"
-)
+_ALARMING = re.compile(ALARMING_WORDS.encode())
 
 
 class SendTimer:

@@ -34,7 +34,7 @@ _ALARMING = LineScanner([f"(?i){ALARMING_WORDS}|{_NON_FINITE}", STOP_LINE])
 class Gathered(Struct, omit_defaults=True):
     next_line: int = 0  # after the furthest so far. An earlier chunk may fill a gap, and never waits
     waiting: LogChunk | None = None
-    due: float = 0.0
+    since: float = 0.0
     alarmed_until: float = 0.0  # set by a chunk that was alarming, or was handed on without a scan
 
 
@@ -74,11 +74,13 @@ class Gathering(Processor[Gathered, TextEvent]):
                 chunk, offset=before.offset, line=before.line, data=before.data + chunk.data
             )
         else:
-            state.waiting, state.due = chunk, now + gathering_seconds(self.settings)
-        is_due = now < state.alarmed_until or len(state.waiting.data) >= ENOUGH_BYTES
-        if is_due or (not before and self._is_checked(chunk, context)):
+            state.waiting, state.since = chunk, now
+        longest = gathering_seconds(self.settings)
+        # A chunk that comes near the deadline stands in for it, or a tick would read many streams at once.
+        is_due = now >= state.since + 0.85 * longest or len(state.waiting.data) >= ENOUGH_BYTES
+        if is_due or now < state.alarmed_until or (not before and self._is_checked(chunk, context)):
             return _hand_on(state, now)
-        return Outcome(state, deadline=state.due)
+        return Outcome(state, deadline=state.since + longest)
 
     def _is_alarming(self, text: bytes) -> bool:
         shown = clean(text).replace(b"\r", b"\n")

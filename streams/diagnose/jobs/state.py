@@ -77,6 +77,8 @@ def _apply_identity(state: JobState, news: JobEvent | StreamRead) -> None:
 
 
 def _filled(first: Described, second: Described) -> Described:
+    if first == second:
+        return first
     return replace(
         first, **{name: value for name, value in asdict(second).items() if not getattr(first, name)}
     )

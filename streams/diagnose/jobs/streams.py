@@ -38,8 +38,8 @@ GAP_SECONDS = 60.0
 PROGRESS_SECONDS, ROUTINE_SECONDS = 10.0, 300.0
 # Summing up costs more than reading. A flood of errors gets this many summaries, then one a second.
 SUMMARY_BURST = 8.0
-# So much at once means that more is on its way, and a summary can wait for that.
-FLOOD_BYTES = 32 * 1024
+# So much at once means that more is on its way, and a summary waits for a second's pause, or so long.
+FLOOD_BYTES, FLOOD_SECONDS = 32 * 1024, 5.0
 # Of the CI's list, which is about 400 steps. The outline and the loss checks repeat their names.
 MAX_STEPS_BYTES = 32 * 1024
 
@@ -56,6 +56,7 @@ class OpenStream(Struct, kw_only=True, omit_defaults=True):
     gap_deadline: float | None = None
     summary_due: float | None = None
     summaries_paid_until: float = 0.0
+    put_off_since: float | None = None
     news_at: float = 0.0
     is_routine: bool = False  # it has been summed up, and had no loss check
 
@@ -117,7 +118,8 @@ class Streams(Processor[StreamState, ToRead]):
             self._schedule_summary(stream, found, len(lines.data), now)
         if stream.ended or self._summary_time(stream) <= now:
             emit.append(summary := _summary(stream, rules, setup))
-            stream.summary_due, stream.is_routine = None, not summary.reading.loss_checks
+            stream.summary_due = stream.put_off_since = None
+            stream.is_routine = not summary.reading.loss_checks
             stream.summaries_paid_until = max(stream.summaries_paid_until, now) + 1
         if stream.ended:
             return Outcome(StreamState(), emit, now + REMEMBER_SECONDS)
@@ -136,7 +138,7 @@ class Streams(Processor[StreamState, ToRead]):
         if found.is_news:
             stream.news_at = now
         if size >= FLOOD_BYTES:
-            stream.summaries_paid_until = max(stream.summaries_paid_until, now + SUMMARY_BURST + 1)
+            stream.summaries_paid_until = max(stream.summaries_paid_until, now + 1 + SUMMARY_BURST)
         wait = (now - stream.news_at) / 2
         if not (found.is_news or found.near_error):
             wait = max(wait, PROGRESS_SECONDS) if has_known_error(stream.readers.suspects) else inf
@@ -145,6 +147,9 @@ class Streams(Processor[StreamState, ToRead]):
         )
         due = max(now + min(wait, longest), stream.summaries_paid_until - SUMMARY_BURST)
         stream.summary_due = min(due, stream.summary_due or due)
+        if size >= FLOOD_BYTES and stream.summary_due <= now + 1:
+            stream.put_off_since = stream.put_off_since or now
+            stream.summary_due = min(now + 1, stream.put_off_since + FLOOD_SECONDS)
 
     def _summary_time(self, stream: OpenStream) -> float:
         """Once lines stop coming nothing waits, as a hang or a lost runner cites the last one."""

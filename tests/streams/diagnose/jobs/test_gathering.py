@@ -150,6 +150,18 @@ def test_one_error_again_and_again_is_ranked_ever_less_often_and_a_new_one_at_on
     assert "CUDA out of memory" in str(quoted(rig))
 
 
+@pytest.mark.parametrize(("chunks", "told_after"), [(1, 1), (4, 2.5), (20, 5)])
+def test_an_error_in_a_flood_waits_for_a_pause_but_not_for_long(rig, calls, chunks, told_after):
+    command, began = Command(rig, JOB), rig.now
+    filler = "[ 7/90] Building a.o\n" * (streams.FLOOD_BYTES // 20)
+    flood = ["a.cc:3:9: error: 'total' was not declared in this scope\n" + filler, *[filler] * (chunks - 1)]
+    while not quoted(rig):
+        if flood:
+            command.print(flood.pop(0))
+        rig.wait(0.5)
+    assert (rig.now - began, calls["sum_up"]) == (told_after, 1)
+
+
 def test_gathering_changes_no_verdict():
     def last_verdict(play):
         rig = diagnosis_rig()
