@@ -30,6 +30,7 @@ class JobRecord:
         self._ci_reports = any(job.source == "ci" and job.live for job in jobs)
         self._ended = [job for job in jobs if job.passed or job.failed]
         self._on_branches = [job for job in self._ended if job.pr is None and self._is_trusted(job)]
+        self._flakes: dict[str, bool] = {}  # each failure asks about all that failed alike before it
         self._by_commit: defaultdict[str, list[JobResult]] = defaultdict(list)
         for job in self._ended:
             self._by_commit[job.sha or job.run].append(job)
@@ -95,7 +96,9 @@ class JobRecord:
         return [one for one in same if one.work == job.work and (one.failed or self._is_trusted(one))]
 
     def _flaked(self, job: JobResult) -> bool:
-        return job.failed and has_flaked(job, self._believed(job))
+        if job.id not in self._flakes:
+            self._flakes[job.id] = job.failed and has_flaked(job, self._believed(job))
+        return self._flakes[job.id]
 
     def _hindsight(
         self, job: JobResult, failure: FailureKey, reruns: Sequence[JobResult]
