@@ -29,6 +29,11 @@ class Message(Struct, frozen=True, kw_only=True):
     # Each processor then gets it after all else that the same input has caused.
     comes_last: ClassVar[bool] = False
 
+    @property
+    def only_once(self) -> bool:
+        """A host dispatches it only when no other worker can, and sooner not at all than twice."""
+        return False
+
 
 class RepoMessage(Message, frozen=True, kw_only=True):
     repo: Repo

@@ -12,6 +12,7 @@ from dataclasses import replace
 from firstfault.core.backoff import Backoff
 from firstfault.core.errors import Unavailable
 from firstfault.core.global_tables import GlobalTables
+from firstfault.core.messages import Message
 from firstfault.core.processing import Progress, Sink, Stage
 from firstfault.transport.engine import Batch, StateRows, run_batch
 from firstfault.transport.records import Allowance, Record
@@ -89,8 +90,18 @@ class Worker:
             events=self._counts.events + batch.handled,
             bytes=self._counts.bytes + sum(len(record.payload) for record in records[: batch.handled]),
             dead_letters=self._counts.dead_letters + batch.failed,
-            errors=self._counts.errors + self._dispatch(batch),
         )
+        self.dispatch(batch.handed_on)
+
+    def dispatch(self, messages: Sequence[Message]) -> None:
+        """A call that raises is only counted. Its deadline makes up for it."""
+        if isinstance(self.consumer, Stage) and self.consumer.dispatch:
+            for message in messages:
+                try:
+                    self.consumer.dispatch(message)
+                except Exception:
+                    log.exception("%s could not dispatch %s", self.name, type(message).__name__)
+                    self._counts = replace(self._counts, errors=self._counts.errors + 1)
 
     def setback(self, error: Exception) -> float:
         """Note a failed attempt, and return the seconds to wait before the next."""
@@ -138,18 +149,6 @@ class Worker:
 
     def _halted(self) -> Halted:
         return Halted("halted, because most events are failing; see `firstfault dead-letters list`")
-
-    def _dispatch(self, batch: Batch) -> int:
-        """Return the number of calls that raised. Their deadlines make up for them."""
-        errors = 0
-        if isinstance(self.consumer, Stage) and self.consumer.dispatch:
-            for message in batch.handed_on:
-                try:
-                    self.consumer.dispatch(message)
-                except Exception:
-                    log.exception("%s could not dispatch %s", self.name, type(message).__name__)
-                    errors += 1
-        return errors
 
 
 def workers_for(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from firstfault.core.events.bisection import BisectionRequest
+from firstfault.core.events.bisection import BisectionRequest, Dispatch
 from firstfault.core.events.explanations import AskModel
 from firstfault.core.events.github import FetchTask
 from firstfault.core.events.pages import Page
@@ -131,6 +131,10 @@ class Attempt(Message, frozen=True, kw_only=True):
     wanted: Wanted
     memo: str = ""  # what the last delivery asked to remember, such as the comment's id
     number: int = 0  # with the version, it tells a new try from a reminder of the last one
+
+    @property
+    def only_once(self) -> bool:
+        return isinstance(self.wanted.effect, Dispatch)
 
 
 class Attempted(Event, frozen=True, kw_only=True, tag="Attempted"):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events import codec
-from firstfault.core.messages import Event
+from firstfault.core.messages import Event, Message
 from firstfault.core.processing import Progress, Stage
 from firstfault.transport.engine import Batch
 from firstfault.transport.kafka.assignment import Assignment, HeldPartition
@@ -41,6 +41,15 @@ class _Share(NamedTuple):
     batch: Batch
 
 
+class _Held(NamedTuple):
+    """A message that is dispatched once its offset is committed."""
+
+    assignment: Assignment
+    claim: HeldPartition
+    offset: int
+    message: Message
+
+
 class StageThread:
     def __init__(
         self,
@@ -61,6 +70,7 @@ class StageThread:
         self.contact_at = time.monotonic()
         self.feed_error = "Kafka does not answer"
         self.gaps: deque[tuple[int, int, int]] = deque(maxlen=100)
+        self._held: list[_Held] = []
         self._tail = tail
         self._tick_seconds = tick_seconds
         self._ticked_at = self._swept_at = time.monotonic()
@@ -105,6 +115,7 @@ class StageThread:
 
     def _step(self) -> None:
         self.wake.clear()
+        self._dispatch_held()
         records: Sequence[Record] = ()
         if assignment := self.assignment:
             with assignment.busy:
@@ -133,10 +144,24 @@ class StageThread:
         self._publish(assignment, [event for share in shares for event in share.batch.outputs])
         self._store_states(assignment, shares)
         for claim, _, records, batch in shares:
+            self._held += [
+                _Held(assignment, claim, records[-1].offset, m) for m in batch.handed_on if m.only_once
+            ]
+            batch.handed_on = [message for message in batch.handed_on if not message.only_once]
             self.worker.confirm(batch, records)
             for record in records:
                 claim.advance(record)
         return [*forwarded, *(record for share in shares for record in share.records)]
+
+    def _dispatch_held(self) -> None:
+        """Only an owner can commit. So a commit proves that the next owner will find the stored intent."""
+        waiting, self._held = self._held, []
+        for held in waiting:
+            revoked = held.assignment.revoked  # read first, since a hand-over commits before it revokes
+            if held.claim.committed > held.offset:
+                self.worker.dispatch([held.message])
+            elif not revoked:
+                self._held.append(held)
 
     def _forward_strays(self, assignment: Assignment) -> list[Record]:
         """Send the strays at the front of each partition to where their keys' state is."""

@@ -1,9 +1,17 @@
-"""Partitions that nobody holds."""
+"""Partitions that nobody holds, or that a former owner takes for its own."""
+
+import threading
 
 import aiokafka.client
 import pytest
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
+from firstfault.core.events.bisection import Dispatch
+from firstfault.core.events.effects import Wanted
+from firstfault.core.identity import Repo
+from firstfault.core.messages import Topic
+from firstfault.core.processing import Stage
+from firstfault.streams.notify.outbox import Outbox
 from firstfault.transport.kafka import runner
 from tests.support.commands import eventually
 from tests.support.host_probes import chunk, counting
@@ -59,3 +67,28 @@ def test_a_worker_that_wakes_when_markers_may_be_gone_writes_nothing(cluster_sit
     host.publish([chunk("a")])
     eventually(lambda: host._runners[0].assignment and host._runners[0].assignment.closing, "it to give up")
     assert host.progress()[0].events == 0
+
+
+def test_a_worker_that_wakes_after_a_takeover_does_not_start_a_probe_again(cluster_site):
+    frozen, woken, by_former, by_next = threading.Event(), threading.Event(), [], []
+    former = cluster_site.start(Stage("notify", Topic.EFFECTS, [Outbox()], by_former.append))
+    [thread], send = former._runners, former._publisher.send
+
+    def freeze_before_storing_the_intent(messages):
+        if any(b"outbox" in message.key for message in messages):
+            frozen.set()
+            woken.wait(90)
+        return send(messages)
+
+    former._publisher.send = freeze_before_storing_the_intent
+    probe = Dispatch(repo=Repo("acme/models"), id="1", workflow="w.yml", branch="main", commit="c", job="j")
+    former.publish([Wanted(at=1.0, effect=probe, version=1)])
+    eventually(frozen.is_set, "the former owner to take the probe")
+    thread.finished = True  # it leaves the group
+    cluster_site.start(Stage("notify", Topic.EFFECTS, [Outbox()], by_next.append))
+    eventually(lambda: by_next, "the next owner to start the probe")
+    woken.set()
+    former._running[0].join()
+    thread._step()
+    assert thread.worker.progress(0).events == 1
+    assert (len(by_former), len(by_next)) == (0, 1)
