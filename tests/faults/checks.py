@@ -1,5 +1,9 @@
 """Holds the evidence against the ledger and an undisturbed run. Each check yields its violations."""
 
+from collections import Counter
+
+from firstfault.streams.notify.outbox import MAX_MODEL_FAILURES
+
 
 def violations(ledger, found, undisturbed):
     return [
@@ -8,6 +12,9 @@ def violations(ledger, found, undisturbed):
         *alerts(ledger, found, undisturbed),
         *incidents(ledger, found),
         *dead_letters(ledger, found),
+        *quarantines(ledger, found, undisturbed),
+        *bisections(ledger, found),
+        *questions(ledger, found),
     ]
 
 
@@ -42,6 +49,7 @@ def diagnoses(ledger, found, undisturbed):
 
 def comments(ledger, found, undisturbed):
     wanted = {(story.repo, story.pr): story.comment for story in ledger.stories if story.comment}
+    bisected = {story.repo for story in ledger.stories if story.culprit}  # by the site on trial alone
     for pull in sorted(found.comments.keys() - wanted.keys()):
         yield f"invented comment on {pull}"
     for pull, phrases in wanted.items():
@@ -50,7 +58,7 @@ def comments(ledger, found, undisturbed):
             yield f"{len(bodies)} comments on {pull}"
         elif not all(phrase in bodies[0] for phrase in phrases):
             yield f"stale comment on {pull}: {bodies[0]!r} lacks one of {phrases}"
-        elif undisturbed and bodies != undisturbed.comments.get(pull):
+        elif undisturbed and pull[0] not in bisected and bodies != undisturbed.comments.get(pull):
             yield f"changed comment on {pull}: {bodies}, but undisturbed {undisturbed.comments.get(pull)}"
 
 
@@ -80,6 +88,40 @@ def dead_letters(ledger, found):
         yield f"no dead letter from {role} for the poison {payload[:60]!r}"
     for payload, role in sorted(found.letters - wanted):
         yield f"needless dead letter from {role}: {payload[:200]!r}"
+
+
+def quarantines(ledger, found, undisturbed):
+    for story in ledger.stories:
+        if story.entry and (story.repo, story.entry) not in found.entries:
+            yield f"lost entry for {story.entry}"
+        for stream, covered in story.covers.items():
+            ours, theirs = found.covers.get(stream, set()), undisturbed.covers.get(stream)
+            if {answer for answer, _ in ours} != {covered}:
+                yield f"wrong cover for {stream}: {ours}"
+            elif ours != theirs:
+                yield f"changed cover for {stream}: {ours}, but undisturbed {theirs}"
+
+
+def bisections(ledger, found):
+    for probe, times in Counter(found.probes).items():
+        if times > 1:
+            yield f"repeated probe {probe}: it was dispatched {times} times"
+    for story in (story for story in ledger.stories if story.culprit):
+        searches = found.bisections[story.repo]
+        if len(searches) != 1 or searches[0]["ending"] == "running":
+            yield f"unfinished bisection in {story.repo}: {searches}"
+        elif (searches[0]["ending"], searches[0]["culprit"]) != ("confirmed", story.culprit):
+            yield f"wrong culprit in {story.repo}: {searches[0]}, where it is {story.culprit}"
+
+
+def questions(ledger, found):
+    """A lost paragraph is a stale comment. The one question is repeated if a fault takes its answer."""
+    for story in (story for story in ledger.stories if story.explained):
+        asked = found.questions.get(story.explained, [])
+        if len(set(asked)) != 1:
+            yield f"{len(set(asked))} questions about {story.explained}, whose budget is one"
+        elif len(asked) > MAX_MODEL_FAILURES:
+            yield f"repeated question about {story.explained}: it was sent {len(asked)} times"
 
 
 def replays(counts):

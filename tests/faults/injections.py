@@ -171,6 +171,14 @@ def kill_in_mid_page(scene):
     _kill_before_answer(scene, scene.site.pager.before_answer.append, "a page")
 
 
+def kill_in_mid_question(scene):
+    _kill_before_answer(scene, scene.site.model.before_answer.append, "a question to the model")
+
+
+def kill_in_mid_dispatch(scene):
+    _kill_before_answer(scene, partial(_on_write, scene.site.github, "POST", path="/dispatches"), "a probe")
+
+
 def kill_broker(scene, gently=False):
     _at_work(scene, "diagnose")
     with scene.harm():
@@ -338,13 +346,13 @@ def _after_write(scene, answer):
     scene.until(written.is_set, f"a {method} to a comment")
 
 
-def _on_write(github, method, answer):
-    """Replace the answer to the next write to a comment that succeeds."""
+def _on_write(github, method, answer, path="/comments"):
+    """Replace the answer to the next such write that succeeds."""
 
     def act(work):
         if (reply := work()).status < 300:
             return answer()
-        _on_write(github, method, answer)
+        _on_write(github, method, answer, path)
         return reply
 
-    github.intercept(act, method, "/comments")
+    github.intercept(act, method, path)

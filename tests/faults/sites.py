@@ -3,12 +3,14 @@
 import re
 import socket
 import sqlite3
+import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
@@ -23,11 +25,13 @@ from firstfault.transport.kafka.admin import Admin
 from firstfault.transport.kafka.publisher import KafkaPublisher, Outgoing
 from firstfault.transport.kafka.reader import TopicReader
 from tests.faults.disks import Disk
+from tests.faults.stories import BISECTED_REPOS, EXPLAINED_REPOS, model_answer
 from tests.support.clickhouse_servers import FrontServer
 from tests.support.commands import eventually
 from tests.support.github_sources import SECRET
 from tests.support.kafka_admin import operator
 from tests.support.kafka_broker import Trio, make_broker
+from tests.support.model_fixtures import ModelServer
 from tests.support.pager_servers import PagerDuty
 from tests.support.servers import Server
 
@@ -45,7 +49,10 @@ READERS = {
     Topic.EFFECTS: ("notify", "store"),
 }
 TOKEN = "a-token-for-the-runners-of-the-fault-run"
+ADMIN_TOKEN = "a-token-for-the-admins-of-the-fault-run"
+AUTHORIZATION = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 GITHUB_TIMEOUT = 5
+MODEL_SECONDS = 1.0
 PARTITIONS = 4
 START_SECONDS = 300
 
@@ -73,6 +80,39 @@ class Pager(PagerDuty):
     def all_repeated(self):
         keys = [request["dedup_key"] for request in self.accepted]
         return all(keys.count(key) > 1 for key in self._cut_off)
+
+
+class Model(ModelServer):
+    """It takes a while, so that faults meet questions in flight."""
+
+    def __init__(self):
+        super().__init__()
+        self.answer, self.before_answer = self._explain, []
+        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+
+    def questions(self):
+        """By the name in them."""
+        found = {}
+        for body in list(self.requests):
+            found.setdefault(self._name(body), []).append(body["messages"][-1]["content"])
+        return found
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # its sender was killed
+            super().handle_error(request, address)
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def _explain(self, body):
+        with suppress(IndexError):
+            self.before_answer.pop()()
+        time.sleep(MODEL_SECONDS)
+        return model_answer(self._name(body))
+
+    def _name(self, body):
+        return re.search(r"op_[a-z]+", body["messages"][-1]["content"])[0]
 
 
 class Worker(Server):
@@ -130,10 +170,14 @@ class Site(ExitStack):
         self.folder, self.github, self.login, self.janitor = folder, github, login, janitor
         self.data, self.workers, self.hired = folder / "data", [], []
         self.pager = self.enter_context(closing(Pager()))
-        self.env = self.pager.environ() | {
+        self.model = self.enter_context(closing(Model()))
+        self.env = {
+            **self.pager.environ(),
+            **self.model.environ,
             "FIRSTFAULT_GITHUB_TOKEN": github.add_account(login),
             "HOOK": SECRET,
             "RUNNERS": TOKEN,
+            "ADMINS": ADMIN_TOKEN,
         }
         now = datetime.now(UTC)  # no handover and no digest falls within the run
         self.toml = f"""{self.pager.toml()}
@@ -141,6 +185,11 @@ class Site(ExitStack):
             name = "runners"
             token_env = "RUNNERS"
             repos = ["*"]
+            [[server.tokens]]
+            name = "admins"
+            token_env = "ADMINS"
+            repos = ["*"]
+            permissions = ["write", "read", "admin"]
             [github]
             api_url = "{github.url}"
             write_interval = "0s"
@@ -161,6 +210,14 @@ class Site(ExitStack):
             channels = ["pagerduty"]
             ack_timeout = "12h"
         """
+        self.toml += self.model.settings(f'repos = ["{EXPLAINED_REPOS}"]\nquestions_per_commit = 1')
+
+    def bisect(self):
+        """Only one site may, since two would share the runs at GitHub."""
+        entry = 'workflow = "probe.yml"\nautomatic_per_day = 1\nmax_probes = 100\n'
+        self.toml += "".join(f'[[bisect]]\nrepo = "{repo}"\n{entry}' for repo in BISECTED_REPOS)
+        self.env["PYTHONPATH"] = str(Path(__file__).with_name("hurried"))
+        return self
 
     @property
     def settings(self):

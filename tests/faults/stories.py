@@ -3,15 +3,28 @@
 import random
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from firstfault.core.events import codec
+from firstfault.core.events.covers import CoverAsked
 from firstfault.core.events.jobs import LogChunk
 from firstfault.core.identity import Job, Repo, Run, short_hash
+from firstfault.transport.ingest import COVER_PATH
+from tests.support import changes
+from tests.support.bisection import COMMITS, FIRST_PR
 from tests.support.github_sources import job_log
 from tests.support.runners import TRACEBACK, Command, finish
+from tests.support.tool_outputs import pytest_output
 
 SHARED_REPOS = 8
+BISECTED_REPOS = [f"example/bisected-{number}" for number in range(200)]
+EXPLAINED_REPOS = "example/explained-*"
+HISTORY = COMMITS[:5]  # of every bisected repository
+ADD_PATH = "/api/v1/quarantine/add"
 FAILURES = (
     TRACEBACK.replace("hidden_size", "{name}"),
     "=== FAILURES ===\n____ test_{name} ____\n>       assert shape == 3\nE       assert 4 == 3\n"
@@ -30,10 +43,11 @@ AWKWARD_LINES = (
 
 
 class Post(NamedTuple):
-    """One request: a runner's events, or a webhook. `lines` must be stored once it is acknowledged."""
+    """One request: events, a webhook or a call to the API. `lines` must be stored once it is acknowledged."""
 
     events: tuple = ()
     webhook: tuple = ()
+    call: tuple = ()  # the path, and httpx's arguments
     lines: tuple = ()  # of ((run, attempt, stream, number), text)
 
 
@@ -46,6 +60,10 @@ class Story:
     results: dict = field(default_factory=dict)  # by run, attempt and job
     comment: tuple = ()  # what its one comment must say in the end; empty if it must have none
     page: str = ""  # what its one page must quote; empty if it must have none
+    entry: str = ""  # the test that it quarantines
+    covers: dict = field(default_factory=dict)  # by stream: whether it must be covered
+    explained: str = ""  # the name in the one question that the model must be asked
+    culprit: str = ""  # the commit that its bisection must confirm
     begun_at: float = field(default_factory=time.time)
 
 
@@ -60,14 +78,42 @@ class _Tape(list):
 
 
 def make_story(seed, number, github):
-    kinds = (_failing_pull, _broken_base, _pull_on_github, _rerun_pull, _failing_pull, _passing_pull)
-    return kinds[number % len(kinds)](random.Random(f"{seed}/{number}"), number, github)
+    return KINDS[number % len(KINDS)](random.Random(f"{seed}/{number}"), number, github)
+
+
+def bisected_story(seed, number, github, repo):
+    """The base branch passes, and is broken some commits later. The page starts a search."""
+    rng, name = random.Random(f"{seed}/{number}"), _name(number)
+    place = rng.randrange(1, len(HISTORY))
+    story = Story(repo, str(number + 1), page=name, culprit=HISTORY[place])
+    _attempt(story, rng, 1, {"build": ""}, id=f"{story.run}-good", sha=HISTORY[0])
+    _attempt(story, rng, 1, {"build": COMPILE_ERROR.format(name=name)}, sha=HISTORY[-1])
+    with github.lock:
+        github.pulls.close(github.pulls.open(repo, FIRST_PR + place, sha=_sha(story)), merged=True)
+    story.pr, story.comment = FIRST_PR + place, (f"`{story.culprit[:10]}` is the culprit",)
+    return story
+
+
+def run_probes(story, github):
+    """Play the runners of the probes that wait. Return the webhooks."""
+    with github.lock:
+        for run, _, inputs in github.dispatches.started:
+            if run["repository"]["full_name"] == story.repo and run["status"] != "completed":
+                broken = HISTORY.index(inputs["commit"]) >= HISTORY.index(story.culprit)
+                log = job_log(COMPILE_ERROR.format(name=story.page) if broken else "built", int(broken))
+                github.actions.run_job(run, inputs["job"], "failure" if broken else "success", log)
+                github.actions.end_run(run)
+        return [Post(webhook=delivery) for delivery in github.take_deliveries()]
+
+
+def model_answer(name):
+    return changes.ANSWER.replace("hidden_size", name)
 
 
 def oversized_story(seed, number):
     """One job with more failures than its state has room for. Its last post ends a step that still runs."""
     story, name, tape = _pull(random.Random(f"{seed}/{number}"), number), _name(number), _Tape()
-    job = Job(Run(Repo(story.repo), story.run, 1, "CI", _sha(story), "feature", pr=story.pr), f"test {name}")
+    job = Job(_run(story), f"test {name}")
     for step in range(70):
         tests = (
             f"tests/{name}/test_shard_{step}.py::test_forward_matches_reference[{n}]" for n in range(300)
@@ -132,14 +178,68 @@ def _pull_on_github(rng, number, github):
     return story
 
 
+def _quarantined_pull(rng, number, _):
+    """A test fails, and is quarantined. Then it fails with the same error, and with another."""
+    story, name, tape = _pull(rng, number), _name(number), _Tape()
+    story.entry = f"tests/test_all.py::test_{name}"
+    known, other = (pytest_output((f"test_{name}", f"{kind}Error: '{name}'")) for kind in ("Key", "Value"))
+    _report_change(story, {"data/chat.py": None})
+    _attempt(story, rng, 1, {f"first {name}": known})
+    entry = {"test": story.entry, "owner": "reviewer-a", "expires_in": "7d"}
+    story.posts.append(Post(call=(ADD_PATH, {"params": {"repo": story.repo}, "json": entry})))
+    for job_name, output in (f"same {name}", known), (f"other {name}", other):
+        command = Command(tape, job := Job(_run(story), job_name), step="test").print(output)
+        command.exit(1)
+        stream = replace(command.stream, id=f"r-{command.stream.id}")
+        question = codec.encode(CoverAsked(at=tape.now, job=job, stream=stream))
+        story.posts += [_post(tape), Post(call=(COVER_PATH, {"content": question}))]
+        tape.clear()
+        finish(tape, job)
+        story.covers[stream.id] = output is known
+        story.results[story.run, 1, job_name] = "failure"
+    story.posts.append(_post(tape))
+    story.comment = (name, "in 3 jobs")
+    return story
+
+
+def _explained_pull(rng, number, _):
+    """The model is asked about the first failure. The second is beyond the commit's budget."""
+    name = _name(number)
+    story = Story(EXPLAINED_REPOS.replace("*", str(number)), str(number + 1), number + 1, explained=name)
+    _report_change(story, {"nets/train.py": changes.PATCH.replace("hidden_size", name)})
+    _attempt(story, rng, 1, {f"train {name}": changes.FAILURE.replace("hidden_size", name)})
+    _attempt(story, rng, 1, {f"build {name}": COMPILE_ERROR.format(name=name)})
+    story.comment = ("in 2 jobs", "a key that the configuration lacks")
+    return story
+
+
+KINDS = (
+    *(_failing_pull, _broken_base, _quarantined_pull, _explained_pull),
+    *(_pull_on_github, _rerun_pull, _passing_pull),
+)
+
+
+def _report_change(story, patches):
+    """Through the API, so that the files are known before any job ends, whatever ails GitHub."""
+    change = {"type": "pull_request", "at": datetime.now(UTC).isoformat(), "state": "open"}
+    change |= {"author": "author-a", "head": _sha(story), "base": "main"}
+    change |= {"paths": list(patches), "patches": patches}
+    report = {"repo": story.repo, "pr": story.pr, "events": [change]}
+    story.posts.append(Post(call=("/api/v1/pull-requests", {"json": report})))
+
+
+def _run(story, attempt=1):
+    branch = "feature" if story.pr else "main"
+    return Run(Repo(story.repo), story.run, attempt, "CI", _sha(story), branch, pr=story.pr)
+
+
 def _pull(rng, number):
     return Story(f"example/models-{rng.randrange(SHARED_REPOS)}", str(number + 1), pr=number + 1)
 
 
-def _attempt(story, rng, attempt, failures):
+def _attempt(story, rng, attempt, failures, **of_run):
     """Run jobs side by side. One whose failure is empty passes."""
-    branch = "feature" if story.pr else "main"
-    run = Run(Repo(story.repo), story.run, attempt, "CI", _sha(story), branch, pr=story.pr)
+    run = replace(_run(story, attempt), **of_run)
     tapes = [_job(rng, Job(run, name), failure) for name, failure in failures.items()]
     events = [event for side_by_side in zip_longest(*tapes) for event in side_by_side if event]
     while events:
@@ -147,7 +247,7 @@ def _attempt(story, rng, attempt, failures):
         story.posts.append(_post(events[:count]))
         del events[:count]
     for name, failure in failures.items():
-        story.results[story.run, attempt, name] = "failure" if failure else "success"
+        story.results[run.id, attempt, name] = "failure" if failure else "success"
 
 
 def _job(rng, job, failure):

@@ -57,6 +57,16 @@ def lose_every_copy_of_a_line(found):
     found.lines = [line for line in found.lines if line[0] != found.lines[0][0]]
 
 
+def lose_a_paragraph(found):
+    bodies = next(bodies for (repo, _), bodies in found.comments.items() if "explained" in repo)
+    bodies[0] = bodies[0].replace("the configuration lacks", "")
+
+
+def rewrite_cover(found, change):
+    answers = first(found.covers)
+    answers.add(change(*answers.pop()))
+
+
 def rewrite_comment(found, change):
     bodies = first(found.comments)
     bodies[0] = change(bodies[0])
@@ -83,6 +93,15 @@ TAMPERINGS = {
     "incidents of": lambda found: first(found.incidents).append("unpaged"),
     "no dead letter": lambda found: found.letters.pop(),
     "needless dead letter": lambda found: found.letters.add((b"a good event", "store")),
+    "lost entry": lambda found: found.entries.pop(),
+    "wrong cover": lambda found: rewrite_cover(found, lambda covered, reason: (not covered, reason)),
+    "changed cover": lambda found: rewrite_cover(found, lambda covered, reason: (covered, reason + ".")),
+    "repeated probe": lambda found: found.probes.append(found.probes[0]),
+    "unfinished bisection": lambda found: first(found.bisections)[0].update(ending="running"),
+    "wrong culprit": lambda found: first(found.bisections)[0].update(culprit="0" * 40),
+    "stale comment on ('example/explained": lose_a_paragraph,
+    "2 questions": lambda found: first(found.questions).append("another"),
+    "repeated question": lambda found: first(found.questions).extend(first(found.questions) * 4),
 }
 
 

@@ -4,22 +4,25 @@ import math
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 
+from firstfault.core.errors import Unavailable
 from tests.faults import checks, evidence, flow
 from tests.faults.injections import Scene, fill_log_disk
 from tests.faults.janitor import Janitor
 from tests.faults.plan import ALONE, chosen_kinds, make_plan
 from tests.faults.sites import SITES, Embedded
-from tests.faults.stories import Post
+from tests.faults.stories import HISTORY, KINDS, Post
 from tests.faults.traffic import PATIENCE_SECONDS, Line, Traffic
+from tests.support.bisection import FIRST_PR, WORKFLOW
 from tests.support.commands import eventually
 from tests.support.github_fixtures import GitHub
 
-FRESH_STORIES = 6  # one of each kind
 EXTRA_KILLS = 10
 KILL_DIAGNOSE = "kill -9 of diagnose"
 
@@ -41,7 +44,10 @@ def run_trial(mode, faults, seed, outage, folder, say, only=()):
         janitor = stack.enter_context(closing(Janitor()))
         github = stack.enter_context(closing(GitHub()))
         github.hourly_quota, github.creation_limits = 10**9, {}  # limits come as faults
-        site = stack.enter_context(SITES[mode](folder / mode, github, "on-trial", janitor)).start()
+        github.dispatches.add_workflow("probe.yml", WORKFLOW)
+        for number, sha in enumerate(HISTORY):
+            github.dispatches.commit(sha, pr=FIRST_PR + number)
+        site = stack.enter_context(SITES[mode](folder / mode, github, "on-trial", janitor)).bisect().start()
         calm = stack.enter_context(Embedded(folder / f"{mode}-undisturbed", github, "undisturbed", janitor))
         stack.callback(abandoned.set)
         traffic = Traffic(seed, github, site.api_urls, abandoned)
@@ -73,8 +79,8 @@ def run_trial(mode, faults, seed, outage, folder, say, only=()):
         traffic.end()
         if not abandoned.is_set():
             say(f"{mode}: sending new traffic, and comparing with an undisturbed run")
-            traffic.play_more(FRESH_STORIES)
-            _judge(site, calm, traffic.ledger, outcome)
+            traffic.play_more(len(KINDS))
+            _judge(site, calm, traffic, outcome)
         outcome.violations += traffic.errors
     return outcome
 
@@ -115,18 +121,17 @@ def _time_recoveries(watch, outcome, abandoned):
     outcome.violations += flow.violations(outcome.recoveries, outcome.stalls)
 
 
-def _judge(site, calm, ledger, outcome):
+def _judge(site, calm, traffic, outcome):
+    ledger = traffic.ledger
     calm.start(small_disks=False)
-    with closing(Line()) as line:
-        # The runners' events go in bulk, to save time. How they are batched must make no difference.
-        events = tuple(event for post in ledger.posts for event in post.events)
-        bulk = [Post(events[first : first + 200]) for first in range(0, len(events), 200)]
-        for post in bulk + [post for post in ledger.posts if post.webhook]:
-            line.send(calm.api_urls()[0], post)
-    outcome.violations += [f"undisturbed: {problem}" for problem in _settle(calm, ledger)]
-    undisturbed = evidence.collect(calm)
+    covers = _repeat(ledger, calm)
+    stories = [replace(story, culprit="", comment=()) if story.culprit else story for story in ledger.stories]
+    unsearched = replace(ledger, stories=stories)
+    outcome.violations += [f"undisturbed: {problem}" for problem in _settle(calm, unsearched)]
+    undisturbed = evidence.collect(calm, unsearched.stories, covers)
+    traffic.await_bisection()
     outcome.violations += _settle(site, ledger, undisturbed)
-    found = evidence.collect(site)
+    found = evidence.collect(site, ledger.stories, ledger.covers)
     requests = [len(sent) for alerts in found.pages.values() for sent in alerts.values()]
     outcome.counts = {
         "posts acknowledged": len(ledger.posts),
@@ -134,6 +139,12 @@ def _judge(site, calm, ledger, outcome):
         "jobs diagnosed": len(found.diagnoses),
         "pull requests with a comment": len(found.comments),
         "incidents paged": len(requests),
+        "quarantine entries": len(found.entries),
+        "covers answered": len(found.covers),
+        "bisections": len(found.bisections),
+        "probes dispatched": len(found.probes),
+        "questions to the model": len(found.questions),
+        "questions sent again": sum(len(sent) - 1 for sent in found.questions.values()),
         "dead letters": len(found.letters),
         "pages sent again under the same key": sum(requests) - len(requests),
         **site.replays(),
@@ -141,14 +152,34 @@ def _judge(site, calm, ledger, outcome):
     }
     needed = ["posts acknowledged twice"]
     needed += ["pages sent again under the same key"] if outcome.faults["kill -9 in mid-page"] else []
+    needed += ["questions sent again"] if outcome.faults["kill -9 in mid-question"] else []
     needed += ["events read again after a takeover"] if outcome.faults[KILL_DIAGNOSE] else []
     outcome.evidence = ledger, found, undisturbed
     outcome.violations += checks.violations(*outcome.evidence)
     outcome.violations += checks.replays({name: outcome.counts.get(name, 0) for name in needed})
 
 
+def _repeat(ledger, calm):
+    """Send the same again, and return the covers. To save time, the events between calls go in bulk."""
+    covers, url = defaultdict(set), calm.api_urls()[0]
+
+    def acknowledged(post):
+        with suppress(Unavailable):
+            line.send(url, post)
+            return True
+
+    with closing(Line(covers)) as line:
+        for is_call, group in groupby(ledger.posts, lambda post: bool(post.call)):
+            posts = list(group)
+            events = tuple(event for post in posts for event in post.events)
+            bulk = [Post(events[first : first + 200]) for first in range(0, len(events), 200)]
+            for post in posts if is_call else bulk + [post for post in posts if post.webhook]:
+                eventually(partial(acknowledged, post), "the undisturbed site", PATIENCE_SECONDS)
+    return covers
+
+
 def _settle(site, ledger, undisturbed=None):
-    """Wait until all is as it should be, or for long enough, and stop the workers. Return what ails them."""
+    """Wait until all is as it should be, or for long enough. Return what ails the workers."""
 
     def settled():
         time.sleep(0.5)
@@ -160,6 +191,4 @@ def _settle(site, ledger, undisturbed=None):
 
     with suppress(AssertionError):  # the checks say what is missing
         eventually(settled, "recovery", PATIENCE_SECONDS)
-    problems = site.ailments()
-    site.stop()
-    return problems
+    return site.ailments()
