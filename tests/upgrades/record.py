@@ -54,7 +54,7 @@ VIEW_ARGUMENTS = {
     "until": "2025-01-01",
 }
 # Sentences that a route composes when it is asked. Their wording is not public.
-WORDING = ("title", "description", "runbook")
+WORDING = ("title", "description", "runbook", "says")
 # Processors and tables that the embedded story need not fill. formats.json still describes them.
 UNFILLED = {
     "report.results/recording-assembly",  # its state never outlasts an event

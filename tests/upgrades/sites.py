@@ -11,12 +11,13 @@ from firstfault.cli.config import DEFAULT_DATA
 from firstfault.core.events import codec
 from firstfault.core.messages import Topic
 from firstfault.transport.ingest import IngestClient
+from tests.support.bisection import WORKFLOW
 from tests.support.commands import eventually, firstfault
 from tests.support.github_fixtures import GitHub
 from tests.support.pager_servers import Webhook
 from tests.support.servers import Server
 from tests.upgrades import contents
-from tests.upgrades.story import END, REPO
+from tests.upgrades.story import END, REPO, SEARCHED, sha
 
 # Where the spool's events were meant to go. Nothing is ever sent there.
 RUNNERS_SERVER = "https://firstfault.example"
@@ -124,6 +125,9 @@ def site_in(folder, settings, cluster=None):
     """The settings must end in their `[github]` section."""
     with ExitStack() as stack:
         github, pager = stack.enter_context(closing(GitHub())), stack.enter_context(closing(Webhook()))
+        github.dispatches.add_workflow("probe.yml", WORKFLOW)
+        for number in SEARCHED:
+            github.dispatches.commit(sha(number))
         parts = folder, settings, github, pager
         site = ClusterSite(*parts, cluster) if cluster else Site(*parts)
         stack.callback(site.server.kill)

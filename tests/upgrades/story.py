@@ -7,23 +7,27 @@ It is set long ago, so that whatever would expire by the real calendar has expir
 import zlib
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from examples.synthetic.clocked import ClockedPipeline
 from firstfault.cli.commands.dead_letters import REPLAYED
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, pack_losses, version_key
+from firstfault.core.bisection import Commit
 from firstfault.core.branches import DEFAULT_BRANCHES
 from firstfault.core.code_owners import CODE_OWNERS
 from firstfault.core.diffs import hunks_of
 from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
+from firstfault.core.events.bisection import BisectionChanged, BisectionReply, Dispatch, ReadRange
 from firstfault.core.events.covers import CoverAsked
 from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
 from firstfault.core.events.explanations import AskModel, ModelAnswered
 from firstfault.core.events.feedback import AnalysisChanged, Correction, FindingMarked
 from firstfault.core.events.github import MergeGroup, MergeGroupsSeen, Reactions, RunEnded, Thumb
+from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded
 from firstfault.core.events.jobs import (
     CommandFinished,
     CommandStarted,
@@ -104,6 +108,8 @@ EXPLAINED = 50
 ASKING = 30
 INSTALLING = 31
 NIGHTLY = range(100, 116)
+PROBE = 60
+SEARCHED = (NIGHTLY[9], 61, 62, NIGHTLY[10])  # the commits from the last fast night to the first slow one
 
 BROKEN_BUILD = "kernels/rope.c:3:5: error: unknown type name 'tensor'\n"
 CONSOLE = (
@@ -218,6 +224,22 @@ def _override(at):
     return [SHIFT_CHANGES.update("ci/override", change, version=1, at=at)]
 
 
+def _bisect(heard, at):
+    incidents = (event.incident for event in heard if isinstance(event, IncidentChanged))
+    slowdown = next(incident.id for incident in incidents if incident.problem.kind == "kpi")
+    about = {"at": at, "repo": REPO, "incident": slowdown, "request": "bisect"}
+    return [IncidentCommanded(**about, verb="bisect", by="oncall-a")]
+
+
+def _first_probe(heard, at):
+    """The second is then dispatched, and never ends."""
+    search = next(event.bisection.id for event in heard if isinstance(event, BisectionChanged))
+    job = job_of(PROBE, "sft", pr=False)
+    job = replace(job, run=replace(job.run, trigger="workflow_dispatch", probe=f"{search}-1"))
+    ended = RunEnded(at=at, repo=REPO, run=job.run, result="success", jobs=(job.id,))
+    return [*finished(job, _training(BASELINE, 70), at, "success"), ended]
+
+
 def _training(losses, speed):
     steps = "".join(f"loss: {loss:#.17g}, global_step: {step}\n" for step, loss in enumerate(losses, 1))
     return f"ERROR: could not load the optional profiler\n{steps}kpis\ttrain_speed\t{speed}\n"
@@ -291,10 +313,17 @@ def play(settings, data):
         )
         return memo
 
+    def read_range(task, memo):
+        commits = tuple(Commit(sha(own), (sha(parent),)) for parent, own in pairwise(SEARCHED))
+        pipeline.publish(
+            [BisectionReply(at=pipeline.now, repo=REPO, id=task.id, good=task.good, commits=commits)]
+        )
+        return memo
+
     settings = replace(settings, model=MODEL)
-    senders = dict.fromkeys((CommitStatus, Rerun), lambda effect, memo: memo)
+    senders = dict.fromkeys((CommitStatus, Dispatch, Rerun), lambda effect, memo: memo)
     senders |= {Comment: lambda effect, memo: str(effect.pr), Page: page, ReviewRequest: withhold}
-    senders[AskModel] = answer
+    senders |= {AskModel: answer, ReadRange: read_range}
     heard = []
     with closing(ClockedPipeline(settings, data, END - 3 * DAY, senders)) as pipeline:
         pipeline.listeners.append(heard.append)
@@ -332,6 +361,8 @@ def agenda(heard):
     yield END - HOUR, lambda at: finished(job_of(GATED, "sft"), _training(DRIFTED, 70), at, "success")
     yield END - 8 * MINUTE, lambda at: [pull_request(MERGED, "merged", at)]
     yield END - 5 * MINUTE, lambda at: finished(job_of(BROKEN, "build", pr=False), BROKEN_BUILD, at)
+    yield END - 4 * MINUTE, lambda at: _bisect(heard, at)
+    yield END - 2 * MINUTE, lambda at: _first_probe(heard, at)
     yield END - 1, _last_second
     yield END - 1, _asking_for_cover
     yield END - 1, _asking_for_full_runs

@@ -19,6 +19,7 @@ from firstfault.core.settings.kafka import KafkaSettings
 from firstfault.core.settings.root import parse_settings
 from firstfault.producers.agent.spool import Spool
 from firstfault.sinks.clickhouse.store import Store
+from firstfault.streams.incidents.bisection.processor import LOOK_EVERY
 from tests.support.commands import eventually
 from tests.upgrades import contents, story
 from tests.upgrades.cluster import Cluster
@@ -152,6 +153,20 @@ def test_the_open_incident_gets_its_undelivered_page_and_is_resolved_by_passes(s
     eventually(lambda: set(pages("resolve")) == set(pages("trigger")), "the good news")
     assert len(pages("trigger")) == len(set(pages("trigger")))
     assert site.get(f"/api/v1/incidents/{name}")["status"] == "resolved"
+
+
+def test_the_bisection_goes_on_with_a_new_probe_in_place_of_the_awaited_one(site):
+    def looked_again():
+        site.set_time(site.now() + LOOK_EVERY + 1)
+        site.await_deadlines()
+        return site.github.dispatches.started
+
+    incidents = site.expected["routes"]["/api/v1/incidents?status=all"]["incidents"]
+    if not any(incident.get("bisection") for incident in incidents):
+        pytest.skip("this recording has no bisection")
+    [(_, _, inputs), *_] = eventually(looked_again, "the next probe", pause=1)
+    assert inputs["probe"].endswith("-3")
+    assert inputs["commit"] in map(story.sha, story.SEARCHED)
 
 
 def test_years_later_every_saved_deadline_is_met_without_a_dead_letter(site):
