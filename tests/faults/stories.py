@@ -21,7 +21,7 @@ from tests.support.runners import TRACEBACK, Command, finish
 from tests.support.tool_outputs import pytest_output
 
 SHARED_REPOS = 8
-BISECTED_REPOS = [f"example/bisected-{number}" for number in range(200)]
+BISECTED_REPOS = [f"example/bisected-{number}" for number in range(500)]
 EXPLAINED_REPOS = "example/explained-*"
 HISTORY = COMMITS[:5]  # of every bisected repository
 ADD_PATH = "/api/v1/quarantine/add"

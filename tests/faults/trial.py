@@ -79,7 +79,10 @@ def run_trial(mode, faults, seed, outage, folder, say, only=()):
         traffic.end()
         if not abandoned.is_set():
             say(f"{mode}: sending new traffic, and comparing with an undisturbed run")
-            traffic.play_more(len(KINDS))
+            with ThreadPoolExecutor() as pool:
+                starting = pool.submit(calm.start, small_disks=False)
+                traffic.play_more(len(KINDS))
+            starting.result()
             _judge(site, calm, traffic, outcome)
         outcome.violations += traffic.errors
     return outcome
@@ -123,7 +126,6 @@ def _time_recoveries(watch, outcome, abandoned):
 
 def _judge(site, calm, traffic, outcome):
     ledger = traffic.ledger
-    calm.start(small_disks=False)
     covers = _repeat(ledger, calm)
     stories = [replace(story, culprit="", comment=()) if story.culprit else story for story in ledger.stories]
     unsearched = replace(ledger, stories=stories)
