@@ -24,7 +24,7 @@ from benchmarks.revisions import Revision, add_against, compare
 from benchmarks.shared import corpus_or_skip
 from tests.support.commands import clean_environment, eventually
 
-WARM_UP_SECONDS = 20
+WARM_UP_SECONDS = 45  # until routine text has been gathered and read once
 ERROR_EVERY_SECONDS = 0.73  # out of step with every timer
 PATIENCE_SECONDS = 120
 # It chatters like the others until it is told to fail, and then hangs.
@@ -74,12 +74,13 @@ def watch_topic(deployment: Deployment, seen: list[tuple[float, str]], done: thr
             seen += ((time.time(), str(event)) for event in next(reads) if b"printed_at_" in event)
 
 
-def measure(revision: Revision, mode: str, jobs: int, errors: int, rate: int, lines: list[bytes]) -> float:
+def measure(revision: Revision, mode: str, options: argparse.Namespace, lines: list[bytes]) -> float:
     """Return the cores that the server took."""
+    jobs, errors, rate = options.jobs, options.errors, options.lines
     seen: list[tuple[float, str]] = []
     done = threading.Event()
     with deployed(mode, revision.program) as deployment, tempfile.TemporaryDirectory() as spool:
-        chatter = Chatter(deployment.url, lines, rate)
+        chatter = Chatter(deployment.url, lines, rate, obeys=not options.own_pace)
         threads = [
             threading.Thread(target=watch_topic, args=(deployment, seen, done)),
             threading.Thread(target=lambda: asyncio.run(chatter.run(jobs - errors, done))),
@@ -131,6 +132,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--errors", type=int, default=40)
     parser.add_argument("--lines", type=int, default=2, help="that each job prints in a second")
+    parser.add_argument("--own-pace", action="store_true", help="send every 3 s, however busy the server is")
     add_against(parser)
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -139,8 +141,7 @@ def main() -> None:
     logs = sorted(path for path in folder.rglob("*") if path.suffix in (".log", ".out"))
     lines = [line + b"\n" for log in logs for line in log.read_bytes().split(b"\n") if len(line) < 4096]
     for mode in [options.mode] if options.mode else MODES:
-        load = mode, options.jobs, options.errors, options.lines, lines
-        compare(options.against, "the server's CPU", measure, *load)
+        compare(options.against, "the server's CPU", measure, mode, options, lines)
 
 
 if __name__ == "__main__":

@@ -111,8 +111,11 @@ class Progress:
 
 
 class Publisher(Protocol):
-    def publish(self, events: Sequence[Event]) -> None:
-        """Return once all are durable, in order. Raise `Unavailable` or `Refused`. Safe in any thread."""
+    def publish(self, events: Sequence[Event]) -> float | None:
+        """Return once all are durable, in order. Raise `Unavailable` or `Refused`. Safe in any thread.
+
+        A busy server answers with the seconds for which to gather the next routine text.
+        """
         ...
 
     def close(self) -> None: ...

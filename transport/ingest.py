@@ -10,6 +10,7 @@ import httpx
 import msgspec
 import zstandard
 
+from firstfault.core.answers.status import Accepted
 from firstfault.core.bounds import batched
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events import codec
@@ -32,10 +33,6 @@ STOP_PATH = "/api/v1/stop"
 
 _BATCH_BYTES = MAX_BODY_BYTES // 2
 _TIMEOUT = httpx.Timeout(15.0, connect=3.0)
-
-
-class _Answer(msgspec.Struct):
-    accepted: int
 
 
 class _Problem(msgspec.Struct):
@@ -105,12 +102,14 @@ class ServerClient:
 class IngestClient(ServerClient):
     """A `Publisher`. After an error some of the events may be stored; repeating is safe."""
 
-    def publish(self, events: Sequence[Event]) -> None:
+    def publish(self, events: Sequence[Event]) -> float:
+        answer = Accepted(0)
         for batch in batched(map(codec.encode, events), _BATCH_BYTES, MAX_EVENTS, len):
             body = zstandard.compress(msgspec.msgpack.encode(batch), 1)
             response = self.request(PATH, body, {"Content-Type": MEDIA_TYPE, "Content-Encoding": "zstd"})
-            if self.read(response, _Answer).accepted != len(batch):
+            if (answer := self.read(response, Accepted)).accepted != len(batch):
                 raise self.stranger()
+        return answer.gather_seconds
 
 
 def is_loopback(host: str) -> bool:

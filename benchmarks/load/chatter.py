@@ -16,6 +16,7 @@ import msgspec
 import zstandard
 
 from benchmarks.load.jobs import next_job
+from firstfault.core.answers.status import Accepted
 from firstfault.core.events import codec
 from firstfault.core.events.jobs import HEARTBEAT_SECONDS, CommandStarted, Heartbeat, LogChunk
 from firstfault.core.identity import Stream, short_hash
@@ -27,9 +28,10 @@ RAMP_SECONDS = HEARTBEAT_SECONDS
 
 
 class Chatter:
-    def __init__(self, url: str, lines: list[bytes], lines_per_second: int) -> None:
+    def __init__(self, url: str, lines: list[bytes], lines_per_second: int, obeys: bool = True) -> None:
         self._address, self._lines, self._chance = urlsplit(url), lines, random.Random(1)
         self._rate, self._added = lines_per_second, 0
+        self._obeys = obeys  # a server that asks for fewer requests
         self.bytes_sent = 0
         self.failures: list[BaseException] = []
 
@@ -47,37 +49,35 @@ class Chatter:
     async def _job(self, delay: float, done: threading.Event) -> None:
         await asyncio.sleep(delay)
         reader, writer = await asyncio.open_connection(self._address.hostname, self._address.port)
-        sendings = self.sendings(time.time())
-        due, events = next(sendings)
+        pace = SendTimer()
         with closing(writer):
-            while not done.is_set():
+            for due, events in self._sendings(pace, time.time()):
                 await asyncio.sleep(due - time.time())
-                # Like the agent, it adds all that fell due while it waited for the last answer.
-                ready = events
-                due, events = next(sendings)
-                while due <= time.time():
-                    ready += events
-                    due, events = next(sendings)
-                writer.write(self._request(gathered(ready)))
-                answer = await reader.readuntil(b"}")
-                assert answer.startswith(b"HTTP/1.1 200"), answer
-                self.bytes_sent += sum(len(event.data) for event in ready if isinstance(event, LogChunk))
+                if done.is_set():
+                    return
+                writer.write(self._request(gathered(events)))
+                head, _, body = (await reader.readuntil(b"}")).partition(b"\r\n\r\n")
+                assert head.startswith(b"HTTP/1.1 200"), head
+                if self._obeys:
+                    pace.asked_to_gather(msgspec.json.decode(body, type=Accepted).gather_seconds)
+                self.bytes_sent += sum(len(event.data) for event in events if isinstance(event, LogChunk))
 
-    def sendings(self, start: float) -> Iterator[tuple[float, list[Event]]]:
+    def _sendings(self, pace: SendTimer, start: float) -> Iterator[tuple[float, list[Event]]]:
         """Yield when the agent's own pace would send, and what."""
-        job, pace, size = next_job(), SendTimer(), 0
+        job, size = next_job(), 0
         about = {"job": job, "stream": Stream(short_hash(job.run.id, job.name), "console")}
         first = self._chance.randrange(len(self._lines))
         waiting: list[Event] = [CommandStarted(at=start, **about)]
         beats: list[Event] = []
         for line in count(1):
             now, data = start + line / self._rate, self._lines[(first + line) % len(self._lines)]
-            news: list[Event] = [LogChunk(at=now, offset=size, line=line, data=data, **about)]
-            pace.note(news, now)
+            chunk = LogChunk(at=now, offset=size, line=line, data=data, **about)
             if line % (self._rate * HEARTBEAT_SECONDS) == 0:
                 beats = [Heartbeat(at=now, **about)]
-            waiting, size = waiting + news, size + len(data)
-            if not pace.wait(0, now):
+            pace.note([chunk, *beats], now)
+            waiting, size = [*waiting, chunk], size + len(data)
+            # Like the agent, it adds all that fell due while it waited for the last answer.
+            if not pace.wait(0, now) and now + 1 / self._rate > time.time():
                 pace.sending(now)
                 yield now, waiting + beats
                 waiting, beats = [], []

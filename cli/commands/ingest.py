@@ -72,7 +72,8 @@ def deliver(
     started, failures = clock(), 0
     while True:
         try:
-            return publisher.publish(batch)
+            publisher.publish(batch)
+            return
         except Unavailable as error:
             failures += 1
             if error.retry_after is not None:

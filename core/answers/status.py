@@ -9,8 +9,9 @@ class ErrorAnswer(Struct):
     error: str
 
 
-class Accepted(Struct):
+class Accepted(Struct, omit_defaults=True):
     accepted: int
+    gather_seconds: int = 0  # for which a busy server asks a runner to gather its routine text
 
 
 class Health(Struct, omit_defaults=True):

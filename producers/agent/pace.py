@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import ALARMING_WORDS, LogChunk
+from firstfault.core.events.jobs import ALARMING_WORDS, HEARTBEAT_SECONDS, Heartbeat, LogChunk
 from firstfault.core.messages import Event
 
 ROUTINE_SECONDS = 3.0
@@ -21,26 +21,36 @@ class SendTimer:
 
     def __init__(self) -> None:
         self._sent_at = self._alarms_paid_until = -math.inf
-        self._interval = ROUTINE_SECONDS
+        self._routine = ROUTINE_SECONDS
+        self._urgency = math.inf  # the longest that what was noted since may wait
 
     def note(self, events: Sequence[Event], now: float) -> None:
         for event in events:
-            if not isinstance(event, LogChunk) or len(event.data) >= ENOUGH_BYTES:
-                self._interval = 0.0
-            elif self._may_hurry(now) and _ALARMING.search(event.data.lower()):
-                self._interval = ALARMING_SECONDS
-                self._alarms_paid_until = max(self._alarms_paid_until, now) + ROUTINE_SECONDS
+            self._urgency = min(self._urgency, self._urgency_of(event, now))
 
     def wait(self, backlog_bytes: int, now: float) -> float:
         """Return for how much longer to gather."""
-        return max(0.0, self._sent_at + self._interval - now) if backlog_bytes < ENOUGH_BYTES else 0.0
+        due = self._sent_at + min(self._routine, self._urgency)
+        return max(0.0, due - now) if backlog_bytes < ENOUGH_BYTES else 0.0
 
     def sending(self, now: float) -> None:
-        self._sent_at, self._interval = now, ROUTINE_SECONDS
+        self._sent_at, self._urgency = now, math.inf
 
-    def _may_hurry(self, now: float) -> bool:
-        in_credit = self._alarms_paid_until < now + ALARM_BURST * ROUTINE_SECONDS
-        return in_credit and self._interval > ALARMING_SECONDS
+    def asked_to_gather(self, seconds: float) -> None:
+        """Whatever is asked, text goes with the next heartbeat."""
+        self._routine = min(max(seconds, ROUTINE_SECONDS), 2 * HEARTBEAT_SECONDS)
+
+    def _urgency_of(self, event: Event, now: float) -> float:
+        if not isinstance(event, LogChunk):
+            return ROUTINE_SECONDS if isinstance(event, Heartbeat) else 0.0
+        if len(event.data) >= ENOUGH_BYTES:
+            return 0.0
+        if self._urgency <= ALARMING_SECONDS or not _ALARMING.search(event.data.lower()):
+            return math.inf
+        if self._alarms_paid_until >= now + ALARM_BURST * ROUTINE_SECONDS:
+            return ROUTINE_SECONDS
+        self._alarms_paid_until = max(self._alarms_paid_until, now) + ROUTINE_SECONDS
+        return ALARMING_SECONDS
 
 
 def gathered(events: Iterable[Event]) -> list[Event]:

@@ -57,8 +57,9 @@ class Shipper:
                 self._spool.trim()
 
     def beat(self, heartbeat: Heartbeat) -> None:
-        """It goes with the next routine text. Only the newest matters, so it is not spooled."""
+        """Only the newest matters, and only now, so it is not spooled."""
         self._heartbeats.append(heartbeat)
+        self._pace.note([heartbeat], time.monotonic())
         self._news.set()
 
     def finish(self, seconds: float = FINISH_SECONDS) -> str | None:
@@ -126,6 +127,7 @@ class Shipper:
             self._pace.sending(time.monotonic())
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             uploader.send_next(self._backlog, [] if self._finishing.is_set() else beats)
+            self._pace.asked_to_gather(uploader.gather_seconds)
         elif self._others and uploader.delivered and time.monotonic() >= self._others_due:
             try:
                 if not uploader.send_leftover(self._others[0]):

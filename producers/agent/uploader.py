@@ -25,6 +25,7 @@ class Uploader:
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
         self.delivered = 0
+        self.gather_seconds = 0.0  # as the pipeline last asked
         self._refused = 0
         self._refusal: Refused | None = None
 
@@ -60,7 +61,7 @@ class Uploader:
         if not events:
             return
         try:
-            self._publisher.publish(events)
+            self.gather_seconds = self._publisher.publish(events) or 0.0
             self.delivered += len(events)
         except Refused as error:
             if error.status not in BAD_EVENT:

@@ -1,6 +1,7 @@
 """Keeps one caller from taking the server's time or memory."""
 
 import asyncio
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from firstfault.transport.ingest import MAX_BODY_BYTES, MAX_DECOMPRESSED_BYTES
 
 REQUEST_BYTES = 16_000  # what any request counts for, besides its content
 BURST_SECONDS = 5.0
+TURNS_PER_SECOND = 40  # so 120 live jobs keep their agents' own pace
+LONGEST_TURN_SECONDS = 15.0  # past the next heartbeat, which then takes the text along
 BODY_SECONDS = 60.0
 MAX_HELD_BYTES = 256 * 1024 * 1024  # of all bodies that are arriving or waiting
 
@@ -38,6 +41,18 @@ class Rates:
         with self._lock:
             now = self._clock()
             self._paid_until[caller] = max(self._paid_until.get(caller, now), now) + size / self._rate
+
+
+class Turns:
+    """Spaces out routine requests, which cost about the same whatever they hold. Errors wait for no turn."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._last = clock, -math.inf
+
+    def seconds_to_next(self) -> int:
+        now = self._clock()
+        self._last = min(max(self._last + 1 / TURNS_PER_SECOND, now), now + LONGEST_TURN_SECONDS)
+        return int(self._last - now)
 
 
 class BodyLimits:

@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -138,16 +139,19 @@ def test_only_the_newest_heartbeat_is_sent_and_none_is_spooled(spool):
     assert [beat.at for beat in inbox.events] == [2.0]
 
 
-def test_a_heartbeat_waits_to_go_with_the_next_text(spool, monkeypatch):
-    monkeypatch.setattr(pace, "ROUTINE_SECONDS", 3600)
-    requests = []
-    started, chunk, *_ = invocation(b"error\n")
-    shipper = Shipper(spool, JOB.run, lambda: Inbox(check=requests.append))
+def test_a_server_that_asks_for_fewer_requests_still_gets_heartbeats_and_errors(spool, monkeypatch):
+    monkeypatch.setattr(pace, "ROUTINE_SECONDS", 0)
+    requests, beat = [], Heartbeat(at=1.0, job=JOB, stream=CONSOLE)
+    started, routine, error, *_ = invocation(b"step 1\n", b"error\n")
+    server = SimpleNamespace(publish=lambda events: requests.append(events) or 15)
+    shipper = Shipper(spool, JOB.run, lambda: server)
     shipper.send([started])
-    eventually(lambda: requests, "the first request")
-    shipper.beat(beat := Heartbeat(at=1.0, job=JOB, stream=CONSOLE))
+    eventually(shipper._gathering, "the server's answer")
+    shipper.send([routine])
     assert not shipper._step()
-    shipper.send([chunk])
-    eventually(lambda: len(requests) > 1, "the second request")
-    assert requests == [[started], [chunk, beat]]
+    shipper.beat(beat)
+    eventually(lambda: len(requests) == 2, "the heartbeat")
+    shipper.send([error])
+    eventually(lambda: len(requests) == 3, "the error")
+    assert requests == [[started], [routine, beat], [error]]
     shipper.finish(30)
