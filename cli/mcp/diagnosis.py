@@ -21,6 +21,7 @@ def overview(run: RunJson) -> dict[str, object]:
         "jobs": summary["results"],
         "unsettled_jobs": sum(not job["settled"] for job in jobs),
         "jobs_with_lines_missing": sum(job["partial"] for job in jobs),
+        "jobs_with_files_unread": sum("unread" in job for job in jobs),
         "failed_test_count": sum(job["failed_test_count"] for job in jobs),
         "loss_checks": summary["losses"],
     }

@@ -95,7 +95,8 @@ class Tools:
     def failure_history(self, test: str = "", signature: str = "", repo: RepoName = "") -> str:
         """Say since when, where and how often a test has failed, or a fault's signature has occurred.
 
-        Give one of the two. `flakes` counts those that passed on the same commit. Needs a firstfault server.
+        Give one of the two in full, as a diagnosis has it, since a part has no hits. `flakes` counts those
+        that passed on the same commit. Needs a firstfault server.
         """
         return answer(*self._server(repo).history(test, signature))
 

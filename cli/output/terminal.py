@@ -42,6 +42,7 @@ FAILED_TESTS = Phrase("{n} failed tests", "{n} 个测试失败", "1 failed test"
 LOSSES = Phrase("Losses", "Loss 对比")
 PARTIAL = Phrase("some lines are missing", "部分日志缺失")
 TRUNCATED = Phrase("not every failure is listed", "未列出全部失败")
+UNREAD = Phrase("not read: {what}", "未读取：{what}")
 LOSSES_FAIL = Phrase("but its losses fail their check", "但 Loss 检查未通过")
 NOTHING_FOUND = Phrase("no error found", "未发现错误")
 
@@ -84,6 +85,7 @@ def _title(verdict: Verdict, language: Language) -> Text:
         notes.append(LOSSES_FAIL(language))
     notes += [PARTIAL(language)] if verdict.partial else []
     notes += [TRUNCATED(language)] if verdict.truncated else []
+    notes += [printable(UNREAD(language, what=", ".join(verdict.unread)))] if verdict.unread else []
     notes += [NOTHING_FOUND(language)] if verdict.result == "unknown" and not verdict.findings else []
     name = _plain(f"{mark} {verdict.job.name}", f"bold {colour}")
     return Text.assemble(name, "  ", (", ".join(notes), colour), "  ", _plain(verdict.source, "dim"))

@@ -40,7 +40,7 @@ def run_json(summary: RunSummary, language: Language = "en", explain: bool = Fal
 
 def job_json(verdict: Verdict, language: Language = "en", explain: bool = False) -> JobJson:
     sources = {stream.id: stream.source for stream in verdict.streams}
-    return {
+    fields: JobJson = {
         "name": verdict.job.name,
         "source": verdict.source,
         "attempt": verdict.job.run.attempt,
@@ -57,6 +57,7 @@ def job_json(verdict: Verdict, language: Language = "en", explain: bool = False)
         "version_changes": _version_changes(verdict.version_changes) if verdict.version_changes else None,
         "analysis": verdict.analysis,
     }
+    return {**fields, "unread": list(verdict.unread)} if verdict.unread else fields
 
 
 def _version_changes(changes: VersionChanges) -> VersionChangesJson:

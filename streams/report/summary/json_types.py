@@ -65,6 +65,7 @@ class JobJson(TypedDict):
     settled: bool
     partial: bool
     truncated: bool
+    unread: NotRequired[list[str]]
     result: Result
     quarantined: bool
     findings: list[FindingJson]

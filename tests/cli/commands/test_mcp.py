@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from firstfault.cli.mcp.answers import NOTICE
 from tests.support.commands import FIRSTFAULT, clean_environment, eventually, firstfault
+from tests.support.github_actions import EXPIRED
 from tests.support.github_sources import REPO, job_log
 from tests.support.servers import Server
 
@@ -185,8 +186,11 @@ def test_a_refusal_names_its_cause(agent):
 def test_without_a_server_a_run_is_read_from_github(github, tmp_path):
     run = github.actions.start_run(REPO)
     github.actions.run_job(run, "train", "failure", job_log())
+    github.actions.run_job(run, "lint", log=EXPIRED)
     with agent_in(tmp_path, GITHUB_API_URL=github.url, GITHUB_TOKEN=github.token) as agent:
-        (fault,) = agent.ask("diagnose_run", run=github.actions.end_run(run)["html_url"])["faults"]
+        told = agent.ask("diagnose_run", run=github.actions.end_run(run)["html_url"])
+        (fault,) = told["faults"]
+        assert told["jobs_with_files_unread"] == 1
         said = agent.ask("log_lines", path=fault["path"], line=fault["line"], around=0)
     assert said["lines"] == [[fault["line"], "KeyError: 'hidden_size'"]]
 

@@ -34,6 +34,17 @@ def test_analyze_needs_only_a_token(run, environ):
     assert train["findings"][0]["text"] == "KeyError: 'hidden_size'"
 
 
+def test_a_log_that_could_not_be_read_is_named_and_only_then(github, environ):
+    run = github.actions.start_run(REPO)
+    github.actions.run_job(run, "lint")
+    github.actions.run_job(run, "train", log=EXPIRED)
+    url = github.actions.end_run(run)["html_url"]
+    said = json.loads(firstfault("analyze", "--format", "json", url, env=environ).stdout)
+    assert [job.get("unread") for job in said["jobs"]] == [None, ["log"]]
+    assert said["summary"]["standing"] == "undecided"
+    assert firstfault("analyze", url, env=environ).stdout.count("not read: log") == 1
+
+
 def test_an_address_names_an_attempt_or_a_job(github, run, environ, caplog):
     def read(ending):
         jobs = remote_jobs(run["html_url"] + ending, None, environ)
