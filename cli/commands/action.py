@@ -16,7 +16,12 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from firstfault.cli import pattern_cache
-from firstfault.cli.inputs.repository_files import BaselineFiles, read_settings
+from firstfault.cli.inputs.repository_files import (
+    USUAL_BASELINES,
+    USUAL_SETTINGS,
+    BaselineFiles,
+    read_settings,
+)
 from firstfault.cli.output.workflow import AsCommands, print_annotations
 from firstfault.cli.parser import Parser, number
 from firstfault.core.branches import default_branch, is_branch_run
@@ -58,8 +63,8 @@ log = logging.getLogger(__name__)
 def main(parser: Parser) -> None:
     add, in_repository = parser.add_argument, posixpath.normpath
     add("--run", metavar="ID", type=number(int, 1), help="default: GITHUB_RUN_ID")
-    add("--config", metavar="PATH", type=in_repository, default="firstfault.toml", help="on the base branch")
-    add("--baselines", metavar="PATH", type=in_repository, default=".github/baselines", help="likewise")
+    add("--config", metavar="PATH", type=in_repository, default=USUAL_SETTINGS, help="on the base branch")
+    add("--baselines", metavar="PATH", type=in_repository, default=USUAL_BASELINES, help="likewise")
     args = parser.parse()
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(AsCommands())

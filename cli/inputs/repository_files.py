@@ -19,12 +19,17 @@ from firstfault.streams.diagnose.losses.diff import numbered
 from firstfault.streams.diagnose.losses.files import parse_series
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 
+# A repository may lack these. Any other path was asked for, and a mistyped one must not turn checks off.
+USUAL_SETTINGS, USUAL_BASELINES = "firstfault.toml", ".github/baselines"
+
 log = logging.getLogger(__name__)
 
 
 def read_settings(contents: Contents, path: str) -> tuple[Settings, RuleSet]:
     """Only the sections that judge a run are kept. The others need a server, or name addresses."""
-    found = parse_settings(decode_file(contents.file(path) or b""), path)
+    if (data := contents.file(path)) is None and path != USUAL_SETTINGS:
+        raise InputError(f"it has no file {path}")
+    found = parse_settings(decode_file(data or b""), path)
     files = [posixpath.normpath(posixpath.join(posixpath.dirname(path), f)) for f in found.diagnosis.rules]
     texts = []
     for file in files:
@@ -50,6 +55,8 @@ class BaselineFiles:
         for entry in contents.files_in(folder, depth=1):
             hardware, name = posixpath.split(posixpath.relpath(entry.path, folder))
             self._files[case_name(name), hardware] = entry
+        if not self._files and folder != USUAL_BASELINES:
+            raise InputError(f"it has no files in a folder {folder}")
         self._read: dict[tuple[str, str], JobBaselines] = {}
 
     def of_job(self, job: Job, steps: Sequence[str]) -> JobBaselines:

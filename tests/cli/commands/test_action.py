@@ -249,6 +249,13 @@ def test_a_loss_that_could_not_be_checked_is_no_pass(github, pull, report, statu
     assert f"`A100` (`{unread}" in comment_text(github)
 
 
+@pytest.mark.parametrize("flag", ["--config", "--baselines"])
+def test_a_mistyped_path_is_no_pass(github, pull, report, flag):
+    told = report(trained(github, pull, DIVERGED), flag, "ci/mistyped")
+    assert "main: it has no file" in told.trouble and "ci/mistyped" in told.trouble
+    assert told.summary.startswith("### ⚪")
+
+
 def test_the_late_log_of_a_job_that_passed_is_waited_for(github, pull, report):
     github.fail(404, path="/logs")
     assert "loss not finite" in report(trained(github, pull, [4.0, float("nan")])).summary
