@@ -111,14 +111,24 @@ class _Prober:
                     _say(difference_words(found).en)
                 saved.probes.append(self._probe(step, folder))
                 self.session.save()
-            if args.kpi and step.ending == "cannot_run" and all(probe.passed for probe in saved.probes):
-                names, saved.probes = ", ".join(sorted(saved.probes[-1].kpis)), []
-                raise InputError(f"an end prints no KPI named {args.kpi!r}; it has {names}")
+                if len(saved.probes) == 2 and not any(args.kpi in probe.kpis for probe in saved.probes):
+                    self._refuse_kpi()  # most likely a mistyped name, and each run may take long
+            if step.ending == "cannot_run":
+                self._refuse_kpi()
             if step.ending == "confirmed" or step.probes < args.max_probes:
                 saved.probes = []
             else:
                 _say("that was the last run allowed; a higher --max-probes resumes the search")
         return step
+
+    def _refuse_kpi(self) -> None:
+        """Raise if one was named, and no failure explains why it is missing."""
+        kpi, saved = self.args.kpi, self.session.saved
+        if kpi and all(probe.passed for probe in saved.probes):
+            last, saved.probes = saved.probes[-1], []
+            raise InputError(
+                f"{last.sha[:10]} prints no KPI named {kpi!r}; it has {', '.join(sorted(last.kpis))}"
+            )
 
     def _probe(self, step: Next, folder: Path) -> Probe:
         args, top, saved = self.args, self.session.top, self.session.saved

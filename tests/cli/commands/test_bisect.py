@@ -219,7 +219,7 @@ def test_bad_input_names_its_cause(repo, flags, cause):
     repo.commit()
     before, done = repo.state(), repo.run(*flags)
     assert (done.returncode, repo.state()) == (2, before)
-    assert cause in done.stderr
+    assert cause in done.stderr and "run 3:" not in done.stderr
 
 
 @pytest.mark.parametrize(
