@@ -88,9 +88,10 @@ def _lines(entry: QuarantineAnswer, history: bool) -> Iterator[str]:
 
 
 def _error(error: KnownErrorAnswer) -> str:
-    elsewhere = f"in pull request {error.pr}" if error.pr else "on another branch"
-    where = "on the default branch" if error.on_default_branch else elsewhere
-    how = f"flaked {where}" if error.flaked else f"failed {where}, with no proof of a flake"
+    # With no pull request it may be a side branch's, or that of a job which has not ended.
+    elsewhere = f" in pull request {error.pr}" if error.pr else ""
+    where = " on the default branch" if error.on_default_branch else elsewhere
+    how = f"flaked{where}" if error.flaked else f"failed{where}, with no proof of a flake"
     return f"  {error.text}  ({how})"
 
 

@@ -33,6 +33,11 @@ def covered(*arguments):
     return [error["text"] for error in json.loads(quarantine(*arguments, "--format", "json"))["errors"]]
 
 
+def test_no_branch_is_claimed_for_an_error_that_is_not_known_to_have_one(set_errors):
+    set_errors(TEST, known("somewhere"))
+    assert quarantine(*ADD).endswith("  somewhere  (failed, with no proof of a flake)\n")
+
+
 def test_an_entry_is_added_listed_and_removed_and_keeps_its_history(set_errors):
     set_errors(TEST, FLAKE, IN_PR)
     assert quarantine(*ADD, "--reason", "a race").splitlines()[1:] == [
