@@ -14,6 +14,7 @@ from firstfault.core.answers.status import Accepted
 from firstfault.core.bounds import batched
 from firstfault.core.errors import InputError, Unavailable
 from firstfault.core.events import codec
+from firstfault.core.events.jobs import is_routine
 from firstfault.core.messages import Event
 from firstfault.core.text.decoding import printable
 from firstfault.transport.http import failure
@@ -26,6 +27,7 @@ MEDIA_TYPE = "application/vnd.firstfault.events+msgpack"
 MAX_BODY_BYTES = 8 * 1024 * 1024
 MAX_DECOMPRESSED_BYTES = 16 * 1024 * 1024
 MAX_EVENTS = 5_000
+BACKGROUND = "u=7"  # the Priority of a request that may wait a moment, as in RFC 9218
 
 COVER_PATH = "/api/v1/quarantine/cover"
 COVER_SECONDS = 5.0  # that the agent waits for an answer there
@@ -102,14 +104,24 @@ class ServerClient:
 class IngestClient(ServerClient):
     """A `Publisher`. After an error some of the events may be stored; repeating is safe."""
 
+    _gather_seconds = 0  # as the server last asked
+
     def publish(self, events: Sequence[Event]) -> float:
-        answer = Accepted(0)
+        headers = ingest_headers(events, server_is_busy=self._gather_seconds > 0)
         for batch in batched(map(codec.encode, events), _BATCH_BYTES, MAX_EVENTS, len):
             body = zstandard.compress(msgspec.msgpack.encode(batch), 1)
-            response = self.request(PATH, body, {"Content-Type": MEDIA_TYPE, "Content-Encoding": "zstd"})
-            if (answer := self.read(response, Accepted)).accepted != len(batch):
+            answer = self.read(self.request(PATH, body, headers), Accepted)
+            if answer.accepted != len(batch):
                 raise self.stranger()
-        return answer.gather_seconds
+            self._gather_seconds = answer.gather_seconds
+        return self._gather_seconds
+
+
+def ingest_headers(events: Sequence[Event], *, server_is_busy: bool) -> dict[str, str]:
+    headers = {"Content-Type": MEDIA_TYPE, "Content-Encoding": "zstd"}
+    if server_is_busy and all(map(is_routine, events)):
+        headers["Priority"] = BACKGROUND
+    return headers
 
 
 def is_loopback(host: str) -> bool:

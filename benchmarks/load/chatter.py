@@ -22,7 +22,7 @@ from firstfault.core.events.jobs import HEARTBEAT_SECONDS, CommandStarted, Heart
 from firstfault.core.identity import Stream, short_hash
 from firstfault.core.messages import Event
 from firstfault.producers.agent.pace import SendTimer, gathered
-from firstfault.transport.ingest import MEDIA_TYPE, PATH
+from firstfault.transport.ingest import PATH, ingest_headers
 
 RAMP_SECONDS = HEARTBEAT_SECONDS
 
@@ -49,17 +49,17 @@ class Chatter:
     async def _job(self, delay: float, done: threading.Event) -> None:
         await asyncio.sleep(delay)
         reader, writer = await asyncio.open_connection(self._address.hostname, self._address.port)
-        pace = SendTimer()
+        pace, asked = SendTimer(), 0
         with closing(writer):
             for due, events in self._sendings(pace, time.time()):
                 await asyncio.sleep(due - time.time())
                 if done.is_set():
                     return
-                writer.write(self._request(gathered(events)))
+                writer.write(self._request(gathered(events), asked > 0))
                 head, _, body = (await reader.readuntil(b"}")).partition(b"\r\n\r\n")
                 assert head.startswith(b"HTTP/1.1 200"), head
                 if self._obeys:
-                    pace.asked_to_gather(msgspec.json.decode(body, type=Accepted).gather_seconds)
+                    pace.asked_to_gather(asked := msgspec.json.decode(body, type=Accepted).gather_seconds)
                 self.bytes_sent += sum(len(event.data) for event in events if isinstance(event, LogChunk))
 
     def _sendings(self, pace: SendTimer, start: float) -> Iterator[tuple[float, list[Event]]]:
@@ -82,7 +82,9 @@ class Chatter:
                 yield now, waiting + beats
                 waiting, beats = [], []
 
-    def _request(self, events: list[Event]) -> bytes:
+    def _request(self, events: list[Event], server_is_busy: bool) -> bytes:
         body = zstandard.compress(msgspec.msgpack.encode(list(map(codec.encode, events))), 1)
-        head = f"POST {PATH} HTTP/1.1\r\nHost: {self._address.netloc}\r\nContent-Type: {MEDIA_TYPE}\r\n"
-        return f"{head}Content-Encoding: zstd\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+        headers = ingest_headers(events, server_is_busy=server_is_busy)
+        headers |= {"Host": self._address.netloc, "Content-Length": str(len(body))}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        return f"POST {PATH} HTTP/1.1\r\n{head}\r\n".encode() + body

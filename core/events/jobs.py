@@ -3,6 +3,7 @@
 from firstfault.core.identity import Job, Result, Step, Stream
 from firstfault.core.messages import Event, Topic
 from firstfault.core.text.command_paths import CommandPaths
+from firstfault.core.text.regexes import lazy_regex
 
 MAX_CHUNK_BYTES = 512 * 1024
 HEARTBEAT_SECONDS = 10.0
@@ -13,6 +14,8 @@ ALARMING_WORDS = (
     r"error|exception|traceback|fail|fatal|panic|abort|killed|terminat|segmentation|bus err|assert|denied"
     r"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined|[=:] ?-?nan\b"
 )
+ROUTINE_BYTES = 64 * 1024  # a chunk of this size is worth a request of its own
+_ALARMING = lazy_regex(ALARMING_WORDS.encode())
 
 
 class JobEvent(Event, frozen=True, kw_only=True):
@@ -84,3 +87,10 @@ class JobReported(JobEvent, frozen=True, kw_only=True, tag="JobReported"):
     finished_at: float | None = None
     streams: tuple[str, ...] = ()  # the ids of the logs that belong to this account
     unread: tuple[str, ...] = ()  # what should have been read for it: `LOG`, or the name of a file
+
+
+def is_routine(event: Event) -> bool:
+    """Say whether it may wait a moment on its way."""
+    if isinstance(event, LogChunk):
+        return len(event.data) < ROUTINE_BYTES and not _ALARMING.search(event.data.lower())
+    return isinstance(event, Heartbeat)

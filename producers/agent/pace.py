@@ -1,19 +1,16 @@
 """Gathers spooled chatter. A chunk costs the pipeline about the same whatever its size."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import ALARMING_WORDS, HEARTBEAT_SECONDS, Heartbeat, LogChunk
+from firstfault.core.events.jobs import HEARTBEAT_SECONDS, ROUTINE_BYTES, Heartbeat, LogChunk, is_routine
 from firstfault.core.messages import Event
 
 ROUTINE_SECONDS = 3.0
 ALARMING_SECONDS = 0.1
 ALARM_BURST = 8  # a job that is alarming all the time then gets one early sending per routine one
-ENOUGH_BYTES = 64 * 1024
-_ALARMING = re.compile(ALARMING_WORDS.encode())
 
 
 class SendTimer:
@@ -31,7 +28,7 @@ class SendTimer:
     def wait(self, backlog_bytes: int, now: float) -> float:
         """Return for how much longer to gather."""
         due = self._sent_at + min(self._routine, self._urgency)
-        return max(0.0, due - now) if backlog_bytes < ENOUGH_BYTES else 0.0
+        return max(0.0, due - now) if backlog_bytes < ROUTINE_BYTES else 0.0
 
     def sending(self, now: float) -> None:
         self._sent_at, self._urgency = now, math.inf
@@ -43,9 +40,9 @@ class SendTimer:
     def _urgency_of(self, event: Event, now: float) -> float:
         if not isinstance(event, LogChunk):
             return ROUTINE_SECONDS if isinstance(event, Heartbeat) else 0.0
-        if len(event.data) >= ENOUGH_BYTES:
+        if len(event.data) >= ROUTINE_BYTES:
             return 0.0
-        if self._urgency <= ALARMING_SECONDS or not _ALARMING.search(event.data.lower()):
+        if self._urgency <= ALARMING_SECONDS or is_routine(event):
             return math.inf
         if self._alarms_paid_until >= now + ALARM_BURST * ROUTINE_SECONDS:
             return ROUTINE_SECONDS
@@ -62,13 +59,13 @@ def gathered(events: Iterable[Event]) -> list[Event]:
             ends.clear()
             joined.append(event)
             continue
-        known = ends.pop((event.stream.id, event.offset), None) if len(event.data) < ENOUGH_BYTES else None
+        known = ends.pop((event.stream.id, event.offset), None) if len(event.data) < ROUTINE_BYTES else None
         if known:
             place, before = known
             joined[place] = chunk = replace(before, at=event.at, data=before.data + event.data)
         else:
             place, chunk = len(joined), event
             joined.append(chunk)
-        if len(chunk.data) < ENOUGH_BYTES:
+        if len(chunk.data) < ROUTINE_BYTES:
             ends[chunk.stream.id, chunk.offset + len(chunk.data)] = place, chunk
     return joined

@@ -5,13 +5,16 @@ Reading them back to back also takes half the time, since the code stays in the 
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from firstfault.core.errors import Unavailable
 from firstfault.core.messages import Event
 from firstfault.core.processing import Publisher
 
 # After a shared batch the next may grow for this long. A lone sender never waits.
-GATHER_SECONDS = 0.1
+GATHER_SECONDS = 0.05
+# Every batch wakes every role, so routine requests wait this much longer for one that is urgent.
+ROUTINE_SECONDS = 0.5
 
 _Read = Callable[[], Iterable[Event]]
 _Answer = asyncio.Future[None]
@@ -22,17 +25,24 @@ class Batcher:
         self._publisher = publisher
         self._waiting: list[tuple[_Read, _Answer]] = []
         self._task: asyncio.Task[None] | None = None
+        self._urgent = asyncio.Event()
 
-    async def publish(self, read: _Read) -> None:
+    async def publish(self, read: _Read, *, routine: bool = False) -> None:
         """Return once the events that `read` gives are durable."""
         stored = asyncio.get_running_loop().create_future()
         self._waiting.append((read, stored))
+        if not routine:
+            self._urgent.set()
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
         await stored
 
     async def _drain(self) -> None:
         while self._waiting:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ROUTINE_SECONDS):
+                    await self._urgent.wait()
+            self._urgent.clear()
             batch, self._waiting = self._waiting, []
             await self._store(list(_readable(batch)))
             if len(batch) > 1 or self._waiting:

@@ -27,7 +27,7 @@ from firstfault.server.api.routing import Routes, api_route
 from firstfault.server.auth.access import Access, Caller, CallerRequest, media_type
 from firstfault.server.auth.job_tokens import confined, renamed_streams
 from firstfault.server.errors import HttpError
-from firstfault.transport.ingest import MAX_DECOMPRESSED_BYTES, MAX_EVENTS, MEDIA_TYPE, PATH
+from firstfault.transport.ingest import BACKGROUND, MAX_DECOMPRESSED_BYTES, MAX_EVENTS, MEDIA_TYPE, PATH
 
 _THREADS = 32
 # Checking less than this takes no longer than handing it to a thread.
@@ -65,13 +65,13 @@ def ingest_routes(
         publisher.publish(list(_admitted(payloads, caller)))
         return len(payloads)
 
-    async def store(body: bytes, compressed: bool, caller: Caller) -> int:
+    async def store(body: bytes, compressed: bool, routine: bool, caller: Caller) -> int:
         may_be_small = compressed and len(body) < _SMALL_BYTES
         start = decompress_start(decompressor, body, _SMALL_BYTES) if may_be_small else body
         if len(start) >= _SMALL_BYTES:
             return await asyncio.wrap_future(threads.submit(store_large, body, compressed, caller))
         payloads = payloads_of(start, caller)
-        await batcher.publish(partial(_admitted, payloads, caller))
+        await batcher.publish(partial(_admitted, payloads, caller), routine=routine)
         return len(payloads)
 
     @api_route("POST", PATH, access.guard, raw_body=MEDIA_TYPE)
@@ -81,7 +81,8 @@ def ingest_routes(
         if media_type(request) != MEDIA_TYPE or encoding not in ("identity", "zstd"):
             raise HttpError(415, f"the body must be {MEDIA_TYPE}, either plain or in zstd")
         rates.admit(request.user.name)
-        count = await store(await request.body(), encoding == "zstd", request.user)
+        routine = request.headers.get("priority") == BACKGROUND
+        count = await store(await request.body(), encoding == "zstd", routine, request.user)
         return Accepted(count, turns.seconds_to_next())
 
     return [send_events]

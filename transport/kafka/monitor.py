@@ -25,6 +25,7 @@ from firstfault.transport.worker import Worker
 
 CREATE_SECONDS = 30.0
 LOOK_SECONDS = 2.0
+LOOKS_PER_GROUP = 3  # a group takes four requests, so one that is whole is looked at less often
 # Whoever deleted a topic may be about to create it again.
 MISSING_SECONDS = 5.0
 
@@ -53,6 +54,7 @@ class Monitor:
         self._tail = tail
         self._wanted = wanted_topics(settings, [w.consumer for w in workers if isinstance(w.consumer, Stage)])
         self._missing_since = math.inf
+        self._looks = 0
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -93,8 +95,10 @@ class Monitor:
         found = admin.describe(self._wanted)
         self._compare(found)
         self._put_back(admin, found)
+        self._looks += 1
         for worker in self._workers:
-            self.groups[worker.name] = self._group(admin, worker)
+            if self._looks % LOOKS_PER_GROUP == 1 or self.groups[worker.name].unheld:
+                self.groups[worker.name] = self._group(admin, worker)
         self.looked_at = time.monotonic()
 
     def _compare(self, found: dict[str, Description]) -> None:

@@ -1,8 +1,8 @@
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import Heartbeat, LogChunk, StreamEnded
+from firstfault.core.events.jobs import ROUTINE_BYTES, Heartbeat, LogChunk, StreamEnded
 from firstfault.core.identity import Stream
-from firstfault.producers.agent.pace import ENOUGH_BYTES, SendTimer, gathered
+from firstfault.producers.agent.pace import SendTimer, gathered
 from tests.support.runners import make_job
 
 JOB, CONSOLE, FILE = make_job(), Stream("c", "console"), Stream("f", "rank")
@@ -52,10 +52,10 @@ def test_a_busy_server_slows_only_routine_text_and_only_until_the_next_heartbeat
 
 
 def test_a_flood_or_a_large_backlog_is_not_held_back():
-    assert sendings([b"x" * ENOUGH_BYTES] * 3) == [0, 0.25, 0.5]
+    assert sendings([b"x" * ROUTINE_BYTES] * 3) == [0, 0.25, 0.5]
     pace = SendTimer()
     pace.sending(0)
-    assert (pace.wait(100, 1), pace.wait(ENOUGH_BYTES, 1)) == (2, 0)
+    assert (pace.wait(100, 1), pace.wait(ROUTINE_BYTES, 1)) == (2, 0)
 
 
 def test_each_streams_chunks_are_joined():
@@ -64,7 +64,7 @@ def test_each_streams_chunks_are_joined():
 
 
 def test_chunks_are_not_joined_across_a_gap_or_another_event_or_beyond_a_size():
-    large = b"x" * ENOUGH_BYTES + b"\n"
+    large = b"x" * ROUTINE_BYTES + b"\n"
     for events in (
         [chunk(b"a\n"), chunk(b"c\n", 4, 3)],
         [chunk(b"a\n"), END, chunk(b"b\n", 2, 2)],

@@ -1,6 +1,7 @@
 import asyncio
 
 from firstfault.core.errors import InputError, Unavailable
+from firstfault.server.api import batching
 from firstfault.server.api.batching import Batcher
 
 
@@ -50,6 +51,23 @@ def test_a_request_that_cannot_be_read_leaves_the_others_their_shared_write():
     first, refused, last = publish_at_once(log, ["a"], ["b", "unreadable"], ["c"])
     assert (first, str(refused), last) == (None, "not an event", None)
     assert log.batches == [["a", "c"], ["later"]]
+
+
+def test_routine_requests_wait_for_an_urgent_one_or_their_time(monkeypatch):
+    log = Log()
+
+    async def send():
+        batcher = Batcher(log)
+        monkeypatch.setattr(batching, "ROUTINE_SECONDS", 3600)
+        routine = asyncio.create_task(batcher.publish(reading(["step 1"]), routine=True))
+        for _ in range(10):
+            await asyncio.sleep(0)
+        await asyncio.gather(routine, batcher.publish(reading(["error"])))
+        monkeypatch.setattr(batching, "ROUTINE_SECONDS", 0)
+        await batcher.publish(reading(["step 2"]), routine=True)
+
+    asyncio.run(send())
+    assert log.batches == [["step 1", "error"], ["step 2"]]
 
 
 def test_nobody_is_acknowledged_while_the_log_is_unavailable():

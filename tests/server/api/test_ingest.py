@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events import codec
-from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobReported, LogChunk
+from firstfault.core.events.jobs import MAX_CHUNK_BYTES, JobFinished, JobReported, LogChunk
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import Job, Repo, Run, Step, Stream
 from firstfault.core.settings.server import ServerSettings, TokenSettings
@@ -113,6 +113,13 @@ def test_the_more_jobs_there_are_the_longer_each_is_asked_to_gather(jobs, pace):
 def test_a_client_hears_when_the_server_is_busy():
     with serving(ingest_app(Recorder(), clock=lambda: 0.0)) as url, closing(IngestClient(url)) as client:
         assert [client.publish([CHUNK]) for _ in range(45)][::44] == [0, 1]
+
+
+def test_only_routine_text_for_a_busy_server_is_marked_as_able_to_wait():
+    error, end = replace(CHUNK, data=b"KeyError: 1\n"), JobFinished(at=1.0, job=JOB)
+    cases = [([CHUNK], True), ([CHUNK], False), ([CHUNK, error], True), ([CHUNK, end], True)]
+    marks = [ingest.ingest_headers(events, server_is_busy=busy).get("Priority") for events, busy in cases]
+    assert marks == ["u=7", None, None, None]
 
 
 def test_the_event_logs_errors_reach_the_client(url, stored):
