@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # Modules that only serve the others.
-_HELPERS = {"__main__", "analyzing", "shared"}
+_HELPERS = {"__main__", "analyzing", "revisions", "shared"}
 # These take 20 minutes each, and say nothing about speed.
 _SIMULATIONS = {"blame", "paging"}
 

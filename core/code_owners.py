@@ -22,7 +22,7 @@ _NOT_GITHUBS = lazy_regex(r"^!|^\\#|(?<!\\)\[.*\]")  # what .gitignore has and C
 _FILE_OF_TEST = lazy_regex(r"(?:\./)?([^:›>]+?\.(?:py|rb|[cm]?[jt]sx?))(?:$|:|\[| [›>] )")
 
 
-class Rule(NamedTuple):
+class OwnerRule(NamedTuple):
     regex: str
     literal: str  # every path that matches holds it, so most rules are never compiled
     owners: tuple[str, ...]
@@ -34,7 +34,7 @@ def owners_of_test(tables: GlobalTables, repo: Repo, test: str) -> tuple[str, ..
     return owners_of(_stored_rules(packed), file[1].replace("\\", "/")) if packed and file else ()
 
 
-def owners_of(rules: list[Rule], path: str) -> tuple[str, ...]:
+def owners_of(rules: list[OwnerRule], path: str) -> tuple[str, ...]:
     """The last rule that matches decides, even if it names nobody."""
     for rule in reversed(rules):
         if rule.literal in path and compile_pattern(rule.regex).fullmatch(path.encode(errors="replace")):
@@ -42,7 +42,7 @@ def owners_of(rules: list[Rule], path: str) -> tuple[str, ...]:
     return ()
 
 
-def parse_rules(data: bytes) -> list[Rule]:
+def parse_rules(data: bytes) -> list[OwnerRule]:
     """As GitHub does, it skips a line that is not valid."""
     rules = []
     for line in decode_file(data).splitlines():
@@ -53,17 +53,17 @@ def parse_rules(data: bytes) -> list[Rule]:
 
 
 @lru_cache(maxsize=16)
-def _stored_rules(packed: bytes) -> list[Rule]:
+def _stored_rules(packed: bytes) -> list[OwnerRule]:
     return parse_rules(zlib.decompress(packed))
 
 
-def _rule(pattern: str, owners: tuple[str, ...]) -> Rule:
+def _rule(pattern: str, owners: tuple[str, ...]) -> OwnerRule:
     parts = _WILDCARD.split(pattern.strip("/"))
     body = "".join(_meaning(part) if place % 2 else re.escape(part) for place, part in enumerate(parts))
     above = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
     # A pattern covers all that is in a folder of that name, except that `docs/*` stops at its files.
     below = "/.*" if pattern.endswith("/") else "" if pattern.endswith("/*") else "(?:/.*)?"
-    return Rule(above + body + below, max(parts[::2], key=len), owners)
+    return OwnerRule(above + body + below, max(parts[::2], key=len), owners)
 
 
 def _meaning(wildcard: str) -> str:

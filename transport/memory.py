@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.messages import Event
 from firstfault.core.processing import Stage
-from firstfault.transport.engine import StateRow, Workspace, Write
+from firstfault.transport.workspace import StateRow, Workspace, Write
 
 DELETION_SECONDS = 7 * 86400.0
 HORIZONS = "horizons"  # a table whose keys name tables, and whose versions are times in milliseconds

@@ -14,9 +14,10 @@ from firstfault.core.errors import Unavailable
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.messages import Message
 from firstfault.core.processing import Progress, Sink, Stage
-from firstfault.transport.engine import Batch, StateRows, run_batch
+from firstfault.transport.engine import Batch, run_batch
 from firstfault.transport.records import Allowance, Record
 from firstfault.transport.sink_batches import WritePace, write_batch
+from firstfault.transport.workspace import StateRows
 
 # Each run or repository with dead letters uses one of the allowance and each good event earns one back, so it
 # runs out only when most fail. It is renewed after a halt, so that a burst cannot block for ever.

@@ -9,8 +9,8 @@ from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.messages import Event
 from firstfault.core.processing import MAX_STATE_BYTES, Stage
-from firstfault.transport.engine import Workspace
 from firstfault.transport.memory import MemoryRows, MemoryTables
+from firstfault.transport.workspace import Workspace
 
 
 def replay(stage: Stage, events: Iterable[Event]) -> Iterator[Event]:

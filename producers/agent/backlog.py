@@ -36,7 +36,7 @@ _LOCK = "lock"
 
 
 @dataclass(eq=False)
-class Segment:
+class SpoolSegment:
     kind: str
     path: Path | None  # None: it is `held` in memory
     size: int = 0
@@ -49,7 +49,7 @@ class Backlog:
 
     def __init__(self, folder: Path | None = None, lock: int | None = None) -> None:
         self._folder, self._lock = folder, lock
-        self._segments: deque[Segment] = deque()
+        self._segments: deque[SpoolSegment] = deque()
         self._guard = threading.Lock()
         self._count = self._held = 0
         self.overflowed = False  # some text was dropped for want of room
@@ -69,7 +69,9 @@ class Backlog:
             backlog = cls(folder, _take_lock(folder))
         except OSError:
             return None
-        backlog._segments += (Segment(p.suffix, p, s.st_size, sealed=True) for p, s in segment_files(folder))
+        backlog._segments += (
+            SpoolSegment(p.suffix, p, s.st_size, sealed=True) for p, s in segment_files(folder)
+        )
         return backlog
 
     def __bool__(self) -> bool:
@@ -98,9 +100,9 @@ class Backlog:
             size += len(record)
         return size
 
-    def peek(self) -> tuple[list[Segment], list[Event]]:
+    def peek(self) -> tuple[list[SpoolSegment], list[Event]]:
         """Return the oldest segments and their events, which stay here until `remove`."""
-        segments: list[Segment] = []
+        segments: list[SpoolSegment] = []
         with self._guard:
             for segment in self._segments:
                 if len(segments) == BATCH_SEGMENTS or sum(s.size for s in segments) >= BATCH_BYTES:
@@ -110,7 +112,7 @@ class Backlog:
         oldest = time.time() - SPOOL_SECONDS
         return segments, [e for s in segments for e in _events(self._read(s)) if e.at >= oldest]
 
-    def remove(self, segments: list[Segment]) -> None:
+    def remove(self, segments: list[SpoolSegment]) -> None:
         for segment in segments:
             with self._guard, suppress(ValueError):  # it may have been dropped meanwhile
                 self._forget(segment)
@@ -130,7 +132,7 @@ class Backlog:
             with suppress(OSError):
                 folder.rmdir()
 
-    def _open_segment(self, kind: str) -> Segment | None:
+    def _open_segment(self, kind: str) -> SpoolSegment | None:
         last = self._segments[-1] if self._segments else None
         return last if last and last.kind == kind and not last.sealed and last.size < SEGMENT_BYTES else None
 
@@ -146,7 +148,7 @@ class Backlog:
         self._count += 1
         path = self._folder / f"{self._count:012d}{kind}"
         if _append_to(path, record, os.O_CREAT):
-            self._segments.append(Segment(kind, path, len(record)))
+            self._segments.append(SpoolSegment(kind, path, len(record)))
             return True
         with suppress(OSError):
             path.unlink()
@@ -155,7 +157,7 @@ class Backlog:
     def _hold(self, kind: str, record: bytes) -> None:
         segment = self._open_segment(kind)
         if not segment or segment.path:
-            self._segments.append(segment := Segment(kind, None))
+            self._segments.append(segment := SpoolSegment(kind, None))
         segment.held += record
         segment.size += len(record)
         self._held += len(record)
@@ -165,11 +167,11 @@ class Backlog:
                     self._forget(old)
                     self.overflowed = True
 
-    def _forget(self, segment: Segment) -> None:
+    def _forget(self, segment: SpoolSegment) -> None:
         self._segments.remove(segment)
         self._held -= len(segment.held)
 
-    def _read(self, segment: Segment) -> bytes:
+    def _read(self, segment: SpoolSegment) -> bytes:
         try:
             return segment.path.read_bytes() if segment.path else bytes(segment.held)
         except OSError:  # as a rule, it was deleted to make room

@@ -30,7 +30,7 @@ from firstfault.producers.files.junit.events import report_events
 from firstfault.producers.files.junit.parser import MAX_CASES
 from firstfault.producers.files.junit.report import JUnitReport, read_report
 from firstfault.producers.files.logs import content
-from firstfault.producers.files.logs.files import Allowance, extract
+from firstfault.producers.files.logs.files import ExpansionLimit, extract
 from firstfault.producers.files.logs.github_jobs import GitHubJob, seconds
 from firstfault.producers.github.logs import job_batches
 from firstfault.producers.github.runs import list_jobs
@@ -125,7 +125,7 @@ class Artifacts:
         self, client: GitHubClient, artifacts: list[_Artifact], end: StreamEnded, unread: list[str]
     ) -> Batches:
         job, reports = end.job, list[JUnitReport]()
-        blocks = partial(_blocks, Allowance("what the job uploaded", MAX_BYTES))
+        blocks = partial(_blocks, ExpansionLimit("what the job uploaded", MAX_BYTES))
         for artifact in artifacts:
             with tempfile.TemporaryDirectory() as name, _or_left_out(artifact.name, job, unread):
                 files = _unpacked(client, job, artifact, folder := Path(name, "files"))
@@ -171,7 +171,7 @@ def _unpacked(client: GitHubClient, job: Job, artifact: _Artifact, folder: Path)
     return [download.rename(folder / "file")]  # it was uploaded with `archive: false`
 
 
-def _blocks(allowance: Allowance, file: str) -> Iterator[bytes]:
+def _blocks(allowance: ExpansionLimit, file: str) -> Iterator[bytes]:
     for block in content.blocks(lambda: Path(file).open("rb"), "it"):  # noqa: SIM115
         allowance.take(len(block))
         yield block

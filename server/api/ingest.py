@@ -22,7 +22,7 @@ from firstfault.producers.chunking import split_lines
 from firstfault.producers.files.junit.events import JUnitEvent, redacted
 from firstfault.server.api.batching import Batcher
 from firstfault.server.api.event_checks import checked_event
-from firstfault.server.api.limits import Rates, Turns, decompress, decompress_start, new_decompressor
+from firstfault.server.api.limits import Rates, RequestSpacing, decompress, decompress_start, new_decompressor
 from firstfault.server.api.routing import Routes, api_route
 from firstfault.server.auth.access import Access, Caller, CallerRequest, media_type
 from firstfault.server.auth.job_tokens import confined, renamed_streams
@@ -42,7 +42,7 @@ def ingest_routes(
     clock: Callable[[], float] = time.monotonic,
 ) -> Routes:
     rates = Rates(settings.ingest_mb_per_second * 1e6, clock)
-    turns = Turns(clock)
+    spacing = RequestSpacing(clock)
     # Its own threads: while the event log stalls, the health check must still get one.
     threads = ThreadPoolExecutor(_THREADS, "ingest")
     batcher = Batcher(publisher)
@@ -83,7 +83,7 @@ def ingest_routes(
         rates.admit(request.user.name)
         routine = request.headers.get("priority") == BACKGROUND
         count = await store(await request.body(), encoding == "zstd", routine, request.user)
-        return Accepted(count, turns.seconds_to_next())
+        return Accepted(count, spacing.seconds_to_next())
 
     return [send_events]
 

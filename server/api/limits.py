@@ -43,7 +43,7 @@ class Rates:
             self._paid_until[caller] = max(self._paid_until.get(caller, now), now) + size / self._rate
 
 
-class Turns:
+class RequestSpacing:
     """Spaces out routine requests, which cost about the same whatever they hold. Errors wait for no turn."""
 
     def __init__(self, clock: Callable[[], float]) -> None:

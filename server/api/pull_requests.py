@@ -65,7 +65,7 @@ class ReportedComment(_Item, kw_only=True, tag="comment"):
     insider: bool = False
 
 
-class PullRequestReport(Struct, kw_only=True, forbid_unknown_fields=True):
+class ReportedPullRequest(Struct, kw_only=True, forbid_unknown_fields=True):
     repo: Annotated[str, Meta(pattern=r"\A[^/\s:]+(/[^/\s:]+)+\Z", max_length=255)]
     host: Name = DEFAULT_HOST
     pr: Annotated[int, Meta(ge=1, lt=2**31)]
@@ -76,7 +76,7 @@ def pull_request_routes(
     publisher: Publisher, access: Access, clock: Callable[[], float] = time.time
 ) -> Routes:
     @api_route("POST", "/api/v1/pull-requests", access.guard)
-    async def report_pull_request(request: CallerRequest, data: JSONBody[PullRequestReport]) -> Accepted:
+    async def report_pull_request(request: CallerRequest, data: JSONBody[ReportedPullRequest]) -> Accepted:
         repo = Repo(data.repo, data.host)
         request.user.require(repo, "admin")
         await to_thread.run_sync(lambda: publisher.publish(list(_events(data, repo, clock()))))
@@ -85,7 +85,7 @@ def pull_request_routes(
     return [report_pull_request]
 
 
-def _events(report: PullRequestReport, repo: Repo, now: float) -> Iterator[PullRequestEvent]:
+def _events(report: ReportedPullRequest, repo: Repo, now: float) -> Iterator[PullRequestEvent]:
     for item in report.events:
         event = _event(item, repo, report.pr, now)
         if isinstance(item, ReportedChange) and item.patches:

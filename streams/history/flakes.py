@@ -9,7 +9,7 @@ from firstfault.core.times import HOUR
 RERUN_WITHIN = 36 * HOUR
 
 
-class Attempt(Protocol):
+class LegAttempt(Protocol):
     """One attempt of a job, or one of its matrix legs where those share a name."""
 
     @property
@@ -28,15 +28,15 @@ class Attempt(Protocol):
     def passed(self) -> bool: ...
 
 
-A = TypeVar("A", bound=Attempt)
+A = TypeVar("A", bound=LegAttempt)
 
 
-def has_flaked(failed: Attempt, history: Sequence[Attempt]) -> bool:
+def has_flaked(failed: LegAttempt, history: Sequence[LegAttempt]) -> bool:
     """`history` holds the results of the same job that the caller believes."""
     return any(rerun.passed for rerun in reruns_of(failed, history))
 
 
-def reruns_of(first: Attempt, history: Sequence[A]) -> list[A]:
+def reruns_of(first: LegAttempt, history: Sequence[A]) -> list[A]:
     """Nothing says which leg a rerun is of. So passes count only in attempts whose legs have all passed,
     and only once they are as many as the legs that failed.
     """
@@ -49,7 +49,7 @@ def reruns_of(first: Attempt, history: Sequence[A]) -> list[A]:
     )
 
 
-def is_rerun(later: Attempt, first: Attempt) -> bool:
+def is_rerun(later: LegAttempt, first: LegAttempt) -> bool:
     """A pull request tests a merge, so its code is not that of a push of the same commit."""
     if (later.sha or later.run, later.pr) != (first.sha or first.run, first.pr):
         return False
@@ -57,7 +57,7 @@ def is_rerun(later: Attempt, first: Attempt) -> bool:
     return is_soon and precedes(first, later)
 
 
-def precedes(first: Attempt, second: Attempt) -> bool:
+def precedes(first: LegAttempt, second: LegAttempt) -> bool:
     if first.run == second.run:
         return first.attempt < second.attempt
     # Run numbers break a tie, as between logs that were imported without times.

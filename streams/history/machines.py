@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from firstfault.core.times import DAY, HOUR
-from firstfault.streams.history.flakes import Attempt
+from firstfault.streams.history.flakes import LegAttempt
 
 OTHER_AUTHORS = 2
 OUTAGE_WINDOW = HOUR
@@ -76,7 +76,7 @@ def is_local(error: Error, own: Hit, hits: Sequence[Hit]) -> bool:
     return len(set(others)) < 2 or 2 * len(others) <= len(jobs)
 
 
-def others_pass(runner: str, at: float, job_results: Iterable[Attempt]) -> bool:
+def others_pass(runner: str, at: float, job_results: Iterable[LegAttempt]) -> bool:
     """A job that no other runner passes says nothing against this one."""
     passes = (one for one in job_results if one.passed and one.started_at > at - OTHERS_PASS_WITHIN)
     return bool(runner) and any(one.runner not in ("", runner) for one in passes)

@@ -15,7 +15,14 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.times import DAY
 from firstfault.streams.history.flakes import has_flaked
 from firstfault.streams.history.machines import others_pass
-from firstfault.streams.incidents.symptoms import Commit, JobAttempt, Placed, Ran, Symptom, last_that_fit
+from firstfault.streams.incidents.symptoms import (
+    JobAttempt,
+    Placed,
+    QueuedCommit,
+    Ran,
+    Symptom,
+    last_that_fit,
+)
 
 REMEMBER = 120 * DAY
 # Watched branches have their own room, so that busy pull requests do not push them out.
@@ -79,8 +86,8 @@ class AttemptHistories(Processor[RecentAttempts, Ran]):
         line = [run for run in runs if run.branch == symptom.branch and (run.passed or run.failures)]
         first_run = {run.sha: run.at for run in reversed(line) if run.sha}
 
-        def commit(run: JobAttempt) -> Commit:
-            return Commit(run.sha, first_run.get(run.sha, run.at))
+        def commit(run: JobAttempt) -> QueuedCommit:
+            return QueuedCommit(run.sha, first_run.get(run.sha, run.at))
 
         line.sort(key=lambda run: (commit(run).at, run.at))
         place = next((n for n, run in enumerate(line) if run.job_id == symptom.job_id), None)

@@ -10,7 +10,7 @@ from firstfault.core.identity import short_hash
 from firstfault.core.kpis import KpiChange
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.times import DAY
-from firstfault.streams.incidents.symptoms import Commit, Reported, Symptom
+from firstfault.streams.incidents.symptoms import QueuedCommit, Reported, Symptom
 
 REMEMBER = 120 * DAY
 
@@ -80,7 +80,7 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
         sha=point.sha[:64],
         url=point.url,
         says=Words(f"Results from {job} have stopped coming.", f"{job} 不再产生结果。"),
-        last_good=Commit(point.sha[:64], point.at),
+        last_good=QueuedCommit(point.sha[:64], point.at),
     )
     if not isinstance(news, KpiChange):
         return symptom
@@ -99,8 +99,8 @@ def _series(event: KpiChanged | KpiSilent, key: str) -> Symptom:
         evidence=tuple(
             f"{p.sha[:10]} {p.runner[:100]} {p.value:.6g}" for p in (news.last_good, *news.evidence[:4])
         ),
-        last_good=Commit(news.last_good.sha[:64], news.last_good.at),
-        first_bad=Commit(point.sha[:64], point.at),
+        last_good=QueuedCommit(news.last_good.sha[:64], news.last_good.at),
+        first_bad=QueuedCommit(point.sha[:64], point.at),
         runner=news.runner[:100],
         bad_runner=news.cause == "runner",
     )

@@ -19,7 +19,7 @@ MANY_FAILURES = 4  # with no pass between: too many for a new flake
 MAX_HELD = 150 * 1024  # bytes of symptoms in one state
 
 
-class Commit(Struct, frozen=True, array_like=True):
+class QueuedCommit(Struct, frozen=True, array_like=True):
     sha: str
     at: float  # when its first job was queued
 
@@ -61,8 +61,8 @@ class Symptom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     far_from_merge: bool = False  # the merge that it tests changes no such file
 
     # From the job's other results.
-    last_good: Commit | None = None
-    first_bad: Commit | None = None
+    last_good: QueuedCommit | None = None
+    first_bad: QueuedCommit | None = None
     repeats: int = 1  # such failures in a row on its branch
     recovering: bool = False  # its branch has passed the job since
     next_pass: float | None = None  # of the job, on anybody's code

@@ -9,9 +9,10 @@ from firstfault.core.events.effects import Attempted
 from firstfault.core.events.system import DeadLetter, Tick
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Outcome, Processor, Stage
-from firstfault.transport.engine import FAILED_DEADLINE_DELAY, StateRow, Write, run_batch
+from firstfault.transport.engine import run_batch
 from firstfault.transport.memory import InlineHost, MemoryRows, MemoryTables
 from firstfault.transport.records import MAX_VALUE_BYTES, Allowance, Record
+from firstfault.transport.workspace import FAILED_DEADLINE_DELAY, StateRow, Write
 from tests.support.host_probes import COUNTS, Counter, Note, Tally, chunk, counting, report
 
 

@@ -12,10 +12,10 @@ from kafka.errors import (
 )
 from kafka.partitioner import murmur2
 
-from firstfault.transport.engine import StateRow
 from firstfault.transport.kafka.connection import client_options, full_name
 from firstfault.transport.kafka.reader import TopicReader
 from firstfault.transport.records import encode_for_log
+from firstfault.transport.workspace import StateRow
 from tests.support.commands import eventually
 
 PARTITIONS = 2

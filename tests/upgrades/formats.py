@@ -20,7 +20,7 @@ from firstfault.server.rule_files import watched_rules
 from firstfault.sinks.clickhouse.schema import migrations
 from firstfault.streams.topology import diagnose_stage, incident_stage, notify_stage, report_stage
 from firstfault.transport.embedded.database import MIGRATIONS
-from firstfault.transport.engine import StateRow
+from firstfault.transport.workspace import StateRow
 
 # Bytes that hold deflated MessagePack, by their class and field. Recording refuses one that is not listed.
 PACKED = {

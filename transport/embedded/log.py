@@ -18,9 +18,10 @@ from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import TableUpdate
 from firstfault.core.messages import Event, Topic
 from firstfault.transport.embedded.database import Database, insert_all
-from firstfault.transport.engine import Batch, StateRow, Write
+from firstfault.transport.engine import Batch
 from firstfault.transport.memory import HORIZONS, MemoryTables
 from firstfault.transport.records import Record, encode_for_log
+from firstfault.transport.workspace import StateRow, Write
 
 # How long an event stays once every consumer has handled it. The store has the lasting copy.
 KEEP_SECONDS = {Topic.JOBS: 300.0, Topic.RESULTS: 3600.0, Topic.EFFECTS: 3600.0, Topic.TABLES: 3600.0}

@@ -19,10 +19,10 @@ import msgspec
 
 from firstfault.core.errors import InputError
 from firstfault.core.settings.kafka import KafkaSettings
-from firstfault.transport.engine import StateRow, Write
 from firstfault.transport.kafka.publisher import Outgoing
 from firstfault.transport.kafka.reader import TopicReader
 from firstfault.transport.memory import MemoryRows
+from firstfault.transport.workspace import StateRow, Write
 
 # A worker that stays frozen for longer than this could bring a forgotten key back.
 MARKER_SECONDS = 3600.0

@@ -73,7 +73,7 @@ class File(Struct, frozen=True):
                 return
 
 
-class Allowance(Struct):
+class ExpansionLimit(Struct):
     """How much more one compressed file or archive may expand."""
 
     source: str
@@ -103,7 +103,7 @@ def extract(path: Path, folder: Path, most: int) -> list[Path]:
     """`zipfile` keeps each file inside the folder and to its stated size, and makes no links."""
     with zipfile.ZipFile(path) as archive:
         members = [member for member in _listing(archive, "it") if not member.is_dir()]
-        Allowance("it", most).take(sum(member.file_size for member in members))
+        ExpansionLimit("it", most).take(sum(member.file_size for member in members))
         for member in members:
             _check_packing(member, member.filename)
         try:
@@ -175,7 +175,8 @@ def _unpack(file: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterator[F
             magic = opened.read(4)
         if magic not in (b"PK\x03\x04", b"PK\x05\x06"):
             yield from _checked(
-                file, Allowance(file.source, MAX_EXPANDED_BYTES) if content.is_compressed(magic) else None
+                file,
+                ExpansionLimit(file.source, MAX_EXPANDED_BYTES) if content.is_compressed(magic) else None,
             )
         elif file.given or file.name.lower().endswith(".zip"):
             members = list(_members(file, as_archive))
@@ -195,7 +196,7 @@ def _open_member(as_archive: Callable[[], zipfile.ZipFile], member: zipfile.ZipI
 
 def _members(archive: File, as_archive: Callable[[], zipfile.ZipFile]) -> Iterator[File]:
     members = _listing(_opened(as_archive), archive.source)
-    allowance = Allowance(archive.source, MAX_EXPANDED_BYTES)
+    allowance = ExpansionLimit(archive.source, MAX_EXPANDED_BYTES)
     for member in sorted(members, key=lambda member: natural_order(member.filename)):
         name = member.filename.replace("\\", "/").lstrip("/")
         inner = PurePosixPath(name)
@@ -222,7 +223,7 @@ def _check_packing(member: zipfile.ZipInfo, source: str) -> None:
         raise InputError(f"{source} is not packed with Deflate; unpack the archive first")
 
 
-def _checked(file: File, allowance: Allowance | None) -> Iterator[File]:
+def _checked(file: File, allowance: ExpansionLimit | None) -> Iterator[File]:
     """Yield the file with its measurements, unless it is to be passed over."""
     blocks = content.blocks(file.opener, file.source)
     first = next(blocks, b"")
@@ -240,7 +241,7 @@ def _checked(file: File, allowance: Allowance | None) -> Iterator[File]:
             yield _measured(file, chain([first], blocks), allowance)
 
 
-def _measured(file: File, blocks: Iterator[bytes], allowance: Allowance | None) -> File:
+def _measured(file: File, blocks: Iterator[bytes], allowance: ExpansionLimit | None) -> File:
     """A report is parsed in the same pass, so that a bad one is refused without being read to its end."""
     size = checksum = 0
 

@@ -27,7 +27,7 @@ _VOLATILE = lazy_regex(rf"(?=[/\\:\[\d]|(?<![A-Za-z])[A-Za-z])(?:{'|'.join(_VOLA
 _NUMBER = lazy_regex(r"(?<![\w.])(-?\d{1,30}(?:\.\d*)?(?:e[-+]?\d{1,2})?)")
 
 
-class Message(Struct, array_like=True):
+class ErrorMessage(Struct, array_like=True):
     """An error of any length, read a line at a time."""
 
     wording: str = ""  # a hash
@@ -41,8 +41,8 @@ class Message(Struct, array_like=True):
         del self.values[MAX_VALUES:]
 
 
-def split_message(lines: Iterable[str]) -> Message:
-    message = Message()
+def split_message(lines: Iterable[str]) -> ErrorMessage:
+    message = ErrorMessage()
     for line in lines:
         message.add(line)
     return message

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from firstfault.core.failures import Failure, FailureKind
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures import formats
-from firstfault.streams.diagnose.failures.messages import Message, gist, steady
+from firstfault.streams.diagnose.failures.messages import ErrorMessage, gist, steady
 
 MAX_TEXT = 240
 MAX_FILES = 16
@@ -17,7 +17,7 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
     kind: FailureKind
     test: str
     first_line: int
-    message: Message = field(default_factory=Message)
+    message: ErrorMessage = field(default_factory=ErrorMessage)
     # Its latest lines. Until an E shows otherwise they may be pytest's listing, which is not worth hashing.
     pending: list[str] = []
     text: str = ""
@@ -57,7 +57,7 @@ class Traceback(Struct, kw_only=True, omit_defaults=True):
         is_marked = line.startswith("E ") or line == "E"
         if is_marked and not self.marked:
             self._take_pending()
-            self.marked, self.message, self.text = True, Message(), ""
+            self.marked, self.message, self.text = True, ErrorMessage(), ""
         if formats.END_OF_TRACEBACK.match(line):
             self.ended = True
             self.hash_pending()

@@ -12,7 +12,7 @@ from firstfault.streams.report.change.questions import open_failures
 from firstfault.streams.report.summary.summary import Summary
 
 
-class Change(NamedTuple):
+class ShownChange(NamedTuple):
     diff: PullRequestDiff | None = None
     answers: Mapping[Language, ModelAnswered] = {}
 
@@ -21,7 +21,7 @@ class Change(NamedTuple):
         return next((answer.model for answer in self.answers.values()), "")
 
 
-NO_CHANGE = Change()
+NO_CHANGE = ShownChange()
 
 
 class KnownChange(Struct, omit_defaults=True):
@@ -39,7 +39,7 @@ class KnownChange(Struct, omit_defaults=True):
 
     def bearing_on(
         self, pull_request: PullRequestChanged | None, jobs: Summary, languages: Sequence[Language]
-    ) -> Change:
+    ) -> ShownChange:
         """An answer goes once a failure that it is about has passed or been excused."""
         diff = self.diff
         if not (diff and pull_request and (diff.head, diff.base) == (pull_request.head, pull_request.base)):
@@ -51,4 +51,4 @@ class KnownChange(Struct, omit_defaults=True):
             and answer.head == diff.head
             and set(answer.about) <= open_failures(jobs).keys()
         }
-        return Change(diff, answers)
+        return ShownChange(diff, answers)

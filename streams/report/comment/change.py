@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from firstfault.core.events.pull_requests import PullRequestDiff
 from firstfault.core.findings import Language
-from firstfault.streams.report.change.known import Change
+from firstfault.streams.report.change.known import ShownChange
 from firstfault.streams.report.change.places import ChangedPlace, changed_place
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.summary.faults import Fault
@@ -41,7 +41,7 @@ def changed_lines(faults: Sequence[Fault], diff: PullRequestDiff | None, languag
     return list(blocks.values())
 
 
-def model_guess(change: Change, language: Language) -> list[str]:
+def model_guess(change: ShownChange, language: Language) -> list[str]:
     answer = change.answers.get(language)
     return (
         [BY_A_MODEL(language, model=md.code(answer.model, 80), text=md.prose(answer.text))] if answer else []

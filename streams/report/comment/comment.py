@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from firstfault.core.events.bisection import CulpritConfirmed
 from firstfault.core.findings import Language
-from firstfault.streams.report.change.known import NO_CHANGE, Change
+from firstfault.streams.report.change.known import NO_CHANGE, ShownChange
 from firstfault.streams.report.comment import approval, blame, failures, losses
 from firstfault.streams.report.comment import markdown as md
 from firstfault.streams.report.comment import phrases as say
@@ -51,7 +51,7 @@ def comment_bodies(
     gate: GateView = NO_GATE,
     replies: Sequence[Reply] = (),
     queue: QueueReport | None = None,
-    change: Change = NO_CHANGE,
+    change: ShownChange = NO_CHANGE,
     culprit: CulpritConfirmed | None = None,
 ) -> tuple[str, ...]:
     """Return the fullest text that fits, then shorter ones if it could still be refused."""
@@ -87,7 +87,7 @@ def _queue_blocks(queue: QueueReport | None, language: Language, room: Room) -> 
 
 
 def _blocks(
-    jobs: Summary, gate: GateView, language: Language, room: Room, change: Change = NO_CHANGE
+    jobs: Summary, gate: GateView, language: Language, room: Room, change: ShownChange = NO_CHANGE
 ) -> list[str]:
     faults = jobs.faults()
     blocks: list[str] = []

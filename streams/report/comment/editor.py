@@ -16,7 +16,7 @@ from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.root import Settings
 from firstfault.streams.history.pull_requests import merge_time
 from firstfault.streams.report.change.asking import Explainable
-from firstfault.streams.report.change.known import Change
+from firstfault.streams.report.change.known import ShownChange
 from firstfault.streams.report.comment.annotations import check_run
 from firstfault.streams.report.comment.comment import comment_bodies
 from firstfault.streams.report.comment.loss_attribution import attributed
@@ -126,7 +126,9 @@ class Editor(Processor[Draft, ShardSummed | Refresh]):
         effects: list[Comment | CheckRun] = [comment, *self._check_runs(state, whole, cause, change)]
         return [*(Wanted(at=cause.at, effect=one, version=state.version) for one in effects), shown, *asks]
 
-    def _check_runs(self, state: Draft, whole: Summary, cause: Refresh, change: Change) -> list[CheckRun]:
+    def _check_runs(
+        self, state: Draft, whole: Summary, cause: Refresh, change: ShownChange
+    ) -> list[CheckRun]:
         github, head = self.settings.github, cause.report.head_runs.head
         if not (github and github.app_id and head and state.commented):
             return []

@@ -69,13 +69,13 @@ NOT_OVERRIDDEN = Phrase(
 )
 
 
-class Answer(NamedTuple):
+class ReplyWords(NamedTuple):
     phrase: Phrase
     word: str = ""
     meant: str = ""  # a guess
 
 
-Reply = tuple[str, Answer]  # to whom, and what
+Reply = tuple[str, ReplyWords]  # to whom, and what
 
 
 def replies_to(comments: Iterable[TypedComment], findings: Collection[str], gate: GateView) -> list[Reply]:
@@ -88,46 +88,46 @@ def reply_blocks(replies: Sequence[Reply], language: Language) -> list[str]:
     return [*blocks, MORE(language, n=len(replies) - MAX_REPLIES)] if replies[MAX_REPLIES:] else blocks
 
 
-def _answer(text: str, findings: Collection[str], gate: GateView) -> Answer | None:
+def _answer(text: str, findings: Collection[str], gate: GateView) -> ReplyWords | None:
     """Whether a gate's command took effect is read from the gate's own decision."""
     match command := parse_command(text):
         case UnknownCommand(verb):
-            return Answer(UNKNOWN_VERB, verb, _nearest(verb, VERBS)) if verb else Answer(NO_VERB)
+            return ReplyWords(UNKNOWN_VERB, verb, _nearest(verb, VERBS)) if verb else ReplyWords(NO_VERB)
         case FullRunCommand():
-            return Answer(FULL_RUN)
+            return ReplyWords(FULL_RUN)
         case Correction():
             return _answer_correction(command, findings)
         case AcceptCommand() | OverrideCommand() if gate.merged or gate.phase in ("unknown", "closed"):
-            return Answer(NO_OPEN_GATE, first_word(text)[0])
+            return ReplyWords(NO_OPEN_GATE, first_word(text)[0])
         case AcceptCommand():
             return _answer_acceptance(command, text, gate)
-    return None if gate.override or gate.waived else Answer(NOT_OVERRIDDEN, "override")
+    return None if gate.override or gate.waived else ReplyWords(NOT_OVERRIDDEN, "override")
 
 
-def _answer_correction(correction: Correction, findings: Collection[str]) -> Answer | None:
+def _answer_correction(correction: Correction, findings: Collection[str]) -> ReplyWords | None:
     if not correction.finding:
-        return Answer(NO_FINDING)
+        return ReplyWords(NO_FINDING)
     if correction.finding not in findings:
-        return Answer(UNKNOWN_FINDING, correction.finding, _nearest(correction.finding, findings))
+        return ReplyWords(UNKNOWN_FINDING, correction.finding, _nearest(correction.finding, findings))
     word = first_word(correction.note)[0]
     meant = _nearest(word, [*categories(), *get_args(Blame)], cutoff=0.8)
     is_labelled = correction.category or correction.blame
-    return Answer(UNKNOWN_LABEL, word, meant) if meant and not is_labelled else None
+    return ReplyWords(UNKNOWN_LABEL, word, meant) if meant and not is_labelled else None
 
 
-def _answer_acceptance(command: AcceptCommand, text: str, gate: GateView) -> Answer | None:
+def _answer_acceptance(command: AcceptCommand, text: str, gate: GateView) -> ReplyWords | None:
     diverged = gate.standing("diverged")
     if named := [case for case in diverged if command.names(case.case, case.hardware)]:
-        return Answer(NOT_ACCEPTED, text) if any(case.unaccepted for case in named) else None
+        return ReplyWords(NOT_ACCEPTED, text) if any(case.unaccepted for case in named) else None
     names = [name for case in diverged for name in (case.case, f"{case.case} on {case.hardware}")]
-    return Answer(UNKNOWN_CASE, text, _nearest(command.case, names, cutoff=0) if command.case else "")
+    return ReplyWords(UNKNOWN_CASE, text, _nearest(command.case, names, cutoff=0) if command.case else "")
 
 
 def _nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return next(iter(get_close_matches(word, list(known), 1, cutoff)), "")
 
 
-def _block(author: str, answer: Answer, language: Language) -> str:
+def _block(author: str, answer: ReplyWords, language: Language) -> str:
     sentences = [
         TO(language, author=md.code(author, 40)),
         answer.phrase(language, word=md.code(answer.word, 60)),

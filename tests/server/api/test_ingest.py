@@ -20,7 +20,7 @@ from firstfault.core.global_tables import TableUpdate
 from firstfault.core.identity import Job, Repo, Run, Step, Stream
 from firstfault.core.settings.server import ServerSettings, TokenSettings
 from firstfault.server.api import limits
-from firstfault.server.api.limits import Turns
+from firstfault.server.api.limits import RequestSpacing
 from firstfault.server.errors import HttpError
 from firstfault.transport import ingest
 from firstfault.transport.ingest import MEDIA_TYPE, PATH, IngestClient
@@ -103,9 +103,9 @@ def test_the_answer_waits_for_the_event_log_while_other_requests_go_on():
 @pytest.mark.parametrize(("jobs", "pace"), [(100, 3), (240, 6), (2000, 10)])
 def test_the_more_jobs_there_are_the_longer_each_is_asked_to_gather(jobs, pace):
     due = [(job / jobs, 0.0) for job in range(jobs)]
-    turns = Turns(lambda: due[0][0])
+    spacing = RequestSpacing(lambda: due[0][0])
     for _ in range(20 * jobs):
-        wait = min(max(turns.seconds_to_next(), 3), 10)
+        wait = min(max(spacing.seconds_to_next(), 3), 10)
         heapq.heapreplace(due, (due[0][0] + wait, wait))
     assert statistics.mean(wait for _, wait in due) == pytest.approx(pace, rel=0.1)
 

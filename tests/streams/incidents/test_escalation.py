@@ -5,8 +5,8 @@ import pytest
 from firstfault.core.events.effects import Wanted
 from firstfault.core.events.system import Tick
 from firstfault.streams.topology import incident_stage
-from firstfault.transport.engine import Workspace
 from firstfault.transport.memory import MemoryRows
+from firstfault.transport.workspace import Workspace
 from tests.support.incidents import DAY, HOUR, MINUTE, ONCALL, Duty, finding
 
 EVERYBODY = [(f"oncall-{who}", channel) for who in "abc" for channel in ("chat", "phone")]

@@ -10,7 +10,8 @@ from firstfault.core.messages import Topic
 from firstfault.transport.embedded import log as event_log
 from firstfault.transport.embedded.host import EmbeddedHost
 from firstfault.transport.embedded.log import ABSENCE_SECONDS, EventLog
-from firstfault.transport.engine import Batch, StateRow, Write
+from firstfault.transport.engine import Batch
+from firstfault.transport.workspace import StateRow, Write
 from tests.support.commands import eventually
 from tests.support.host_probes import COUNTS, Collector, chunk, counting
 

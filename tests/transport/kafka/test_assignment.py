@@ -1,6 +1,6 @@
-from firstfault.transport.engine import StateRow, Write
 from firstfault.transport.kafka.assignment import HeldPartition
 from firstfault.transport.kafka.state import PartitionState
+from firstfault.transport.workspace import StateRow, Write
 
 
 def test_a_claim_counts_the_records_that_its_state_has_seen_already():

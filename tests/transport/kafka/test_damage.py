@@ -16,12 +16,12 @@ from firstfault.core.messages import Topic
 from firstfault.server.api.status import monitoring_routes
 from firstfault.server.app import web_app
 from firstfault.sinks.metrics import Metrics
-from firstfault.transport.engine import StateRow, Write
 from firstfault.transport.kafka import monitor, takeover
 from firstfault.transport.kafka.app import Offsets
 from firstfault.transport.kafka.publisher import KafkaPublisher
 from firstfault.transport.kafka.state import load_states
 from firstfault.transport.kafka.topics import home_partition, state_topic
+from firstfault.transport.workspace import StateRow, Write
 from tests.support.commands import eventually, firstfault
 from tests.support.host_probes import COUNTS, Collector, chunk, counting
 from tests.support.http import serving

@@ -1,10 +1,10 @@
 import pytest
 
-from firstfault.transport.engine import StateRow, Write
 from firstfault.transport.kafka.publisher import KafkaPublisher, Outgoing
 from firstfault.transport.kafka.reader import TopicReader
 from firstfault.transport.kafka.state import MARKER_SECONDS, load_states
 from firstfault.transport.kafka.topics import state_topic
+from firstfault.transport.workspace import StateRow, Write
 from tests.support.host_probes import counting
 from tests.support.kafka_admin import create_topics
 

@@ -14,8 +14,8 @@ from firstfault.producers.files.junit.report import JUnitReport
 from firstfault.streams.diagnose.jobs import trimming
 from firstfault.streams.diagnose.jobs.state import JobState
 from firstfault.streams.report.summary.json import job_json
-from firstfault.transport.engine import Write
 from firstfault.transport.records import MAX_VALUE_BYTES
+from firstfault.transport.workspace import Write
 from tests.support.runners import TRACEBACK, Command, Text, diagnosis_rig, finish, make_job, pipeline_rig
 
 JOB = make_job()

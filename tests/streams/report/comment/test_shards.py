@@ -14,7 +14,7 @@ from firstfault.streams.report.comment.head_runs import HeadRuns, SeenRun
 from firstfault.streams.report.comment.pull_requests import RENEW_SECONDS, PullRequestReport
 from firstfault.streams.report.summary.summary import summarise
 from firstfault.streams.report.summary.views import view_of
-from firstfault.transport.engine import StateRow, Write
+from firstfault.transport.workspace import StateRow, Write
 from tests.support.blame import BOOM, Repository, fault
 from tests.support.runners import REPO
 
