@@ -132,10 +132,19 @@ class Blocks:
         """Return the nearest test header, or the outermost exception, that has led to this head."""
         if report := self.pytest_reports.get(head):
             return report.first
-        if head not in self._messages.values():
-            return head
-        led = [row for row, message in self._messages.items() if message == head]
-        return max((row for row in led if not self._marks[row] & bits("heading")), default=head)
+        return self._openings.get(head, head)
+
+    @cached_property
+    def _openings(self) -> dict[int, int]:
+        openings = {}
+        for row in self._table.rows_with("failed_test", "numbered", "cross", "exception", "error_label"):
+            if self._marks[row] & bits("heading"):
+                continue
+            if (cause := self._innermost_cause(row)) != row:
+                openings[cause] = row
+            elif self._marks[row] & _HEADER:
+                openings[self._message_of(row)] = row
+        return openings
 
     def _report_of(self, header: int) -> int | None:
         """Test runners name a failed test when it ends, above its report, and again in a summary."""
@@ -227,8 +236,6 @@ class Blocks:
                 found = row
             elif not self._marks[row] & bits("frame"):
                 break
-        if found != exception:
-            self._messages[exception] = found
         return found
 
 

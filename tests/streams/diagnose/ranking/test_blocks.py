@@ -1,6 +1,10 @@
 import pytest
 
-from tests.support.suspects import routine, winner
+from firstfault.streams.diagnose.ranking.blocks import Blocks
+from firstfault.streams.diagnose.ranking.context_buffer import runs
+from firstfault.streams.diagnose.ranking.line_table import LineTable
+from firstfault.streams.diagnose.rules.ruleset import builtin_rules
+from tests.support.suspects import read_steps, routine, winner
 
 PROVOKED = ["java.io.IOException: the disk is away", *["\tat shop.StoreTest.retries(StoreTest.java:8)"] * 20]
 CTEST_SUMMARY = [
@@ -28,6 +32,17 @@ CTEST_SUMMARY = [
 )
 def test_an_exception_that_a_passing_test_printed_loses_to_the_runners_report(report, index):
     assert winner([*PROVOKED, *report, "[INFO] BUILD FAILURE"]).text == report[index]
+
+
+def test_a_messages_opening_does_not_depend_on_what_was_asked_before():
+    report = [
+        "[ERROR] shop.StoreTest.saves -- Time elapsed: 0.1 s <<< ERROR!",
+        "java.io.IOException: no disk",
+    ]
+    state, _ = read_steps((report, "failure"))
+    fresh, used = (Blocks(LineTable(list(runs(state.buffer)), builtin_rules()), []) for _ in range(2))
+    assert used.first_reports == {0: 0}
+    assert fresh.opening(1) == used.opening(1) == 0
 
 
 def test_ctests_closing_list_leads_to_the_message_in_that_tests_output():
