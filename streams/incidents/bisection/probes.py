@@ -59,5 +59,5 @@ def _of_finding(verdict: Verdict, finding: Finding) -> ProbeFault:
 
 
 def _of_member(member: Failure) -> ProbeFault:
-    text = shorten(f"{member.subject}: {member.text}", 200)
+    text = shorten(member.text if member.kind == "diagnostic" else f"{member.subject}: {member.text}", 200)
     return ProbeFault(short_hash(member.kind, member.subject, member.error), text, member.values)
