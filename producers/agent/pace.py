@@ -43,7 +43,8 @@ class SendTimer:
         if len(event.data) >= ROUTINE_BYTES:
             return 0.0
         if self._urgency <= ALARMING_SECONDS or is_routine(event):
-            return math.inf
+            # The rest of an error need not be alarming.
+            return ROUTINE_SECONDS if now < self._alarms_paid_until else math.inf
         if self._alarms_paid_until >= now + ALARM_BURST * ROUTINE_SECONDS:
             return ROUTINE_SECONDS
         self._alarms_paid_until = max(self._alarms_paid_until, now) + ROUTINE_SECONDS

@@ -12,6 +12,7 @@ from firstfault.core.events.jobs import Heartbeat
 from firstfault.core.identity import Run
 from firstfault.core.messages import Event
 from firstfault.core.processing import Publisher
+from firstfault.producers.agent.backlog import BATCH_BYTES
 from firstfault.producers.agent.pace import SendTimer
 from firstfault.producers.agent.spool import Spool, belongs_to
 from firstfault.producers.agent.uploader import BAD_EVENT, Uploader
@@ -124,7 +125,8 @@ class Shipper:
                     raise
                 self._others.append(self._earlier.popleft())
         elif self._has_news() and not self._gathering():
-            self._pace.sending(time.monotonic())
+            if self._backlog.size < BATCH_BYTES:  # or else its end, which may be an error, is still due
+                self._pace.sending(time.monotonic())
             beats = [self._heartbeats.pop()] if self._heartbeats else []
             uploader.send_next(self._backlog, [] if self._finishing.is_set() else beats)
             self._pace.asked_to_gather(uploader.gather_seconds)

@@ -51,6 +51,10 @@ def test_a_busy_server_slows_only_routine_text_and_only_until_the_next_heartbeat
     assert sendings([ERROR] * 240, asked=15) == sendings([ERROR] * 240)
 
 
+def test_a_busy_server_does_not_slow_the_rest_of_an_error():
+    assert sendings([LINE, ERROR, *[LINE] * 60], asked=15) == [0, 0.25, 3.25]
+
+
 def test_a_flood_or_a_large_backlog_is_not_held_back():
     assert sendings([b"x" * ROUTINE_BYTES] * 3) == [0, 0.25, 0.5]
     pace = SendTimer()

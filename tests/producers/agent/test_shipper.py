@@ -8,6 +8,7 @@ from firstfault.core.errors import Refused, Unavailable
 from firstfault.core.events.jobs import Heartbeat
 from firstfault.core.identity import Repo
 from firstfault.producers.agent import pace
+from firstfault.producers.agent.backlog import BATCH_BYTES
 from firstfault.producers.agent.shipper import Shipper
 from firstfault.producers.agent.spool import Spool
 from tests.support.agent import CONSOLE, JOB, Inbox, invocation, text_of
@@ -154,4 +155,16 @@ def test_a_server_that_asks_for_fewer_requests_still_gets_heartbeats_and_errors(
     shipper.send([error])
     eventually(lambda: len(requests) == 3, "the error")
     assert requests == [[started], [routine, beat], [error]]
+    shipper.finish(30)
+
+
+def test_an_error_at_the_end_of_a_backlog_does_not_wait_for_a_turn_of_its_own(spool, monkeypatch):
+    monkeypatch.setattr(pace, "ROUTINE_SECONDS", 3600)
+    monkeypatch.setattr(pace, "HEARTBEAT_SECONDS", 3600)
+    inbox, spooled = Inbox(), threading.Event()
+    shipper = Shipper(spool, JOB.run, lambda: spooled.wait() and inbox)
+    for event in invocation(b"x" * BATCH_BYTES + b"\n", b"error\n")[:-1]:
+        shipper.send([event])
+    spooled.set()
+    eventually(lambda: text_of(inbox.events).endswith(b"error\n"), "the error")
     shipper.finish(30)
