@@ -107,6 +107,7 @@ FLAKY, MERGED, GATED, UNEXPLAINED, STREAMING, BROKEN, UNREAD, DEAD, LONG = range
 EXPLAINED = 50
 ASKING = 30
 INSTALLING = 31
+GATHERING = 32
 NIGHTLY = range(100, 116)
 PROBE = 60
 SEARCHED = (NIGHTLY[9], 61, 62, NIGHTLY[10])  # the commits from the last fast night to the first slow one
@@ -261,6 +262,18 @@ def _console():
     return CommandStarted(**about), chunks, end
 
 
+def gathering(at):
+    """A followed file's first line, a routine one that waits to be read, and what ends their job."""
+    job = job_of(GATHERING, "export", pr=False)
+    about = {"at": at, "job": job, "stream": Stream("export", "rank", "export.log")}
+    return [
+        LogChunk(**about, offset=0, line=1, data=b"shard 1\n"),
+        LogChunk(**about, offset=8, line=2, data=b"shard 2\n"),
+        StreamEnded(**about, lines=2, size=16),
+        JobReported(at=at, job=job, result="success", streams=("export",)),
+    ]
+
+
 def spooled():
     """What the streaming job's runner has yet to deliver. The third chunk waits for the second."""
     _, chunks, end = _console()
@@ -363,6 +376,8 @@ def agenda(heard):
     yield END - 5 * MINUTE, lambda at: finished(job_of(BROKEN, "build", pr=False), BROKEN_BUILD, at)
     yield END - 4 * MINUTE, lambda at: _bisect(heard, at)
     yield END - 2 * MINUTE, lambda at: _first_probe(heard, at)
+    yield END - 2 * MINUTE, lambda at: gathering(at)[:1]
+    yield END - 1, lambda at: gathering(at)[1:2]
     yield END - 1, _last_second
     yield END - 1, _asking_for_cover
     yield END - 1, _asking_for_full_runs

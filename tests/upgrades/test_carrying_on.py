@@ -107,6 +107,14 @@ def test_the_spool_is_flushed_and_ends_the_job_that_was_streaming(site, recordin
     assert (finding["text"], finding["lines"]) == ("KeyError: 'messages'", [2, 5])
 
 
+def test_a_line_that_was_waiting_is_read(site):
+    if not site.get(f"/api/v1/jobs?run={story.GATHERING}")["jobs"]:
+        pytest.skip("this recording has no gathered text")
+    site.send(story.gathering(END)[2:])
+    job = site.only_job(story.GATHERING)
+    assert (job["result"], job["partial"]) == ("success", False)
+
+
 def test_the_dead_letter_is_replayed(site):
     assert site.get(f"/api/v1/jobs?run={story.DEAD}")["jobs"] == []
     assert site.command("dead-letters", "replay", "--all") == "Replayed 1 of 1.\n"
