@@ -12,7 +12,8 @@ SPOOL_SECONDS = 48 * 3600.0
 # In lower case. Text with one of these is not gathered. An error without any only waits as other text does.
 ALARMING_WORDS = (
     r"error|exception|traceback|fail|fatal|panic|abort|killed|terminat|segmentation|bus err|assert|denied"
-    r"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined|[=:] ?-?nan\b"
+    r"|cannot|could not|unable|not found|no such|no space|out of memory|timed out|undefined"
+    r"|[=:] ?-?(?:nan|inf)\b"
 )
 ROUTINE_BYTES = 64 * 1024  # a chunk of this size is worth a request of its own
 _ALARMING = lazy_regex(ALARMING_WORDS.encode())
@@ -37,6 +38,8 @@ class CommandStarted(JobEvent, frozen=True, kw_only=True, tag="CommandStarted"):
 
 
 class Heartbeat(JobEvent, frozen=True, kw_only=True, tag="Heartbeat"):
+    comes_last = True  # a hang cites the last line, which this may first have to get read
+
     stream: Stream
     quiet_for: float = 0.0  # seconds since the command or a followed file printed any byte
 

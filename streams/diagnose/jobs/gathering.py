@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from firstfault.core.events.jobs import ALARMING_WORDS, LogChunk, StreamEnded
+from firstfault.core.events.jobs import ALARMING_WORDS, Heartbeat, LogChunk, StreamEnded
 from firstfault.core.events.system import Tick
 from firstfault.core.processing import Context, Outcome, Processor
 from firstfault.core.settings.diagnosis import DiagnosisSettings
@@ -22,13 +22,15 @@ from firstfault.streams.diagnose.losses import case as cases
 from firstfault.streams.diagnose.losses.setup import Setup
 from firstfault.streams.diagnose.rules.ruleset import RuleSet
 from firstfault.streams.diagnose.scanning import LineScanner, count_lines
+from firstfault.streams.diagnose.tests.reader import TEST_LINES
 
 ENOUGH_BYTES = 16 * 1024
 ALARM_SECONDS = 5.0  # in which the rest of an error may follow
 IDLE_SECONDS = 600.0
 
-_NON_FINITE = r"loss\S*[ :=]+\W*(?:nan|inf)|nan iterations: +[1-9]|grad_norm\W+nan"
-_ALARMING = LineScanner([f"(?i){ALARMING_WORDS}|{_NON_FINITE}", STOP_LINE])
+# A team's loss may have any name, so any such word counts, but for Megatron's "number of nan iterations: 0".
+_NON_FINITE = r"(?:^|[^\w ]|[^f] )(?:(?i:nan|infinity)|[iI]nf)\b|nan iterations: +[1-9]"
+_ALARMING = LineScanner([f"(?i){ALARMING_WORDS}", _NON_FINITE, STOP_LINE, *TEST_LINES])
 
 
 class Gathered(Struct, omit_defaults=True):
@@ -47,7 +49,8 @@ class Gathering(Processor[Gathered, TextEvent]):
     emits = (ToRead,)
 
     def keys(self, message: TextEvent) -> list[str]:
-        return [stream_key(message)]
+        is_routine = isinstance(message, Heartbeat) and message.quiet_for < self.settings.hang_after
+        return [] if is_routine else [stream_key(message)]
 
     def handle(self, state: Gathered | None, message: TextEvent, context: Context) -> Outcome[Gathered]:
         if state is None and (message.origin != "live" or message.stream.kind == "finished"):

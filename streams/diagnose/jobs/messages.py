@@ -1,6 +1,13 @@
 """What the diagnose stage's processors hand to each other, and how long they remember."""
 
-from firstfault.core.events.jobs import SPOOL_SECONDS, CommandFinished, JobEvent, LogChunk, StreamEnded
+from firstfault.core.events.jobs import (
+    SPOOL_SECONDS,
+    CommandFinished,
+    Heartbeat,
+    JobEvent,
+    LogChunk,
+    StreamEnded,
+)
 from firstfault.core.identity import Job, join_key
 from firstfault.core.messages import Message, Origin
 from firstfault.core.settings.diagnosis import DiagnosisSettings
@@ -9,7 +16,7 @@ from firstfault.streams.diagnose.jobs.reading import Reading
 # State outlives the runner's spool, so that a late duplicate is known for what it is.
 REMEMBER_SECONDS = SPOOL_SECONDS + 24 * 3600
 
-TextEvent = LogChunk | StreamEnded | CommandFinished
+TextEvent = LogChunk | StreamEnded | CommandFinished | Heartbeat
 
 
 def stream_key(event: TextEvent) -> str:

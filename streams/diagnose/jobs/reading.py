@@ -78,13 +78,14 @@ def has_finished_log(readings: list[Reading]) -> bool:
 
 class Read(NamedTuple):
     is_news: bool  # such as a new kind of error, a failed test or another loss verdict
-    near_error: bool  # the lines hold a known error or follow one, even if it has been seen before
+    has_error: bool  # the lines hold a known error, even if it has been seen before
+    near_error: bool  # or they follow one
     series: list[Event]
 
 
 def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> Read:
     changed = near_error = False
-    shapes = len(readers.suspects.shapes)
+    shapes, watch_until = len(readers.suspects.shapes), readers.suspects.watch_until
     events: list[Event] = []
     passages = framer.feed(readers.framing, lines.first, lines.data)
     for passage in passages:
@@ -99,7 +100,8 @@ def read(readers: Readers, lines: Lines, rules: RuleSet, setup: Setup) -> Read:
         kpi_reader.feed(readers.kpis, passage)
     readers.last_line = next(filter(None, map(_last_line, reversed(passages))), readers.last_line)
     all_seen = shapes == len(readers.suspects.shapes) < suspects_reader.MAX_SHAPES
-    return Read(changed or (near_error and not all_seen), near_error, events)
+    has_error = readers.suspects.watch_until > watch_until
+    return Read(changed or (near_error and not all_seen), has_error, near_error, events)
 
 
 def sum_up(

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstfault.core.bounds import fitting
-from firstfault.core.events.jobs import LogChunk, StreamEnded
+from firstfault.core.events.jobs import CommandFinished, LogChunk, StreamEnded
 from firstfault.core.events.losses import LossPoints
 from firstfault.core.events.system import Tick
 from firstfault.core.identity import FAILED, Job, Step, Stream
@@ -36,6 +36,8 @@ from firstfault.streams.diagnose.rules.ruleset import RuleSet
 GAP_SECONDS = 60.0
 # How long lines with no news wait for a summary: while a loss check counts them, and otherwise.
 PROGRESS_SECONDS, ROUTINE_SECONDS = 10.0, 300.0
+# An error that the job has survived once may be its end the next time. After so long it is news again.
+RECURRENCE_SECONDS = 60.0
 # Summing up costs more than reading. A flood of errors gets this many summaries, then one a second.
 SUMMARY_BURST = 8.0
 # So much at once means that more is on its way, and a summary waits for a second's pause, or so long.
@@ -56,8 +58,9 @@ class OpenStream(Struct, kw_only=True, omit_defaults=True):
     gap_deadline: float | None = None
     summary_due: float | None = None
     summaries_paid_until: float = 0.0
-    put_off_since: float | None = None
     news_at: float = 0.0
+    error_at: float = 0.0
+    flood_at: float = 0.0
     is_routine: bool = False  # it has been summed up, and had no loss check
 
     @property
@@ -118,7 +121,7 @@ class Streams(Processor[StreamState, ToRead]):
             self._schedule_summary(stream, found, len(lines.data), now)
         if stream.ended or self._summary_time(stream) <= now:
             emit.append(summary := _summary(stream, rules, setup))
-            stream.summary_due = stream.put_off_since = None
+            stream.summary_due = None
             stream.is_routine = not summary.reading.loss_checks
             stream.summaries_paid_until = max(stream.summaries_paid_until, now) + 1
         if stream.ended:
@@ -132,30 +135,34 @@ class Streams(Processor[StreamState, ToRead]):
         return Outcome(StreamState(stream), emit, min(deadlines))
 
     def _schedule_summary(self, stream: OpenStream, found: Read, size: int, now: float) -> None:
-        """News is summed up at once. The older the last news is, the longer other lines wait."""
         if stream.stream.kind == "finished" or stream.origin == "import":
             return  # it was complete when we got it, and is summed up once, at its end
-        if found.is_news:
+        if found.is_news or (found.has_error and now >= stream.error_at + RECURRENCE_SECONDS):
             stream.news_at = now
+        if found.has_error:
+            stream.error_at = now
         if size >= FLOOD_BYTES:
-            stream.summaries_paid_until = max(stream.summaries_paid_until, now + 1 + SUMMARY_BURST)
-        wait = (now - stream.news_at) / 2
-        if not (found.is_news or found.near_error):
-            wait = max(wait, PROGRESS_SECONDS) if has_known_error(stream.readers.suspects) else inf
-        longest = (
-            min(ROUTINE_SECONDS, self.settings.finish_after / 2) if stream.is_routine else PROGRESS_SECONDS
-        )
-        due = max(now + min(wait, longest), stream.summaries_paid_until - SUMMARY_BURST)
+            stream.flood_at = now
+        due = max(now + self._patience(stream, found, now), stream.summaries_paid_until - SUMMARY_BURST)
         stream.summary_due = min(due, stream.summary_due or due)
-        if size >= FLOOD_BYTES and stream.summary_due <= now + 1:
-            stream.put_off_since = stream.put_off_since or now
-            stream.summary_due = min(now + 1, stream.put_off_since + FLOOD_SECONDS)
+
+    def _patience(self, stream: OpenStream, found: Read, now: float) -> float:
+        """For how long these lines may wait for a summary: half the age of the last news, within limits."""
+        routine = min(ROUTINE_SECONDS, self.settings.finish_after / 2)
+        longest = routine if stream.is_routine else PROGRESS_SECONDS
+        backoff = (now - stream.news_at) / 2
+        if found.is_news or found.near_error:
+            return min(backoff, longest)
+        if has_known_error(stream.readers.suspects):  # they may show that the job has survived it
+            return min(max(backoff, PROGRESS_SECONDS), longest)
+        return longest
 
     def _summary_time(self, stream: OpenStream) -> float:
-        """Once lines stop coming nothing waits, as a hang or a lost runner cites the last one."""
         if stream.summary_due is None:
             return inf
-        return min(stream.summary_due, stream.heard_at + 1.5 * gathering_seconds(self.settings))
+        # Once lines stop coming nothing waits, as a lost runner cites the last one.
+        due = min(stream.summary_due, stream.heard_at + 1.5 * gathering_seconds(self.settings))
+        return max(due, min(stream.flood_at + 1, due + FLOOD_SECONDS))
 
 
 def _open(event: TextEvent, with_set: bool) -> OpenStream:
@@ -172,9 +179,11 @@ def _take(stream: OpenStream, event: TextEvent, now: float) -> list[ordering.Lin
         return ordering.accept(stream.order, event.line, event.data)
     if isinstance(event, StreamEnded):
         stream.order.total = event.lines
-    else:
+        return []
+    if isinstance(event, CommandFinished):
         stream.command = Step("", command_result(event.exit_code, event.cancelled), exit_code=event.exit_code)
-        stream.summary_due = now
+    # An exit is summed up at once. So is a hang, and only a heartbeat that tells of one gets here.
+    stream.summary_due, stream.flood_at = now, 0.0
     return []
 
 

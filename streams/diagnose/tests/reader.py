@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 else:
     AnyRunner = union_of(_RUNNERS)
 _TRIGGERS = [(trigger, name) for name, runner in _RUNNERS.items() for trigger in runner.triggers]
-_SCANNER = LineScanner([trigger for trigger, _ in _TRIGGERS])
+TEST_LINES = [trigger for trigger, _ in _TRIGGERS]
+_SCANNER = LineScanner(TEST_LINES)
 _LATER_SCANNERS = {
     name: LineScanner(runner.later_triggers) for name, runner in _RUNNERS.items() if runner.later_triggers
 }

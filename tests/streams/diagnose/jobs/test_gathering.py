@@ -3,6 +3,8 @@
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from firstfault.core.events.jobs import CommandFinished
@@ -15,6 +17,11 @@ from tests.support.losses import trainer_lines
 from tests.support.runners import TRACEBACK, Command, Text, diagnosis_rig, make_job, pipeline_rig
 
 JOB = make_job()
+OUT_OF_MEMORY = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
+OWN_PATTERN = """[[precision.patterns]]
+name = "own"
+regex = 'it (?P<step>\\d+) L (?P<loss>\\S+)'
+"""
 
 
 @pytest.fixture
@@ -78,6 +85,58 @@ def test_bad_news_is_read_at_once_with_all_before_it(rig, text):
     command.print(text)
     assert rig.last(Verdict).version > before.version
     assert steps_sent(rig)[:25] == list(range(1, 26))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "step 6 loss: tensor(nan)\n",
+        "step 6 loss=np.float32(inf)\n",
+        "step 6 loss\tNaN\n",
+        "firstfault-loss step=6 nll=-inf\n",
+        "step,loss\n6,nan\n",
+        "it 6 L nan lr 0.1\n",
+        "iteration 6/9 | loss scale: 1.0 | number of nan iterations:   1 |\n",
+    ],
+)
+def test_a_lost_loss_is_told_at_once_in_any_form(text):
+    rig = pipeline_rig(OWN_PATTERN)
+    train(Command(rig, JOB), range(1, 6)).print(text)
+    assert [check.verdict for check in rig.last(Verdict).loss_checks] == ["non_finite"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["lm loss: 2.5 | number of nan iterations:   0 |\n", "[12:00:01 INF] info: inference, nanoseconds\n"],
+)
+def test_lines_that_only_look_like_one_wait(rig, calls, text):
+    command = train(Command(rig, JOB), range(1, 6))
+    calls.clear()
+    command.print(text)
+    assert not calls
+
+
+def test_a_failed_test_is_told_at_once_without_any_of_the_words(rig):
+    train(Command(rig, JOB), range(1, 6)).print("     TIMEOUT [  60.0s] shop cart::adds\n")
+    assert rig.last(Verdict).failed_tests == ("shop cart::adds",)
+
+
+def test_an_error_that_was_survived_is_told_at_once_when_it_comes_back(rig):
+    command = train(Command(rig, JOB).print(OUT_OF_MEMORY), range(1, 201))
+    assert quoted(rig) == []
+    command.print(OUT_OF_MEMORY)
+    assert quoted(rig) == [(202, OUT_OF_MEMORY.strip())]
+    train(command, range(201, 231))
+    assert quoted(rig) == []
+
+
+@pytest.mark.parametrize("backlog", ["", "x\n" * streams.FLOOD_BYTES], ids=["short", "flood"])
+def test_a_hang_cites_the_true_last_line_when_that_comes_with_the_heartbeat(rig, backlog):
+    command = train(Command(rig, JOB), range(1, 6)).print(backlog + "the last\n")
+    before = len(rig.all(Verdict))
+    command.heartbeat(quiet_for=1800)
+    cited = {(f.category, f.text) for verdict in rig.all(Verdict)[before:] for f in verdict.findings}
+    assert cited == {("hang", "the last")}
 
 
 def test_a_rule_is_alarming_without_any_of_the_words(rig):
@@ -146,7 +205,7 @@ def test_one_error_again_and_again_is_ranked_ever_less_often_and_a_new_one_at_on
         )
         summaries.append(calls["sum_up"])
     assert summaries[1] <= 2 < summaries[0] <= 12
-    command.print("RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n")
+    command.print(OUT_OF_MEMORY)
     assert "CUDA out of memory" in str(quoted(rig))
 
 
@@ -162,18 +221,63 @@ def test_an_error_in_a_flood_waits_for_a_pause_but_not_for_long(rig, calls, chun
     assert (rig.now - began, calls["sum_up"]) == (told_after, 1)
 
 
-def test_gathering_changes_no_verdict():
-    def last_verdict(play):
-        rig = diagnosis_rig()
-        command = Command(rig, JOB)
-        play(command)
-        command.exit(1)
-        verdict = rig.last(Verdict)
-        return [replace(finding, stream="") for finding in verdict.findings], steps_sent(rig)
+ASIDES = [
+    "",
+    TRACEBACK,
+    OUT_OF_MEMORY,
+    "loss: nan, global_step: 2\n",
+    "loss: 7.5, global_step: 1\n",
+    "***** Running training *****\n",
+    "kpis\ttrain_speed\t70\n",
+    "not ok 3 - adds\n",
+    "compiling\n" * 900,
+]
+# What is printed beside a step, the pause after it, and what happens to its chunk.
+STEPS = st.tuples(
+    st.sampled_from([""] * 8 + ASIDES),
+    st.sampled_from([0, 1, 6, 12, 50]),
+    st.sampled_from(["sent"] * 5 + ["twice", "overtaken", "restart"]),
+)
 
-    whole = trainer_lines({step: 1 / step for step in range(1, 40)}) + TRACEBACK
-    slowly = last_verdict(lambda command: train(command, range(1, 40)).print(TRACEBACK))
-    assert slowly == last_verdict(lambda command: command.print(whole))
+
+@settings(max_examples=40)
+@given(st.lists(STEPS, min_size=1, max_size=25), st.booleans(), st.sampled_from([0, 1]))
+def test_no_pace_repeat_disorder_or_restart_changes_the_verdict_or_the_points(steps, has_baseline, status):
+    losses = [1 / step for step in range(1, len(steps) + 1)]
+    texts = [line + step[0] for line, step in zip(training(losses).splitlines(True), steps, strict=True)]
+
+    def paced(command, rig):
+        late = []
+        for text, (_, pause, fate) in zip(texts, steps, strict=True):
+            chunk = command.chunk(text)
+            if fate == "overtaken" and not late:
+                late = [chunk]
+                continue
+            rig.publish([chunk] * (2 if fate == "twice" else 1) + late)
+            late = []
+            command.heartbeat()
+            rig.outage(300) if fate == "restart" else rig.wait(pause)
+        rig.publish(late)
+
+    def outcome(play):
+        rig = gated_rig()
+        rig.send(proposal(rig, losses))
+        job = PullRequest(rig).job()
+        command = Command(rig, job if has_baseline else replace(job, name="other"))
+        play(command, rig)
+        command.exit(status)
+        verdict = rig.last(Verdict)
+        points = {
+            (some.training, step): (line, repr(value))
+            for some in rig.all(LossPoints)
+            for step, line, value in zip(some.steps, some.lines, some.values, strict=True)
+        }
+        findings = [replace(finding, id="") for finding in verdict.findings]
+        found = (*findings, *verdict.loss_checks, *(kpi for kpi in verdict.kpis if kpi.source != "duration"))
+        shown = repr((found, verdict.failed_tests, verdict.failures.members, verdict.result, verdict.partial))
+        return shown.replace(command.stream.id, ""), points
+
+    assert outcome(paced) == outcome(lambda command, _: command.print("".join(texts)))
 
 
 def test_an_exit_gives_one_verdict(rig):
