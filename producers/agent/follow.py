@@ -51,6 +51,8 @@ class Follower:
             cursor.offset, cursor.seen, cursor.is_old = status.st_size, _version(status), True
             with suppress(OSError), _open(path) as file:
                 cursor.before = _preceding(file, cursor.offset, min(cursor.offset, _CHECKED_BYTES))
+        if self._cursors:  # a write in the same tick of the clock as our read would pass for a `touch`
+            time.sleep(_WRITE_SECONDS)
 
     def poll(self) -> Iterator[Addition]:
         """Yield what is new, up to READ_BYTES of each file."""

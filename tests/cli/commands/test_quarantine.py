@@ -78,8 +78,8 @@ def test_bad_requests_name_their_cause_and_change_nothing(set_errors, monkeypatc
     for arguments, cause in [
         (("add", "test_accuracy", *ADD[2:]), f"has shown none .* did you mean '{TEST}'"),
         ((*ADD[:-1], "soon"), "not a duration"),
-        ((*ADD[:-1], "0d"), "from 1s to 366d"),
-        ((*ADD[:-1], "9999w"), "from 1s to 366d"),
+        ((*ADD[:-1], "0d"), 'from "1s" to "366d"'),
+        ((*ADD[:-1], "9999w"), 'from "1s" to "366d"'),
         ((*ADD, "--owner", " "), "needs an owner"),
         (("remove", TEST), "not in the quarantine"),
     ]:
