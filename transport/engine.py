@@ -4,8 +4,8 @@ Invariants:
 - A record takes effect whole or not at all, and so does each key's deadline. One that fails becomes a dead
   letter. Only `Unavailable` leaves `run_batch`, so no key's trouble holds up another.
 - Each row remembers the last offset it saw, so a replayed record does not reach it twice.
-- A host confirms `Batch.outputs`, then each of `Batch.writes` in turn, then the offsets. Writes run
-  from the last processor to the first, so a row never gets ahead of what it handed on.
+- A host confirms `Batch.outputs`, then each of `Batch.writes` in turn, then the offsets. So a row never
+  gets ahead of what it handed on.
 """
 
 import logging

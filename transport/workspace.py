@@ -15,12 +15,10 @@ from firstfault.core.events.system import Tick
 from firstfault.core.global_tables import GlobalTables
 from firstfault.core.messages import Event, Message
 from firstfault.core.processing import Context, Processor, Stage
-from firstfault.transport.records import (
-    MAX_KEY_BYTES,
-    encode_for_log,
-)
+from firstfault.transport.records import MAX_KEY_BYTES, encode_for_log
 
 FAILED_DEADLINE_DELAY = 300.0
+_LOG = -1  # the position that a record comes from
 _COMES_LAST = attrgetter("comes_last")
 
 
@@ -85,6 +83,7 @@ class Workspace:
         self._tables = tables
         self._slots: defaultdict[str, dict[str, _Slot]] = defaultdict(dict)
         self._unsaved: dict[tuple[str, str], int] = {}  # the offset that last reached each
+        self._handed_to: defaultdict[int, set[int]] = defaultdict(set)  # by position
 
     def apply(self, event: Event, offset: int, now: float) -> list[Message]:
         """Return all that the processors emit for one input."""
@@ -93,7 +92,7 @@ class Workspace:
     def steps(self, event: Event, offset: int, now: float) -> Iterator[_Step]:
         """Run each before asking for the next."""
         if not isinstance(event, Tick):
-            yield _Step(partial(self._pass_down, [event], 0, offset, now))
+            yield _Step(partial(self._pass_down, [event], _LOG, offset, now))
             return
         for position, processor in enumerate(self._processors):
             for key in self._due(processor, now):
@@ -123,26 +122,24 @@ class Workspace:
             slot.reset()
 
     def writes(self) -> list[list[Write]]:
-        """Return what has been saved."""
-        waves = [
-            [
-                Write(processor.name, key, slot.row)
-                for key, slot in slots.items()
-                if slot.row is not slot.stored and (slot.row or (slot.stored and slot.stored.state))
-            ]
-            for processor in reversed(self._processors)
-            if (slots := self._slots.get(processor.name))
-        ]
-        return [wave for wave in waves if wave]
+        """Return what has been saved, in waves. A processor comes after all that it handed something to."""
+        depths: dict[int, int] = {}
+        waves: defaultdict[int, list[Write]] = defaultdict(list)
+        for position, processor in reversed(list(enumerate(self._processors))):
+            depths[position] = max((depths[to] + 1 for to in self._handed_to.get(position, ())), default=0)
+            for key, slot in self._slots.get(processor.name, {}).items():
+                if slot.row is not slot.stored and (slot.row or (slot.stored and slot.stored.state)):
+                    waves[depths[position]].append(Write(processor.name, key, slot.row))
+        return [waves[depth] for depth in sorted(waves)]
 
     def _wake(self, position: int, key: str, tick: Tick, offset: int, now: float) -> list[Message]:
         first = self._handle(self._processors[position], key, tick, offset, now)
-        return [*first, *self._pass_down(_unstored(first), position + 1, offset, now)]
+        return [*first, *self._pass_down(_unstored(first), position, offset, now)]
 
-    def _pass_down(self, messages: list[Message], start: int, offset: int, now: float) -> list[Message]:
+    def _pass_down(self, messages: list[Message], sender: int, offset: int, now: float) -> list[Message]:
         emitted: list[Message] = []
         inboxes: defaultdict[int, list[Message]] = defaultdict(list)  # by the processor's position
-        self._address(messages, start, inboxes)
+        self._address(messages, sender, inboxes)
         while inboxes:
             position = min(inboxes)
             processor = self._processors[position]
@@ -154,14 +151,15 @@ class Workspace:
                 for key in keys:
                     if output := self._handle(processor, key, message, offset, now):
                         emitted += output
-                        self._address(_unstored(output), position + 1, inboxes)
+                        self._address(_unstored(output), position, inboxes)
         return emitted
 
-    def _address(self, messages: list[Message], start: int, inboxes: dict[int, list[Message]]) -> None:
+    def _address(self, messages: list[Message], sender: int, inboxes: dict[int, list[Message]]) -> None:
         for message in messages:
             for position in self._takers(type(message)):
-                if position >= start:
+                if position > sender:
                     inboxes[position].append(message)
+                    self._handed_to[sender].add(position)
 
     def _handle(
         self, processor: Processor[Any, Any], key: str, message: Message, offset: int, now: float

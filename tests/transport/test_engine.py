@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.effects import Attempted
+from firstfault.core.events.jobs import LogChunk
 from firstfault.core.events.system import DeadLetter, Tick
 from firstfault.core.messages import Topic
 from firstfault.core.processing import Outcome, Processor, Stage
@@ -184,11 +185,27 @@ def test_a_crash_after_any_write_counts_nothing_twice(keys, data):
     inputs, rows = records(*(chunk(key, data=b"note") for key in keys)), MemoryRows()
     for _ in range(2):
         batch = run_batch(stage, 0, inputs[: data.draw(st.integers(1, len(keys)))], rows, MemoryTables())
-        writes = [write for wave in batch.writes for write in wave]
+        writes = [write for wave in batch.writes for write in data.draw(st.permutations(wave))]
         rows.apply(writes[: data.draw(st.integers(0, len(writes)))])
     run(rows, inputs, stage)
     assert {key: count(rows, key) for key in keys} == {key: keys.count(key) for key in keys}
     assert msgspec.msgpack.decode(rows.get("notes", "all").state) == len(keys)
+
+
+class ChunkCounter(Processor[int, LogChunk]):
+    name = "chunks"
+    keys, handle = NoteCounter.keys, NoteCounter.handle
+
+
+def test_a_state_waits_only_for_those_that_it_handed_something_to():
+    stage = Stage("count", Topic.JOBS, [Counter(), ChunkCounter(), NoteCounter()])
+
+    def waves(data):
+        batch = run(MemoryRows(), records(chunk("a", data=data)), stage)
+        return [{write.processor for write in wave} for wave in batch.writes]
+
+    assert waves(b"text") == [{"counter", "chunks"}]
+    assert waves(b"note") == [{"notes", "chunks"}, {"counter"}]
 
 
 def test_rows_are_due_by_their_newest_deadline():

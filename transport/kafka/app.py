@@ -5,6 +5,7 @@ So acknowledgements are off, and the feed commits offsets itself.
 """
 
 import asyncio
+import time
 from collections.abc import Coroutine, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -30,6 +31,7 @@ T = TypeVar("T")
 # Questions about offsets queue behind a fetch that waits for records. Faust's own wait is 1.5 s.
 FETCH_WAIT_MS = 500
 FETCH_RECORDS = 256
+FETCH_BURST = 3  # small fetches may follow at once, since one write to several partitions arrives in pieces
 CALL_SECONDS = 5.0
 # aiokafka does not repeat a request for metadata that fails. If the brokers go away between its first
 # contact and its subscription, it later joins knowing no partitions, and as the group's leader it assigns
@@ -83,17 +85,18 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
-    _trickling = False
+    _paid_until = 0.0  # a token bucket, kept as the time at which it is full again
 
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
-        if self._trickling:
-            await asyncio.sleep(cast(App, self.app).fetch_interval)
+        interval = cast(App, self.app).fetch_interval
+        await asyncio.sleep(self._paid_until - FETCH_BURST * interval - time.monotonic())
         fetched = await super()._getmany(active_partitions, timeout)
         sizes = [record.serialized_value_size for records in fetched.values() for record in records]
-        self._trickling = 0 < len(sizes) < FETCH_RECORDS and sum(sizes) < 1 << 20
+        if 0 < len(sizes) < FETCH_RECORDS and sum(sizes) < 1 << 20:
+            self._paid_until = max(self._paid_until, time.monotonic()) + interval
         return {tp: [records] for tp, records in fetched.items() if records}
 
     def _to_message(self, tp: Any, record: Any) -> Bundle:
@@ -115,9 +118,8 @@ class _Transport(driver.Transport):
 
 
 class App(faust.App):
-    fetch_interval: (
-        float  # a request costs as much as dozens of records, so a trickle is fetched at intervals
-    )
+    # A request costs as much as dozens of records, so a trickle is fetched once in this time, on average.
+    fetch_interval: float
 
     class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # it is not idempotent

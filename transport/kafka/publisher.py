@@ -111,7 +111,7 @@ class KafkaPublisher:
                         acks="all",
                         compression_type="zstd",
                         batch_size=512 * 1024,
-                        linger_ms=5,
+                        linger_ms=2,
                         max_request_size=MAX_BATCH_BYTES,
                         max_block_ms=int(self._timeout * 500),
                         delivery_timeout_ms=int(self._timeout * 1000),
