@@ -107,9 +107,9 @@ def test_the_spool_is_flushed_and_ends_the_job_that_was_streaming(site, recordin
     assert (finding["text"], finding["lines"]) == ("KeyError: 'messages'", [2, 5])
 
 
-def test_a_line_that_was_waiting_is_read(site):
-    if not site.get(f"/api/v1/jobs?run={story.GATHERING}")["jobs"]:
-        pytest.skip("this recording has no gathered text")
+def test_a_line_that_was_waiting_is_read(site, recording):
+    if recording.folder.name == "0.1.0":
+        pytest.skip("it gathered no text")
     site.send(story.gathering(END)[2:])
     job = site.only_job(story.GATHERING)
     assert (job["result"], job["partial"]) == ("success", False)
@@ -163,15 +163,14 @@ def test_the_open_incident_gets_its_undelivered_page_and_is_resolved_by_passes(s
     assert site.get(f"/api/v1/incidents/{name}")["status"] == "resolved"
 
 
-def test_the_bisection_goes_on_with_a_new_probe_in_place_of_the_awaited_one(site):
+def test_the_bisection_goes_on_with_a_new_probe_in_place_of_the_awaited_one(site, recording):
     def looked_again():
         site.set_time(site.now() + LOOK_EVERY + 1)
         site.await_deadlines()
         return site.github.dispatches.started
 
-    incidents = site.expected["routes"]["/api/v1/incidents?status=all"]["incidents"]
-    if not any(incident.get("bisection") for incident in incidents):
-        pytest.skip("this recording has no bisection")
+    if recording.folder.name == "0.1.0":
+        pytest.skip("it had no bisections")
     [(_, _, inputs), *_] = eventually(looked_again, "the next probe", pause=1)
     assert inputs["probe"].endswith("-3")
     assert inputs["commit"] in map(story.sha, story.SEARCHED)

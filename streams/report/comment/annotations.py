@@ -88,7 +88,7 @@ def _in_repository(logged: SourcePlace, changed: set[str]) -> SourcePlace | None
     known = repository_file(path, (one for one in changed if one.endswith(name)))
     if known and known.certain:
         return SourcePlace(known.path, logged.line)
-    return None if _OUTSIDE.match(path) or md.printable(path) != path else SourcePlace(path, logged.line)
+    return None if _OUTSIDE.match(path) or md.publishable(path) != path else SourcePlace(path, logged.line)
 
 
 def _message(finding: Finding, language: Language) -> str:
@@ -98,4 +98,4 @@ def _message(finding: Finding, language: Language) -> str:
 
 
 def _safe(text: str, limit: int) -> str:
-    return shorten(md.printable(text), limit)
+    return shorten(md.publishable(text), limit)

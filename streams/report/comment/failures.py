@@ -112,7 +112,7 @@ def _reproduce(finding: Finding, language: Language) -> list[str]:
     command = finding.reproduce
     if (
         not command
-        or md.printable(command) != command
+        or md.publishable(command) != command
         or finding.blame in EXCUSES
         or finding.role != "root_cause"
     ):

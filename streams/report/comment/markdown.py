@@ -17,20 +17,20 @@ WORD_JOINER = "\u2060"
 _remembered = lru_cache(maxsize=2048)
 
 
-def printable(value: str) -> str:
+def publishable(value: str) -> str:
     """Remove controls, characters that reverse the text after them, and whatever could be a secret."""
     return for_the_public(_INVISIBLE.sub("", value))
 
 
 @_remembered
 def text(value: str) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s+", " ", printable(value)))
+    escaped = _SPECIAL.sub(r"\\\g<0>", re.sub(r"\s+", " ", publishable(value)))
     return _AUTOLINKED.sub(rf"\g<0>{WORD_JOINER}", escaped)
 
 
 @_remembered
 def code(value: str, limit: int = 160) -> str:
-    value = shorten(" ".join(printable(value).split()), limit)
+    value = shorten(" ".join(publishable(value).split()), limit)
     if not value:
         return ""
     ticks = "`" * (_longest_run(value) + 1)
@@ -40,13 +40,13 @@ def code(value: str, limit: int = 160) -> str:
 @_remembered
 def prose(words: str, limit: int = 160) -> str:
     """Render one language of a `Words`, where backticks mark code."""
-    parts = printable(words).split("`")  # whole, since a name may stand outside its value's backticks
+    parts = publishable(words).split("`")  # whole, since a name may stand outside its value's backticks
     # Without the space, empty code would join the halves of a mention or a link, each harmless alone.
     return "".join(code(part, limit) or " " if index % 2 else text(part) for index, part in enumerate(parts))
 
 
 def fence(lines: Iterable[str], kind: str = "text") -> str:
-    body = printable("\n".join(lines))
+    body = publishable("\n".join(lines))
     ticks = "`" * max(3, _longest_run(body) + 1)
     return f"{ticks}{kind}\n{body}\n{ticks}"
 
