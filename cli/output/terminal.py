@@ -14,7 +14,7 @@ from firstfault.core.identity import FAILED
 from firstfault.core.losses import PASSING, LossCheck
 from firstfault.core.text.decoding import shorten
 from firstfault.streams.report.comment.losses import caveat
-from firstfault.streams.report.comment.markdown import printable
+from firstfault.streams.report.comment.markdown import publishable
 from firstfault.streams.report.summary.headlines import Standing
 from firstfault.streams.report.summary.labels import result_label
 from firstfault.streams.report.summary.losses import loss_counts, severity
@@ -70,7 +70,7 @@ def print_report(summary: RunSummary, language: Language, explain: bool) -> None
 
 
 def _plain(value: str, style: str = "") -> Text:
-    return Text(printable(value), style=style)
+    return Text(publishable(value), style=style)
 
 
 def _title(verdict: Verdict, language: Language) -> Text:
@@ -85,7 +85,7 @@ def _title(verdict: Verdict, language: Language) -> Text:
         notes.append(LOSSES_FAIL(language))
     notes += [PARTIAL(language)] if verdict.partial else []
     notes += [TRUNCATED(language)] if verdict.truncated else []
-    notes += [printable(UNREAD(language, what=", ".join(verdict.unread)))] if verdict.unread else []
+    notes += [publishable(UNREAD(language, what=", ".join(verdict.unread)))] if verdict.unread else []
     notes += [NOTHING_FOUND(language)] if verdict.result == "unknown" and not verdict.findings else []
     name = _plain(f"{mark} {verdict.job.name}", f"bold {colour}")
     return Text.assemble(name, "  ", (", ".join(notes), colour), "  ", _plain(verdict.source, "dim"))

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from firstfault.core.text.decoding import decode_file
 from firstfault.streams.diagnose.framing.cleaning import clean
-from firstfault.streams.report.comment.markdown import printable
+from firstfault.streams.report.comment.markdown import publishable
 
 MAX_COLOURS = 200  # changes in one line; with more it is shown plain
 
@@ -42,14 +42,14 @@ def read_line(data: bytes, *, whole: bool = False) -> ShownLine:
 
 def _pieces(text: str) -> list[tuple[str, str]]:
     if "\x01" not in text:
-        return [(printable(text), "")]
+        return [(publishable(text), "")]
     styled = AnsiDecoder().decode_line(text.replace("\x01", "\x1b"))
     pieces = []
     for piece, style, _ in styled.render(_CONSOLE):
         classes = ["bold"] if style and style.bold else []
         if style and style.color and (colour := style.color.downgrade(ColorSystem.STANDARD).number):
             classes.append(f"ansi-{colour % 8}")
-        pieces.append((printable(piece), " ".join(classes)))
+        pieces.append((publishable(piece), " ".join(classes)))
     return pieces
 
 
@@ -58,4 +58,4 @@ def around_match(text: str, wanted: str) -> tuple[str, str, str]:
     found = re.search(re.escape(wanted), text, re.IGNORECASE)
     start, end = found.span() if found else (0, 0)
     before = text[stamp.end() if (stamp := _STAMP.match(text[:start])) else 0 : start]
-    return printable(before), printable(text[start:end]), printable(text[end:])
+    return publishable(before), publishable(text[start:end]), publishable(text[end:])
