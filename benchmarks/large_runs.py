@@ -16,7 +16,7 @@ from firstfault.core.events.verdicts import Verdict
 from firstfault.core.findings import Finding
 from firstfault.core.identity import Stream
 from tests.support.blame import BOOM, Repository, fault
-from tests.support.runners import Command, diagnosis_rig, make_job
+from tests.support.runners import Command, diagnosis_rig, make_job, pipeline_rig
 
 
 def pull_request(errors: Callable[[int], list[Finding]], says: str, jobs: int) -> None:
@@ -52,6 +52,17 @@ def failed_tests(tests: int) -> None:
     assert rig.last(Verdict).failed_test_count == tests
 
 
+def failed_steps(steps: int) -> None:
+    """Each verdict holds the whole set so far, so this is quadratic up to its limit, and must be no worse."""
+    rig, job = pipeline_rig(), make_job()
+    for step in range(steps):
+        failed = "".join(
+            f"FAILED tests/test_{step}.py::test_matmul[{n}] - assert 1 == 2\n" for n in range(300)
+        )
+        Command(rig, job, step=f"shard {step}").print(f"=== short test summary info ===\n{failed}").exit(1)
+    assert rig.last(Verdict).failed_test_count == 300 * steps
+
+
 CASES: dict[str, tuple[Callable[[int], None], int]] = {
     "report stage, one job fails": (partial(pull_request, lambda n: [BOOM] * (n == 0), "1 failed"), 500),
     "report stage, all fail alike": (partial(pull_request, lambda n: [BOOM], "Exception in {} jobs"), 500),
@@ -61,6 +72,7 @@ CASES: dict[str, tuple[Callable[[int], None], int]] = {
     ),
     "job matching, two sources for each job": (job_matching, 500),
     "failed tests in one job": (failed_tests, 5_000),
+    "steps of one job, with 300 failed tests each": (failed_steps, 4),
 }
 
 
@@ -72,7 +84,7 @@ def cpu_seconds(case: Callable[[int], None], size: int) -> float:
 
 def main() -> None:
     for name, (case, size) in CASES.items():
-        case(size // 10)  # loads and compiles what it needs
+        case(max(size // 10, 1))  # loads and compiles what it needs
         small, large = cpu_seconds(case, size), cpu_seconds(case, 10 * size)
         print(f"{name}: {size} in {small:.2f} s, {10 * size} in {large:.2f} s, ratio {large / small:.1f}")
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import msgspec
@@ -23,7 +23,7 @@ FailureKind = Literal[
 ]
 
 
-class Failure(Struct, frozen=True, array_like=True, kw_only=True):
+class Failure(Struct, frozen=True, array_like=True, kw_only=True, dict=True):
     kind: FailureKind
     subject: str = ""  # a test's id, or a diagnostic's file
     error: str  # a hash of the message without its values; empty if no message was read
@@ -36,7 +36,7 @@ class Failure(Struct, frozen=True, array_like=True, kw_only=True):
     step: str | None = None
     count: int = 1  # above 1, `error` is the digest of that many, which found no room
 
-    @property
+    @cached_property
     def id(self) -> bytes:
         """Equal for the same failure in another run, in any order and on any line."""
         values = [f"{value:.6g}" for value in self.values] if self.kind == "test" else []
@@ -51,7 +51,7 @@ class FailureSet(Struct, frozen=True, omit_defaults=True):
 
     @property
     def members(self) -> tuple[Failure, ...]:
-        return unpack(self.packed)
+        return members_of(self.packed)
 
 
 def each_id(ids: bytes) -> list[bytes]:
@@ -64,6 +64,10 @@ def pack(failures: Iterable[Failure]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(listed)) if listed else b""
 
 
-@lru_cache(maxsize=64)  # each processor asks again
 def unpack(packed: bytes) -> tuple[Failure, ...]:
     return msgspec.msgpack.decode(zlib.decompress(packed), type=tuple[Failure, ...]) if packed else ()
+
+
+@lru_cache(maxsize=8)  # each processor asks again, and one set can take 10 MB
+def members_of(packed: bytes) -> tuple[Failure, ...]:
+    return unpack(packed)

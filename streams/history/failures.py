@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from firstfault.core.events.verdicts import Verdict
-from firstfault.core.failures import Failure, each_id, unpack
+from firstfault.core.failures import Failure, each_id, members_of
 from firstfault.core.findings import Finding
 from firstfault.core.identity import short_hash
 from firstfault.streams.diagnose.failures.formats import DIFFERENCE
@@ -78,16 +78,9 @@ def failures_of(verdict: Verdict) -> Iterator[JobFailure]:
         if finding.role == "root_cause" and finding not in faults:
             # A guess excuses nothing, so even a generic one may be matched with what other failures printed.
             yield JobFailure(FailureKey(finding.signature, GUESS, error=finding.signature), finding)
-    members = verdict.failures.members
-    tests = [member for member in members if member.kind == "test"]
-    # Tests that fail in great numbers share their errors, so a flake among them is one of the rarest.
-    sharing = Counter(test.error for test in tests)
-    rarest = sorted(tests, key=lambda test: (sharing[test.error], test.subject))[:MAX_TESTS]
-    yield from (JobFailure(_test_key(test), members=[test]) for test in tests if test in rarest)
-    if others := [test for test in tests if test not in rarest]:
-        yield _as_one(others, "")
+    yield from _failed_tests(verdict.failures.packed)
     # Diagnostics that no fault quotes may come from a checker that is allowed to fail.
-    diagnostics = {member.id: member for member in members if member.kind == "diagnostic"}
+    diagnostics = {member.id: member for member in verdict.failures.members if member.kind == "diagnostic"}
     quoted = (diagnostics.get(verdict.failures.quoted.get(fault.id, b"")) for fault in faults)
     for step in dict.fromkeys(member.step for member in quoted if member):
         own = [member for member in diagnostics.values() if member.step == step]
@@ -142,9 +135,20 @@ def ids_in(ids: bytes) -> frozenset[bytes]:
     return frozenset(each_id(ids))
 
 
-@lru_cache(maxsize=64)  # each of blame's processors asks again
+@lru_cache(maxsize=8)  # each of blame's processors asks again, and so does a running job's next verdict
+def _failed_tests(packed: bytes) -> tuple[JobFailure, ...]:
+    tests = [member for member in members_of(packed) if member.kind == "test"]
+    # Tests that fail in great numbers share their errors, so a flake among them is one of the rarest.
+    sharing = Counter(test.error for test in tests)
+    rarest = set(sorted(tests, key=lambda test: (sharing[test.error], test.subject))[:MAX_TESTS])
+    alone = tuple(JobFailure(_test_key(test), members=[test]) for test in tests if test in rarest)
+    others = [test for test in tests if test not in rarest]
+    return (*alone, _as_one(others, "")) if others else alone
+
+
+@lru_cache(maxsize=64)
 def _values(text: str, packed: bytes, step: str | None) -> tuple[float, ...]:
-    errors = (one.text for one in unpack(packed) if one.kind == "error" and one.step == step)
+    errors = (one.text for one in members_of(packed) if one.kind == "error" and one.step == step)
     return tuple(split_message([without_prefix(text), *filter(DIFFERENCE.search, errors)]).values)
 
 

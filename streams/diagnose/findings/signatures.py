@@ -9,6 +9,8 @@ _LONGEST = 400  # characters of a message that count
 
 _PREFIX = lazy_regex(rf"(?:\s*(?:{LAUNCHER}|{DATE}|{TIME}|##\[error\]|E   |[\w.-]+: (?=\[rank)))*")
 _ANY_PREFIX = lazy_regex(rf"(?:##\[error\]|E   +|{RELAY}|{LAUNCHER}|{LOGGER})*")
+_ADDRESS_OR_TIMING = lazy_regex(r"0x[0-9a-fA-F]+| \(?[\d.]+ ?m?s\)?$")
+_CHECKOUT = lazy_regex(r"^(?:[A-Za-z]:)?[/\\]\S*[/\\]")
 _MASKS = (
     (lazy_regex(r"\b[a-z][a-z+]{1,9}://(?:[^\s/@]*@)?([\w.-]+)[^\s'\"]*"), r"\1"),
     (lazy_regex(r"(?<![\w.~@+=-])(?:[A-Za-z]:)?(?:[\w.~@+=-]*[/\\])+(?=[\w.*])"), ""),  # a path's folders
@@ -48,8 +50,7 @@ def normalise(text: str) -> str:
 
 def stable_test_id(test: str) -> str:
     """Keep the numbers that tell a test's cases apart. Drop timings, addresses and the checkout's path."""
-    test = re.sub(r"0x[0-9a-fA-F]+| \(?[\d.]+ ?m?s\)?$", "", test[:_LONGEST])
-    return re.sub(r"^(?:[A-Za-z]:)?[/\\]\S*[/\\]", "", test)
+    return _CHECKOUT.sub("", _ADDRESS_OR_TIMING.sub("", test[:_LONGEST]))
 
 
 def says_little(normalised: str) -> bool:

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,17 +24,33 @@ MAX_BYTES = 200 * 1024
 _NEVER_QUOTED = MACHINE_FAULTS | RESULT_CHECKS | {"loss_nan"}
 
 
+class _Shown(NamedTuple):
+    """All that a set's members depend on."""
+
+    packed: tuple[bytes, ...]  # by stream
+    reports: frozenset[str]  # the streams that are JUnit reports
+    idle_steps: frozenset[str | None]
+    failed_tests: tuple[str, ...]
+    retried_tests: tuple[str, ...]
+    knock_on_tests: tuple[str, ...]
+    passed: bool
+
+
 def failure_set(verdict: Verdict, readings: Sequence[Reading], whole: bool) -> FailureSet:
     """`whole` is whether the verdict has all the streams, lines and findings that there were."""
     roots = [finding for finding in verdict.findings if finding.role == "root_cause"]
-    read = [failure for reading in readings for failure in unpack(reading.failures)]
-    # All that a passing job prints is kept, as it shows what is harmless.
-    idle = _steps_not_to_blame(verdict, roots) if roots else set()
-    own = [failure for failure in read if failure.step not in idle]
-    tests = list(_tests(verdict, read, own, {r.stream.id for r in readings if r.is_report}))
-    others = (f for f in own if f.kind not in ("test", "retried"))
-    members = [*tests, *_numbered(list({repeat_key(failure): failure for failure in others}.values()))]
-    if len(members) > 2 * MAX_LISTED or len(packed := pack(members)) > MAX_BYTES:
+    shown = _Shown(
+        packed=tuple(reading.failures for reading in readings if reading.failures),
+        reports=frozenset(reading.stream.id for reading in readings if reading.is_report),
+        # All that a passing job prints is kept, as it shows what is harmless.
+        idle_steps=frozenset(_steps_not_to_blame(verdict, roots) if roots else ()),
+        failed_tests=verdict.failed_tests,
+        retried_tests=verdict.retried_tests,
+        knock_on_tests=verdict.knock_on_tests,
+        passed=verdict.result == "success",
+    )
+    members, packed = _members(shown)
+    if len(members) > 2 * MAX_LISTED or len(packed) > MAX_BYTES:
         return FailureSet()
     named = sum(failure.count for failure in members if failure.kind == "test" or failure.count > 1)
     whole &= named >= verdict.failed_test_count - len(verdict.knock_on_tests)
@@ -45,15 +62,23 @@ def failure_set(verdict: Verdict, readings: Sequence[Reading], whole: bool) -> F
     return FailureSet(packed, whole, quoted)
 
 
+@lru_cache(maxsize=4)  # a step's start and its exit each bring a verdict, but no failure
+def _members(shown: _Shown) -> tuple[Sequence[Failure], bytes]:
+    """Return them as they are, and packed."""
+    read = [failure for packed in shown.packed for failure in unpack(packed)]
+    own = [failure for failure in read if failure.step not in shown.idle_steps]
+    others = {repeat_key(failure): failure for failure in own if failure.kind not in ("test", "retried")}
+    members = (*_tests(shown, read, own), *_numbered(list(others.values())))
+    return members, pack(members)
+
+
 def _steps_not_to_blame(verdict: Verdict, roots: Sequence[Finding]) -> set[str | None]:
     passed = {step.name for step in verdict.steps if step.result in ("success", "skip")}
     knock_ons = {finding.step for finding in verdict.findings if finding.role == "knock_on"}
     return (passed | knock_ons) - {finding.step for finding in roots}
 
 
-def _tests(
-    verdict: Verdict, read: Sequence[Failure], own: Sequence[Failure], reports: set[str]
-) -> Iterator[Failure]:
+def _tests(shown: _Shown, read: Sequence[Failure], own: Sequence[Failure]) -> Iterator[Failure]:
     """Give each failed or retried test its error. A test runner prints that under a shorter name."""
     printed = defaultdict[str, list[Failure]](list)
     for failure in read:
@@ -64,14 +89,14 @@ def _tests(
     def errors_of(test: str) -> list[Failure]:
         claimed.update(names := [name for name in _names(test) if name in printed])
         found = [failure for name in names for failure in printed[name]]
-        return [failure for failure in found if failure.stream not in reports] or found
+        return [failure for failure in found if failure.stream not in shown.reports] or found
 
     # Where a runner does not say which error is whose, a test answers for them all.
     shared = cache(lambda: _joined("", [failure for failure in own if failure.kind in ("error", "test")]))
-    is_one = len(verdict.failed_tests) == 1  # otherwise the first error may be another test's
+    is_one = len(shown.failed_tests) == 1  # otherwise the first error may be another test's
     counted = any(failure.count > 1 for failure in own)  # then its digest stands for the tests
-    knock_ons = set(verdict.knock_on_tests)
-    for test in () if counted else verdict.failed_tests:
+    knock_ons = set(shown.knock_on_tests)
+    for test in () if counted else shown.failed_tests:
         final = [failure for failure in errors_of(test) if failure.kind == "test"]
         if test in knock_ons:
             continue
@@ -80,12 +105,12 @@ def _tests(
         else:
             name = stable_test_id(test)
             yield replace(shared(), subject=name, text=shared().text if is_one else name)
-    for test in verdict.retried_tests:
+    for test in shown.retried_tests:
         yield replace(_joined(test, errors_of(test)[:1]), kind="retried")
     steps = {failure.step for failure in own}
     for name, failures in printed.items():
         final = [failure for failure in failures if failure.kind == "test" and failure.step in steps]
-        if final and name not in claimed and verdict.result != "success":
+        if final and name not in claimed and not shown.passed:
             yield _joined(name, final)
 
 

@@ -19,12 +19,13 @@ RERUN_CURES = frozenset({"flaky", "infrastructure"})
 def blame_findings(verdict: Verdict, opinions: Mapping[str, Opinion]) -> tuple[Finding, ...]:
     """`opinions` has one for each failure. What is new in a step comes first, even if no finding had it."""
     by_step = judged_by_step(verdict, opinions)
+    unread = say.PARTIAL_LOG if verdict.partial else None if is_whole(verdict) else say.TRUNCATED
     leads: dict[str | None, Opinion] = {}
     blamed: list[Finding] = []
     for finding in verdict.findings:
         if finding.role == "root_cause":
             if finding.step not in leads:
-                step = _blamed_step(verdict, finding.step, by_step[finding.step])
+                step = _blamed_step(verdict, finding.step, by_step[finding.step], unread)
                 leads[finding.step] = step[0][1]
                 first, *others = (_with(one, opinion) for one, opinion in step)
                 room = MAX_ANNOTATIONS - sum(len(one.diagnostics) for one in blamed)
@@ -44,7 +45,7 @@ def _with(finding: Finding, opinion: Opinion) -> Finding:
 
 
 def _blamed_step(
-    verdict: Verdict, step: str | None, failures: Sequence[JudgedFailure]
+    verdict: Verdict, step: str | None, failures: Sequence[JudgedFailure], unread: Evidence | None
 ) -> list[tuple[Finding, Opinion]]:
     findings = [f for f in verdict.findings if f.role == "root_cause" and f.step == step]
     own = {finding.id: one for one in reversed(failures) for finding in one.findings}
@@ -52,7 +53,6 @@ def _blamed_step(
     doubts = sorted(
         (one for one in failures if not one.is_excused), key=lambda one: not one.opinion.cites("changed_file")
     )
-    unread = say.PARTIAL_LOG if verdict.partial else None if is_whole(verdict) else say.TRUNCATED
     blamed = [
         (finding, _weighed(own.get(finding.id, first), doubts, failures, unread)) for finding in findings
     ]

@@ -10,6 +10,7 @@ MAX_MENTIONS = 40
 _FILE = re.compile(r"(?<![\w.@+/-])[\w.@+/-]{1,200}\.[A-Za-z]\w{0,9}\b|\b(?:Makefile|Dockerfile)\b")
 INSTALLED = re.compile(r"^.*(?:-packages|node_modules)/")
 _TEST_AFFIX = re.compile(r"^[Tt]ests?_?|(?:_test|Tests?|_spec|\.spec|\.test)$")
+_AFTER_HOLDER = re.compile(r"::|#|\[| [›>] ")
 _EXTENSION = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|cc|cpp|cu|java|kt|cs|php)$")
 _DOCUMENT = re.compile(r"(?i)\.(?:md|rst|adoc|png|jpe?g|gif|svg)$|(?:^|/)(?:LICENSE|NOTICE|CODEOWNERS)$")
 _CONFIG = re.compile(r"(?i)\.(?:ya?ml|json|toml|ini|cfg)$")
@@ -47,7 +48,12 @@ def named_in(mentions: Sequence[str], paths: Iterable[str]) -> str:
 
 def subjects_of(test: str) -> frozenset[str]:
     """Return what a test's file or class is named after."""
-    holder = re.split(r"::|#|\[| [›>] ", test)[0].replace("\\", "/").rpartition("/")[2]
+    return _subjects_in(_AFTER_HOLDER.split(test, 1)[0])
+
+
+@lru_cache(maxsize=1024)  # thousands of tests share a few files
+def _subjects_in(path: str) -> frozenset[str]:
+    holder = path.replace("\\", "/").rpartition("/")[2]
     words = [_stem(holder)] if _EXTENSION.search(holder) else re.findall(r"\w+", holder)
     return frozenset(_subject(word) for word in words if len(words) == 1 or _TEST_AFFIX.search(word)) - {""}
 
