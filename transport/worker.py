@@ -5,6 +5,7 @@ waits for as long as `setback` says and tries again. One thread at a time does s
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,7 +36,7 @@ class Halted(Exception):
 
 
 class Worker:
-    def __init__(self, consumer: Stage | Sink, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, consumer: Stage | Sink, clock: Callable[[], float] = time.time) -> None:
         self.consumer = consumer
         self.name = f"{consumer.role}.{consumer.topic}"
         # A stage's outputs wait for the end of its batch, so its batches are smaller.
@@ -47,6 +48,7 @@ class Worker:
         self._allowance = Allowance(DEAD_LETTER_ALLOWANCE, [])
         self._halted_at: float | None = None
         self._waiting_since: float | None = None
+        self._batch_at = math.inf  # when the first record of the last batch entered the log
         self._pace = WritePace()
         self._failures = 0
         self._error: str | None = None
@@ -69,12 +71,12 @@ class Worker:
         self, partition: int, records: Sequence[Record], rows: StateRows, tables: GlobalTables
     ) -> Batch:
         assert isinstance(self.consumer, Stage)
-        allowance = self._begin()
+        allowance = self._begin(records[0])
         return self._checked(run_batch(self.consumer, partition, records, rows, tables, allowance=allowance))
 
     def write(self, records: Sequence[tuple[int, Record]]) -> Batch:
         assert isinstance(self.consumer, Sink)
-        allowance = self._begin()
+        allowance = self._begin(records[0][1])
         self._pace.writing(time.monotonic())
         return self._checked(write_batch(self.consumer, records, allowance))
 
@@ -110,6 +112,9 @@ class Worker:
             expected = isinstance(error, Unavailable | Halted)
             log.warning("%s is waiting: %s", self.name, error, exc_info=None if expected else error)
         self._error = str(error) or repr(error)
+        if not self._counts.events and self._waiting_since is not None:
+            # It has never worked since its start. A restart must not make a stalled role look well.
+            self._waiting_since = min(self._waiting_since, self._batch_at)
         if isinstance(error, Halted):
             return 1.0
         self._counts = replace(self._counts, errors=self._counts.errors + 1)
@@ -133,7 +138,8 @@ class Worker:
             problem += f": {self._error}" if self._error else ""
         return replace(self._counts, lag=lag, problem=problem)
 
-    def _begin(self) -> Allowance:
+    def _begin(self, first: Record) -> Allowance:
+        self._batch_at = first.received_at
         if self._waiting_since is None:
             self._waiting_since = self._clock()
         if self._halted_at is not None:
@@ -152,9 +158,7 @@ class Worker:
         return Halted("halted, because most events are failing; see `firstfault dead-letters list`")
 
 
-def workers_for(
-    consumers: Sequence[Stage | Sink], clock: Callable[[], float] = time.monotonic
-) -> list[Worker]:
+def workers_for(consumers: Sequence[Stage | Sink], clock: Callable[[], float] = time.time) -> list[Worker]:
     workers = [Worker(consumer, clock) for consumer in consumers]
     names = [worker.name for worker in workers]
     if len(set(names)) < len(names):

@@ -93,6 +93,30 @@ def test_a_stall_is_a_problem_only_while_work_waits():
     assert driver.worker.progress(2).problem is None
 
 
+def test_a_restart_does_not_hide_a_stall():
+    def down(_):
+        raise Unavailable("the store is down")
+
+    def problem(worker):
+        with pytest.raises(Unavailable) as failure:
+            worker.write([(0, Record(0, 1.0, GOOD))])
+        worker.setback(failure.value)
+        return worker.progress(1).problem
+
+    sink = Collector(Topic.JOBS, down).sink
+    assert problem(Worker(sink, lambda: STALL_SECONDS)) is None
+    assert problem(Worker(sink, lambda: 1 + STALL_SECONDS)).startswith("no progress for 20 s")
+
+
+def test_one_failure_behind_a_backlog_is_no_stall():
+    driver = Driver()
+    driver.now += 10 * STALL_SECONDS
+    driver.write([GOOD])
+    driver.worker.write([(0, Record(1, 1.0, GOOD))])
+    driver.worker.setback(Unavailable("the log is busy"))
+    assert driver.worker.progress(1).problem is None
+
+
 def test_retries_back_off_and_honour_the_service():
     worker = Driver().worker
     delays = [worker.setback(Unavailable("down")) for _ in range(10)]
