@@ -31,6 +31,7 @@ LONGEST_RETRY_AFTER = 2 * 3600.0
 MAX_FAILURES = 300
 MAX_REMINDERS = 17_000
 MAX_MODEL_FAILURES = 4  # a try that timed out may have been charged for
+MAX_MODEL_RESTARTS = 10  # and so may one whose answer a restart lost
 KEEP_EFFECT = 600.0  # after delivery, to undo a late write by a worker that lost the partition
 REMEMBER = 30 * DAY
 REMEMBER_JOB = 4 * DAY  # there are very many, and GitHub redelivers for only 3 days
@@ -51,6 +52,7 @@ class Destination(msgspec.Struct, omit_defaults=True):
     failures: int = 0  # in a row, whatever the version
     failures_before: int = 0  # how many of them came before this version
     reminders: int = 0
+    restarts: int = 0  # of the host, while a question to a model was out
     unsent: bool = False  # it has a row in UNSENT
 
 
@@ -78,7 +80,7 @@ class Outbox(Processor[Destination, Wanted | Attempted]):
     def on_deadline(self, state: Destination, tick: Tick, context: Context) -> Outcome[Destination]:
         if state.wanted is None:
             return Outcome(None, _record_unsent(state, None, context) if state.unsent else ())
-        emit = _due(state, context)
+        emit = _due(state, tick, context)
         return Outcome(state, emit, state.deadline)
 
 
@@ -119,7 +121,7 @@ def _delivered(state: Destination, answer: Attempted, context: Context) -> Seque
         return ()
     state.delivered, state.memo = answer.version, answer.memo
     state.delivered_at = max(state.delivered_at, answer.at)
-    state.failures = state.failures_before = 0
+    state.failures = state.failures_before = state.restarts = 0
     if answer.version >= state.sent_since:
         state.shown_digest = state.sent_digest
     return _send(state, context) if state.wanted else ()
@@ -128,7 +130,7 @@ def _delivered(state: Destination, answer: Attempted, context: Context) -> Seque
 def _failed(state: Destination, answer: Attempted, context: Context) -> Sequence[Message]:
     state.number += 1
     state.failures += 1
-    most = MAX_MODEL_FAILURES if state.wanted and isinstance(state.wanted.effect, AskModel) else MAX_FAILURES
+    most = MAX_MODEL_FAILURES if _is_question(state) else MAX_FAILURES
     if state.failures - state.failures_before >= most:
         return _give_up(state, f"gave up after {most} tries: {answer.detail}", context)
     backoff = BACKOFF.after(state.failures, int(short_hash(context.key, state.number, length=2), 16) / 256)
@@ -137,12 +139,18 @@ def _failed(state: Destination, answer: Attempted, context: Context) -> Sequence
     return ()
 
 
-def _due(state: Destination, context: Context) -> Sequence[Message]:
+def _is_question(state: Destination) -> bool:
+    return state.wanted is not None and isinstance(state.wanted.effect, AskModel)
+
+
+def _due(state: Destination, tick: Tick, context: Context) -> Sequence[Message]:
     if state.phase == "idle":
         return _drop(state, context)
     if state.phase == "waiting":
         return _send(state, context)
-    if state.reminders >= MAX_REMINDERS:
+    if _is_question(state) and tick.since > state.deadline - REMIND_AFTER:
+        state.restarts += 1
+    if state.reminders >= MAX_REMINDERS or state.restarts >= MAX_MODEL_RESTARTS:
         return _give_up(state, "gave up: no attempt was ever answered", context)
     return _send(state, context, state.reminders + 1)
 
@@ -166,7 +174,7 @@ def _drop(state: Destination, context: Context) -> Sequence[Message]:
     remember = REMEMBER_JOB if state.wanted and isinstance(state.wanted.effect, ReadJob) else REMEMBER
     state.wanted, state.phase, state.deadline = None, "idle", context.now + remember
     state.number += 1
-    state.failures = state.failures_before = 0
+    state.failures = state.failures_before = state.restarts = 0
     return ()
 
 

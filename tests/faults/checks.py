@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from firstfault.streams.notify.outbox import MAX_MODEL_FAILURES
+from firstfault.streams.notify.outbox import MAX_MODEL_FAILURES, MAX_MODEL_RESTARTS
 
 
 def violations(ledger, found, undisturbed):
@@ -120,7 +120,7 @@ def questions(ledger, found):
         asked = found.questions.get(story.explained, [])
         if len(set(asked)) != 1:
             yield f"{len(set(asked))} questions about {story.explained}, whose budget is one"
-        elif len(asked) > MAX_MODEL_FAILURES:
+        elif len(asked) >= MAX_MODEL_FAILURES + MAX_MODEL_RESTARTS:
             yield f"repeated question about {story.explained}: it was sent {len(asked)} times"
 
 

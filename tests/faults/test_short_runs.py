@@ -101,7 +101,7 @@ TAMPERINGS = {
     "wrong culprit": lambda found: first(found.bisections)[0].update(culprit="0" * 40),
     "stale comment on ('example/explained": lose_a_paragraph,
     "2 questions": lambda found: first(found.questions).append("another"),
-    "repeated question": lambda found: first(found.questions).extend(first(found.questions) * 4),
+    "repeated question": lambda found: first(found.questions).extend(first(found.questions) * 13),
 }
 
 

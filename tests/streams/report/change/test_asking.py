@@ -14,7 +14,7 @@ from firstfault.core.settings.root import parse_settings
 from firstfault.sinks.model.chat import Chat
 from firstfault.sinks.model.sender import ask_model
 from firstfault.streams.diagnose.rules.ruleset import builtin_rules
-from firstfault.streams.notify.outbox import MAX_MODEL_FAILURES, REMIND_AFTER
+from firstfault.streams.notify.outbox import MAX_MODEL_FAILURES, MAX_MODEL_RESTARTS, REMIND_AFTER
 from firstfault.streams.topology import diagnose_stage, notify_stage, report_stage
 from tests.support.changes import ANSWER, FAILURE, GATE, PATCH, comment, effects, push
 from tests.support.model_fixtures import NAME, error
@@ -108,6 +108,23 @@ def test_a_server_that_is_down_is_tried_a_few_times(model, failures, is_shown):
         rig.dispatch()
         rig.wait(600)
     assert (len(model.requests), ANSWER in comment(rig)) == (MAX_MODEL_FAILURES, is_shown)
+
+
+def test_a_server_that_keeps_crashing_stops_asking(model):
+    rig = failed(model)
+    for _ in range(3 * MAX_MODEL_RESTARTS):
+        rig.outage(REMIND_AFTER)
+    assert sum(isinstance(one.wanted.effect, AskModel) for one in rig.attempts) == MAX_MODEL_RESTARTS
+
+
+def test_a_slow_answer_is_waited_for(model):
+    rig = failed(model)
+    for _ in range(3 * MAX_MODEL_RESTARTS):
+        rig.wait(REMIND_AFTER)
+    rig.attempts.clear()
+    rig.wait(REMIND_AFTER)
+    rig.dispatch()
+    assert ANSWER in comment(rig)
 
 
 def test_an_answer_goes_with_its_failure_and_its_commit(model):
