@@ -95,9 +95,8 @@ def rest_of(verdict: Verdict, failures: Iterable[FailureKey]) -> list[Failure]:
 
 def is_whole(verdict: Verdict) -> bool:
     """Whether blame can compare all that failed."""
-    if not verdict.failures.whole or len(verdict.failures.members) <= MAX_REST:
-        return verdict.failures.whole
-    return len(rest_of(verdict, (failure.key for failure in failures_of(verdict)))) <= MAX_REST
+    keys = (failure.key for failure in failures_of(verdict))
+    return verdict.failures.whole and len(rest_of(verdict, keys)) <= MAX_REST
 
 
 def retried_failures(verdict: Verdict) -> list[FailureKey]:
