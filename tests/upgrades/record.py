@@ -29,6 +29,7 @@ from firstfault.transport.kafka.topics import partitions_of
 from tests.support.kafka_broker import make_broker
 from tests.upgrades import contents, formats, story
 from tests.upgrades.cluster import PARTITIONS, Cluster
+from tests.upgrades.playing import play
 from tests.upgrades.samples import sample
 from tests.upgrades.sites import RUNNERS_SERVER, site_in
 
@@ -84,7 +85,7 @@ def main():
 
 def record(scratch):
     settings, data = parse_settings(story.SETTINGS, "firstfault.toml"), scratch / DEFAULT_DATA
-    story.play(settings, data)
+    play(settings, data)
     with site_in(scratch, story.SETTINGS) as site:
         site.start()
         expected = {"routes": {route: _without_wording(site.get(route)) for route in ROUTES}}

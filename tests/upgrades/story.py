@@ -5,26 +5,19 @@ It is set long ago, so that whatever would expire by the real calendar has expir
 """
 
 import zlib
-from contextlib import closing
 from datetime import UTC, datetime
-from itertools import pairwise
 
 from msgspec.structs import replace
 
-from examples.synthetic.clocked import ClockedPipeline
 from firstfault.cli.commands.dead_letters import REPLAYED
 from firstfault.core.baselines import BASELINE_VERSIONS, BASELINES, Baseline, pack_losses, version_key
-from firstfault.core.bisection import Commit
 from firstfault.core.branches import DEFAULT_BRANCHES
 from firstfault.core.code_owners import CODE_OWNERS
 from firstfault.core.diffs import hunks_of
-from firstfault.core.errors import Unavailable
 from firstfault.core.events import codec
 from firstfault.core.events.baselines import BaselineChanged, BaselineProposed
-from firstfault.core.events.bisection import BisectionChanged, BisectionReply, Dispatch, ReadRange
+from firstfault.core.events.bisection import BisectionChanged
 from firstfault.core.events.covers import CoverAsked
-from firstfault.core.events.effects import Comment, CommitStatus, Rerun, ReviewRequest, Withheld
-from firstfault.core.events.explanations import AskModel, ModelAnswered
 from firstfault.core.events.feedback import AnalysisChanged, Correction, FindingMarked
 from firstfault.core.events.github import MergeGroup, MergeGroupsSeen, Reactions, RunEnded, Thumb
 from firstfault.core.events.incidents import IncidentChanged, IncidentCommanded
@@ -37,7 +30,6 @@ from firstfault.core.events.jobs import (
     StreamEnded,
 )
 from firstfault.core.events.losses import MAX_POINTS, LossPoints
-from firstfault.core.events.pages import Page
 from firstfault.core.events.pull_requests import PullRequestChanged, PullRequestCommented, PullRequestDiff
 from firstfault.core.events.quarantine import QuarantineRequested
 from firstfault.core.events.system import DeadLetter
@@ -304,50 +296,6 @@ def _late_baseline():
 def _request(case, at):
     where = {"repo": REPO, "branch": "main", "case": case, "hardware": "A100"}
     return {**where, "at": at, "request": f"import-{case}", "action": "import", "by": "admin-a"}
-
-
-def play(settings, data):
-    """Write all but `unread` and `spooled` into the event log in `data`."""
-
-    def page(effect, memo):
-        if pipeline.now > END - 10 * MINUTE:
-            raise Unavailable("the pager is down", retry_after=15 * MINUTE)
-        return memo
-
-    def withhold(effect, memo):
-        raise Withheld("github.review_requests is off")
-
-    def answer(question, memo):
-        same = {
-            name: getattr(question, name) for name in ("repo", "pr", "head", "language", "about", "number")
-        }
-        pipeline.publish(
-            [ModelAnswered(at=pipeline.now, **same, model=MODEL.name, text="See data/chat.py:52.")]
-        )
-        return memo
-
-    def read_range(task, memo):
-        commits = tuple(Commit(sha(own), (sha(parent),)) for parent, own in pairwise(SEARCHED))
-        pipeline.publish(
-            [BisectionReply(at=pipeline.now, repo=REPO, id=task.id, good=task.good, commits=commits)]
-        )
-        return memo
-
-    settings = replace(settings, model=MODEL)
-    senders = dict.fromkeys((CommitStatus, Dispatch, Rerun), lambda effect, memo: memo)
-    senders |= {Comment: lambda effect, memo: str(effect.pr), Page: page, ReviewRequest: withhold}
-    senders |= {AskModel: answer, ReadRange: read_range}
-    heard = []
-    with closing(ClockedPipeline(settings, data, END - 3 * DAY, senders)) as pipeline:
-        pipeline.listeners.append(heard.append)
-        for at, happen in sorted(agenda(heard), key=lambda entry: entry[0]):
-            pipeline.begin(_publishing(pipeline, happen), at)
-        pipeline.run_until(END)
-
-
-def _publishing(pipeline, happen):
-    pipeline.publish(happen(pipeline.now))
-    yield from ()
 
 
 def agenda(heard):
